@@ -1,0 +1,1 @@
+"""The compiler: a trained vision model in, firmware out."""

@@ -1,0 +1,27 @@
+"""What all commands print: one JSON document, or text and tables."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+import click
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+def print_json(document: object) -> None:
+    click.echo(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
+    """Print rows under a header. The first `left` columns are text, and the rest are numbers."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(title, justify="left" if index < left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(str, row))
+    width = None if Console().is_terminal else 200
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)

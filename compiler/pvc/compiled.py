@@ -1,0 +1,98 @@
+"""What the back end is asked for, and what it gives: the model's C, its memory and its costs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+Isa = Literal["xtensa", "armv7em", "aarch64", "host"]
+Optimize = Literal["balanced", "speed", "ram"]
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What the schedule needs to know of a board."""
+
+    isa: Isa
+    cache_bytes: int = 0  # of the cache in front of flash; 0 where it is not modelled
+    miss_cycles: int = 0  # to fetch one 32-byte line into that cache
+    internal_ram: int | None = None  # blocks past this many bytes go to external RAM
+    largest_block: int | None = None  # of internal RAM
+
+
+@dataclass(frozen=True)
+class Goal:
+    optimize: Optimize = "balanced"
+    ram: int | None = None  # for blocks and stack
+    flash: int | None = None
+    cycles: int | None = None
+
+
+@dataclass(frozen=True)
+class Block:
+    size: int
+    external: bool = False
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A buffer's place in the arena, from one group of layers to another, both included."""
+
+    name: str
+    block: int
+    offset: int
+    size: int
+    first_group: int
+    last_group: int
+
+
+@dataclass(frozen=True)
+class LayerCost:
+    """One step of the schedule: a layer, with whatever was fused into it. Costs are modelled."""
+
+    name: str
+    operators: str  # such as "Conv2D+MaxPool2D"
+    kernel: str
+    symbol: str  # its C function; all that runs between its entry and its return is this layer's
+    shape: tuple[int, ...]
+    group: int  # the layers of a group pass rows to each other, and are in memory together
+    macs: int
+    instructions: int
+    cycles: int
+    ram: int  # bytes live while its group runs
+    flash: int
+
+
+@dataclass(frozen=True)
+class CompiledModel:
+    """The best plan for a goal or, where none meets it, the nearest: callers compare budgets."""
+
+    name: str
+    files: Mapping[str, str]  # by file name; they belong in one folder
+    header: str
+    sources: tuple[str, ...]
+    cflags: tuple[str, ...]
+    weights: bytes  # what `NAME_run_with_weights` takes
+    blocks: tuple[Block, ...]
+    stack: int
+    second_core_scratch: int
+    flash: int
+    macs: int
+    instructions: int
+    cycles: int
+    external_cycles: int  # the part of `cycles` that external RAM costs
+    two_core_cycles: int
+    layers: tuple[LayerCost, ...]
+    placements: tuple[Placement, ...]
+
+    @property
+    def arena(self) -> int:
+        return sum(block.size for block in self.blocks)
+
+    @property
+    def ram(self) -> int:
+        return self.arena + self.stack
+
+    @property
+    def peak(self) -> LayerCost:
+        """The layer with the most live bytes: no placement of this schedule needs less."""
+        return max(self.layers, key=lambda layer: layer.ram)

@@ -1,0 +1,1 @@
+"""Recipes: architectures, simulators, training and the shipped weights."""
