@@ -1,0 +1,167 @@
+"""An image, a folder, a video or a camera as a stream of frames."""
+
+import itertools
+import os
+import re
+import time
+from collections.abc import Generator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pvc.data.images import Pixels, is_image, list_images, read_image
+from pvc.errors import Refusal
+
+PI_CAMERA_SIZE = (640, 480)
+
+
+@dataclass(frozen=True)
+class Frame:
+    pixels: Pixels  # (height, width, 3): red, green, blue
+    source: str  # the image's own path, or the video's or the camera's name
+    index: int  # within its folder, video or camera
+    seconds: float | None = None  # from the first frame; None for a still image
+
+
+Stream = Generator[Frame, None, None]
+
+
+def opencv() -> Any:
+    """OpenCV, loaded only for videos and cameras, and with its own complaints turned off."""
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    try:
+        import cv2
+    except ImportError as error:
+        raise Refusal(
+            f"videos and USB cameras need OpenCV ({error}): "
+            "install python3-opencv with apt, or opencv-python-headless with pip"
+        ) from None
+    return cv2
+
+
+def read_frames(source: str | Path) -> Stream:
+    """Frames, one in memory at a time. Closing the stream releases its file or camera.
+
+    A source is a path, or a camera: `usb`, `usb:1`, `/dev/video0`, `picamera` or `picamera:1`.
+    """
+    path = Path(source)
+    camera = re.fullmatch(r"(usb|picamera)(?::([0-9]{1,3}))?|/dev/video([0-9]{1,3})", str(source))
+    if camera and not (path.is_file() or path.is_dir()):
+        number = int(camera[2] or camera[3] or 0)
+        return _pi_camera(number) if camera[1] == "picamera" else _usb_camera(number)
+    if path.is_dir():
+        if images := list_images(path):
+            return _stills(images)
+        raise Refusal(f"{path}: the folder holds no images")
+    if not path.is_file():
+        raise Refusal(f"{path}: no such image, folder or video; a camera is usb[:N] or picamera")
+    return _stills([path]) if is_image(path) else _video(path)
+
+
+def count_frames(source: str | Path) -> int | None:
+    """How many frames to expect, for a progress bar. A video's header may be a little out."""
+    path = Path(source)
+    if path.is_dir():
+        return len(list_images(path))
+    if not path.is_file():
+        return None
+    if is_image(path):
+        return 1
+    return max(0, int(_video_property(path, opencv().CAP_PROP_FRAME_COUNT))) or None
+
+
+def frame_rate(source: str | Path) -> float | None:
+    """A video file's frames a second; None for any other source."""
+    path = Path(source)
+    if not path.is_file() or is_image(path):
+        return None
+    return max(0.0, _video_property(path, opencv().CAP_PROP_FPS)) or None
+
+
+def _stills(paths: list[Path]) -> Stream:
+    for index, path in enumerate(paths):
+        yield Frame(read_image(path), str(path), index)
+
+
+def _open_video(path: Path) -> Any:
+    # An absolute path cannot be taken for a protocol, such as `http:`.
+    capture = opencv().VideoCapture(str(path.resolve()))
+    if not capture.isOpened():
+        raise Refusal(f"{path}: not an image or a video that can be read: convert it to MP4 or PNG")
+    return capture
+
+
+def _video_property(path: Path, key: int) -> float:
+    capture = _open_video(path)
+    try:
+        return float(capture.get(key))
+    finally:
+        capture.release()
+
+
+def _video(path: Path) -> Stream:
+    cv2, capture = opencv(), _open_video(path)
+    try:
+        for index in itertools.count():
+            received, pixels = capture.read()
+            if not received and not index:
+                raise Refusal(f"{path}: the video has no frame that can be decoded")
+            if not received:
+                return
+            seconds = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            yield Frame(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), str(path), index, seconds)
+    finally:
+        capture.release()
+
+
+def _usb_camera(number: int) -> Stream:
+    cv2, name = opencv(), f"usb:{number}"
+    capture = cv2.VideoCapture(number)
+    try:
+        if not capture.isOpened():
+            raise Refusal(
+                f"{name}: no camera opens: plug it in, close other programs that use it, and check "
+                "that this user may use cameras (on Linux, the `video` group)"
+            )
+        capture.set(cv2.CAP_PROP_BUFFERSIZE, 1)  # a queued frame is a stale one
+        start = time.monotonic()
+        for index in itertools.count():
+            received, pixels = capture.read()
+            if not received:
+                raise Refusal(f"{name}: the camera gave no frame: check its cable and its power")
+            rgb = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+            yield Frame(rgb, name, index, time.monotonic() - start)
+    finally:
+        capture.release()
+
+
+def _pi_camera(number: int) -> Stream:
+    name = f"picamera:{number}"
+    try:
+        from picamera2 import Picamera2
+    except ImportError:
+        raise Refusal(
+            f"{name}: Picamera2 is missing: run `sudo apt install python3-picamera2`, "
+            "and make any virtual environment with --system-site-packages"
+        ) from None
+    try:
+        camera = Picamera2(number)
+    except (IndexError, RuntimeError) as error:
+        raise Refusal(
+            f"{name}: no camera opens ({error}): check its ribbon, close other programs that use "
+            "it, and see whether `rpicam-hello --list-cameras` finds it"
+        ) from None
+    try:
+        # Picamera2 names formats backwards: BGR888 is red, green, blue in memory.
+        stream = {"size": PI_CAMERA_SIZE, "format": "BGR888"}
+        camera.configure(camera.create_video_configuration(main=stream, queue=False))
+        camera.start()
+        start = time.monotonic()
+        for index in itertools.count():
+            pixels = np.ascontiguousarray(camera.capture_array("main"))
+            yield Frame(pixels, name, index, time.monotonic() - start)
+    finally:
+        camera.close()

@@ -1,0 +1,101 @@
+"""Reads images as people save them, and finds them in folders."""
+
+import os
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pvc.errors import Refusal
+
+Pixels = NDArray[np.uint8]
+
+MAX_PIXELS = 128_000_000
+# Pillow knows more formats, but hands some of them to other programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
+_UNREADABLE_SUFFIXES = {".heic", ".heif"}  # listed all the same, so that none is left out unsaid
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm"}
+    | {".tif", ".tiff", ".webp", ".avif", *_UNREADABLE_SUFFIXES}
+)
+
+
+def read_image(path: Path) -> Pixels:
+    """The upright picture as (height, width, 3) bytes, in the order red, green, blue.
+
+    Alpha is dropped, as the loaders of Keras and PyTorch drop it.
+    """
+    from PIL import Image, ImageOps
+
+    Image.init()
+    formats = [name for name in _FORMATS if name in Image.OPEN]
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of damaged EXIF, and of sizes that are checked here
+        try:
+            image = Image.open(file, formats=formats)
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            ImageOps.exif_transpose(image, in_place=True)
+            if image.mode == "F" or image.mode.startswith("I"):
+                return _deep_grey(np.asarray(image))
+            return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+        except Image.DecompressionBombError:
+            raise Refusal(f"{path}: more than {MAX_PIXELS:,} pixels: scale it down") from None
+        except Image.UnidentifiedImageError:
+            raise Refusal(
+                f"{path}: not an image that can be read: save it as JPEG or PNG, or remove it"
+            ) from None
+        except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
+            raise Refusal(f"{path}: the image is broken ({error}): replace or remove it") from None
+
+
+def _deep_grey(levels: NDArray[np.generic]) -> Pixels:
+    white = 1.0 if levels.dtype.kind == "f" else 65535.0
+    scaled = np.nan_to_num(levels.astype(np.float32)) * np.float32(255 / white)
+    return np.repeat(np.rint(scaled).clip(0, 255).astype(np.uint8)[..., None], 3, axis=2)
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts `frame2` before `frame10`."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def _visible(folder: Path) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        shown = [entry for entry in entries if not entry.name.startswith((".", "__MACOSX"))]
+    return sorted(shown, key=lambda entry: natural_order(entry.name))
+
+
+def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+    real = folder.resolve()
+    if real in above:  # a link to a folder that holds it
+        return
+    for entry in _visible(folder):
+        path = folder / entry.name
+        if entry.is_dir():
+            yield from _walk(path, above | {real})
+        elif is_image(path):
+            yield path
+
+
+def list_images(folder: Path) -> list[Path]:
+    """The images in and below a folder, in natural order. Hidden files are left out."""
+    return list(_walk(folder, frozenset()))
+
+
+def class_folders(folder: Path) -> dict[str, list[Path]]:
+    """Each subfolder's name and images, sorted by name as Keras and PyTorch sort them.
+
+    A class may be empty, and a folder with no subfolders gives no classes.
+    """
+    names = sorted(entry.name for entry in _visible(folder) if entry.is_dir())
+    return {unicodedata.normalize("NFC", name): list_images(folder / name) for name in names}

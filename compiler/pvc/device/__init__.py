@@ -1,0 +1,1 @@
+"""Toolchains and emulators: generated C, run on this computer or on an emulated chip."""
