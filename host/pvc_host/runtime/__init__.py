@@ -1,0 +1,1 @@
+"""Runs builds made with `--runtime onnx`."""
