@@ -1,0 +1,177 @@
+"""Boards are data: one file each in `targets/`, or a user's own file that extends one of them."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from pvc.compiled import Isa, Machine
+from pvc.errors import Refusal
+from pvc.resources import TARGETS
+from pvc.tomlfile import Table, nearest, parse_toml, place_in, plain_key, validate_toml
+from pvc.units import parse_size
+
+Target = Literal["esp32", "openmv-h7", "pi", "host"]
+Size = Annotated[int, BeforeValidator(parse_size)]
+Pin = Annotated[int, Field(ge=-1, le=48)]  # -1 is not connected
+Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.+=-]+$")]
+
+ISAS: dict[Target, Isa] = {
+    "esp32": "xtensa",
+    "openmv-h7": "armv7em",
+    "pi": "aarch64",
+    "host": "host",
+}
+DEFAULT_BOARDS: dict[Target, str] = {
+    "esp32": "esp32cam",
+    "openmv-h7": "h7-plus",
+    "pi": "pi4",
+    "host": "host",
+}
+
+
+class Memory(Table):
+    """What the SDK leaves for the model and the firmware's own buffers, in bytes."""
+
+    ram: Size | None = None  # None is no limit
+    largest_block: Size | None = None
+    external_ram: Size = 0
+    flash: Size | None = None
+    flash_chip: Size | None = None  # the most that another partition table could give
+
+
+class CameraPins(Table):
+    pwdn: Pin = -1
+    reset: Pin = -1
+    xclk: Pin
+    sda: Pin
+    scl: Pin
+    data: tuple[Pin, Pin, Pin, Pin, Pin, Pin, Pin, Pin]  # D0 to D7
+    vsync: Pin
+    href: Pin
+    pclk: Pin
+
+
+class Esp32Board(Table):
+    chip: Literal["esp32", "esp32s3"] = "esp32"
+    platformio_board: Word
+    partitions: Word
+    build_flags: tuple[Word, ...] = ()
+    lamp_pin: Pin = -1
+    status_pin: Pin = -1
+    status_active_low: bool = False
+    camera: CameraPins
+
+
+class OpenMvBoard(Table):
+    firmware_board: Word
+    disk: Size
+    romfs: Size
+
+
+class Board(Table):
+    format: Literal[1] = 1
+    name: Word
+    title: str
+    target: Target
+    clock_mhz: int = Field(gt=0)
+    cores: int = Field(1, ge=1)
+    cache_bytes: Size = 0
+    miss_cycles: int = Field(0, ge=0)
+    memory: Memory = Memory()
+    esp32: Esp32Board | None = None
+    openmv: OpenMvBoard | None = None
+
+    @model_validator(mode="after")
+    def _has_its_table(self) -> Self:
+        for target, table in (("esp32", "esp32"), ("openmv-h7", "openmv")):
+            if self.target == target and getattr(self, table) is None:
+                raise ValueError(f"a board for {target} needs an [{table}] table, or `extends`")
+        return self
+
+    @property
+    def isa(self) -> Isa:
+        return ISAS[self.target]
+
+    def machine(self, reserved_ram: int = 0) -> Machine:
+        """The board as the schedule sees it, once the firmware has taken `reserved_ram` bytes."""
+        ram = self.memory.ram
+        return Machine(
+            isa=self.isa,
+            cache_bytes=self.cache_bytes,
+            miss_cycles=self.miss_cycles,
+            internal_ram=None if ram is None else max(ram - reserved_ram, 0),
+            largest_block=self.memory.largest_block,
+        )
+
+    def milliseconds(self, cycles: int) -> float:
+        return cycles / (self.clock_mhz * 1000)
+
+
+def _built_in() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(TARGETS.glob("*.toml"))}
+
+
+def board_file(name: str) -> Path:
+    """The file of a built-in board. Raises ValueError, with the nearest name, for another."""
+
+    def letters(text: str) -> str:
+        return "".join(filter(str.isalnum, text.lower()))
+
+    files = _built_in()
+    for known, path in files.items():
+        if letters(known) == letters(name):
+            return path
+    raise ValueError(
+        f"{name!r} is no known board; {nearest(name, files)} "
+        "(`pvc targets` lists them, and a .toml file describes your own)"
+    )
+
+
+def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for typed, value in over.items():
+        key = plain_key(typed) if plain_key(typed) in base else typed
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merged(base[key], value) if both_tables else value
+    return merged
+
+
+def _values(path: Path) -> tuple[str, dict[str, Any]]:
+    text, typed = parse_toml(path)
+    name = "".join(c if c.isascii() and c.isalnum() else "-" for c in path.stem)
+    values = _merged({"name": name, "title": path.stem, "extends": None}, typed)
+    if (parent := values.pop("extends")) is not None:
+        try:
+            values = _merged(_values(board_file(str(parent)))[1], values)
+        except ValueError as error:
+            raise Refusal(f"{place_in(path, text, ['extends'])}: extends: {error}") from None
+    return text, values
+
+
+def load_board(board: str | Path) -> Board:
+    """A built-in board by its name, or a board file by its path."""
+    try:
+        path = board if isinstance(board, Path) else board_file(board)
+    except ValueError as error:
+        raise Refusal(str(error)) from None
+    return validate_toml(path, *_values(path), Board)
+
+
+def all_boards() -> list[Board]:
+    """The built-in boards by target, each target's default first."""
+    boards = [load_board(path) for path in _built_in().values()]
+    order = list(DEFAULT_BOARDS)
+    return sorted(boards, key=lambda b: (order.index(b.target), b.name != DEFAULT_BOARDS[b.target]))
+
+
+def choose_board(target: Target | None, board: str | Path | None) -> Board:
+    """The board that was named or, failing that, the target's default; the ESP32-CAM at last."""
+    chosen = load_board(board or DEFAULT_BOARDS[target or "esp32"])
+    if target and chosen.target != target:
+        names = ", ".join(other.name for other in all_boards() if other.target == target)
+        raise Refusal(
+            f"the board {chosen.name} is for --target {chosen.target}; those for {target} are "
+            f"{names}"
+        )
+    return chosen

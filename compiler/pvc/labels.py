@@ -1,0 +1,59 @@
+"""Label files: one label a line, in the order of the model's outputs."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+from pvc.errors import Refusal
+from pvc.files import read_text
+
+MOST_LABELS = 32_767
+LONGEST_LABEL = 200
+_NUMBERED = re.compile(r"([0-9]{1,6})(?:\s*[:;,)]\s*|\.?\s+)(.+)")
+
+
+def checked_labels(labels: Sequence[str]) -> tuple[str, ...]:
+    """The labels, trimmed. Raises ValueError for what no firmware can hold."""
+    if not 0 < len(labels) <= MOST_LABELS:
+        raise ValueError(f"there are {len(labels):,} labels; pvc takes 1 to {MOST_LABELS:,}")
+    trimmed = tuple(unicodedata.normalize("NFC", label.strip()) for label in labels)
+    for number, label in enumerate(trimmed, 1):
+        if not 0 < len(label) <= LONGEST_LABEL:
+            raise ValueError(f"label {number} must have 1 to {LONGEST_LABEL} characters")
+        if any(c != "\t" and unicodedata.category(c) in ("Cc", "Cs") for c in label):
+            raise ValueError(f"label {number}, {label!r}, holds a control character")
+    return trimmed
+
+
+def _without_numbers(lines: list[str]) -> list[str]:
+    """Teachable Machine and Coral write `0 cat`. There the numbers, not the lines, give order."""
+    matches = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
+    numbered = sorted((int(match[1]), match[2]) for match in matches)
+    if [number for number, _ in numbered] != list(range(len(lines))):
+        return lines
+    return [label for _, label in numbered]
+
+
+def _from_json(text: str) -> list[str]:
+    """A list of names, or a map between names and indices in either direction."""
+    document = json.loads(text)
+    if isinstance(document, dict):
+        by_name = all(type(value) is int for value in document.values())
+        names = {str(v): k for k, v in document.items()} if by_name else document
+        document = [names.get(str(index)) for index in range(len(document))]
+    if not isinstance(document, list) or not all(isinstance(name, str) for name in document):
+        raise ValueError('give ["cat", "dog"], {"0": "cat", "1": "dog"} or {"cat": 0, "dog": 1}')
+    return document
+
+
+def read_labels(path: Path) -> tuple[str, ...]:
+    text = read_text(path)
+    try:
+        if path.suffix.lower() == ".json":
+            return checked_labels(_from_json(text))
+        lines = [line.strip() for line in text.split("\n") if line.strip()]
+        return checked_labels(_without_numbers(lines))
+    except (ValueError, RecursionError) as error:
+        raise Refusal(f"{path}: {error}") from None
