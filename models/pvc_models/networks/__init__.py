@@ -1,0 +1,1 @@
+"""The classifiers' architectures. Each takes pixels scaled to 0..1 and ends in a softmax."""

@@ -1,0 +1,43 @@
+"""Architectures by name, such as `conv5`, `separable4+se` or `mobilenet-v2-0.35+cbam`."""
+
+import re
+from dataclasses import dataclass
+
+from pvc.errors import Refusal
+
+FORMS = (
+    "compact[-WIDTH], conv2 to conv6, separable2 to separable6, mobilenet-v1-WIDTH or "
+    "mobilenet-v2-WIDTH, optionally followed by +se, +eca or +cbam"
+)
+_NAME = re.compile(
+    r"(?:(?P<stack>conv|separable)(?P<depth>[2-6])"
+    r"|(?P<scaled>compact|mobilenet-v[12])(?:-(?P<width>\d+(?:\.\d+)?))?)"
+    r"(?:\+(?P<attention>se|eca|cbam))?"
+)
+WIDTHS = (0.1, 4.0)
+LARGEST_SIZE = 512
+
+
+@dataclass(frozen=True)
+class Architecture:
+    family: str
+    depth: int
+    """How often the network halves its input."""
+    width: float
+    attention: str | None
+
+    @staticmethod
+    def parse(name: str) -> "Architecture":
+        if not (match := _NAME.fullmatch(name.strip().lower())):
+            raise Refusal(f"there is no architecture {name!r}: choose {FORMS}")
+        width = float(match["width"] or 1)
+        if not WIDTHS[0] <= width <= WIDTHS[1]:
+            raise Refusal(f"{name}: the width must lie between {WIDTHS[0]} and {WIDTHS[1]}")
+        family = match["stack"] or match["scaled"]
+        depth = int(match["depth"] or (4 if family == "compact" else 5))
+        return Architecture(family, depth, width, match["attention"])
+
+    @property
+    def sizes(self) -> range:
+        """The input sizes that it takes."""
+        return range(max(16, 2**self.depth), LARGEST_SIZE + 1)

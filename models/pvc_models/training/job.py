@@ -1,0 +1,65 @@
+"""What a user asks of a training run, and what a recipe gives the training loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float32]
+Pixels: TypeAlias = NDArray[np.uint8]
+Network: TypeAlias = Any  # a keras.Model; Keras ships no types
+Predict: TypeAlias = Callable[[NDArray[Any]], Floats]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The flags of `pvc train`. None leaves the choice to the recipe."""
+
+    data: Path | None = None
+    """The user's images. Without them, a recipe that has a simulator trains on that."""
+    architecture: str | None = None
+    size: int | None = None
+    """The side of the network's square input, in pixels."""
+    start: str | None = None
+    """`scratch`, `shipped`, `imagenet`, or the path of an earlier model or of its folder."""
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    samples: int | None = None
+    """How many frames to simulate."""
+    validation: Path | None = None
+    """Images to hold out, in place of a share of `data`."""
+    colour: bool | None = None
+    mirror: bool | None = None
+    seed: int = 0
+
+
+class Job(ABC):
+    """A network with its data. A recipe's `prepare(options)` checks the input and makes one."""
+
+    network: Network
+    loss: Any
+    """A Keras loss, or a function of (truth, prediction)."""
+    epochs: int
+    steps_per_epoch: int
+    learning_rate: float
+    """The peak of the one-cycle schedule."""
+    weight_decay: float = 0.02
+    identity: str
+    """A digest of the data. A checkpoint is resumed only for the same options and identity."""
+
+    @abstractmethod
+    def batches(self, random: np.random.Generator) -> Iterable[tuple[Floats, Floats]]:
+        """One epoch: `steps_per_epoch` pairs of inputs and targets, drawn with `random` alone."""
+
+    @abstractmethod
+    def validate(self, predict: Predict) -> dict[str, float]:
+        """Figures on held-out data, for the curves. `predict` takes any number of inputs."""
+
+    @abstractmethod
+    def export(self, folder: Path, predict: Predict) -> dict[str, Any]:
+        """Write `pvc.toml` and all that it names into the empty `folder`, and return figures."""

@@ -1,0 +1,110 @@
+"""The training loop: AdamW on a one-cycle schedule, with a checkpoint after each epoch."""
+
+import io
+import json
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pvc.errors import CheckFailed
+from pvc.files import write_atomically
+from pvc.progress import progress
+from pvc_models.training.backend import keras, tensorflow
+from pvc_models.training.job import Floats, Job, Network, Predict
+
+Epoch: TypeAlias = dict[str, float]
+WARM_UP_SHARE = 0.12
+PREDICT_BATCH = 64
+
+
+def fit(
+    job: Job,
+    checkpoint: Path | None = None,
+    seed: int = 0,
+    report: Callable[[Epoch], None] = lambda epoch: None,
+) -> list[Epoch]:
+    """Train `job.network`, from `checkpoint` if that exists, and return each epoch's figures.
+
+    The last epoch's weights are kept, not the best's, so held-out data chooses nothing.
+    """
+    optimizer = _optimizer(job)
+    state = [*job.network.variables, *optimizer.variables]
+    history = _restore(checkpoint, state) if checkpoint and checkpoint.exists() else []
+    step, predict = _training_step(job, optimizer), predictor(job.network)
+    for number in range(len(history) + 1, job.epochs + 1):
+        started = time.perf_counter()
+        batches = job.batches(np.random.default_rng([seed, number]))
+        losses = [
+            float(step(inputs, targets))
+            for inputs, targets in progress(
+                batches, f"Epoch {number}/{job.epochs}", job.steps_per_epoch
+            )
+        ]
+        if not math.isfinite(loss := float(np.mean(losses))):
+            raise CheckFailed(f"training diverged in epoch {number}: lower --learning-rate")
+        figures = {"epoch": number, "loss": loss, **job.validate(predict)}
+        history.append(figures | {"seconds": time.perf_counter() - started})
+        if checkpoint:
+            _save(checkpoint, state, history)
+        report(history[-1])
+    return history
+
+
+def predictor(network: Network) -> Predict:
+    """The network as a function of any number of inputs."""
+    signature = [tensorflow.TensorSpec(network.input_shape)]
+    forward = tensorflow.function(lambda x: network(x, training=False), signature, autograph=False)
+
+    def predict(inputs: NDArray[Any]) -> Floats:
+        starts = range(0, len(inputs), PREDICT_BATCH)
+        parts = (inputs[start : start + PREDICT_BATCH].astype(np.float32) for start in starts)
+        return np.concatenate([forward(part).numpy() for part in parts])
+
+    return predict
+
+
+def _optimizer(job: Job) -> Any:
+    steps = job.epochs * job.steps_per_epoch
+    warm_up = int(steps * WARM_UP_SHARE)
+    schedule = keras.optimizers.schedules.CosineDecay(
+        job.learning_rate / 20,
+        steps - warm_up,
+        alpha=0.005,
+        warmup_target=job.learning_rate,
+        warmup_steps=warm_up,
+    )
+    optimizer = keras.optimizers.AdamW(schedule, weight_decay=job.weight_decay)
+    optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
+    optimizer.build(job.network.trainable_variables)
+    return optimizer
+
+
+def _training_step(job: Job, optimizer: Any) -> Any:
+    network, weights = job.network, job.network.trainable_variables
+
+    def step(inputs: Any, targets: Any) -> Any:
+        with tensorflow.GradientTape() as tape:
+            loss = tensorflow.reduce_mean(job.loss(targets, network(inputs, training=True)))
+        optimizer.apply(tape.gradient(loss, weights), weights)
+        return loss
+
+    return tensorflow.function(step, autograph=False)
+
+
+def _save(checkpoint: Path, state: list[Any], history: list[Epoch]) -> None:
+    buffer = io.BytesIO()
+    np.savez(buffer, *(variable.numpy() for variable in state), history=json.dumps(history))
+    write_atomically(checkpoint, buffer.getvalue())
+
+
+def _restore(checkpoint: Path, state: list[Any]) -> list[Epoch]:
+    with np.load(checkpoint) as saved:
+        for index, variable in enumerate(state):
+            variable.assign(saved[f"arr_{index}"])
+        history: list[Epoch] = json.loads(saved["history"].item())
+    return history
