@@ -10,7 +10,7 @@ from pvc.data.frames import count_frames, opencv
 from pvc.data.images import Pixels
 from pvc.errors import Refusal
 
-_CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG", ".webm": "VP80"}
+_CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
 
 
 @contextmanager

@@ -6,17 +6,20 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
 from pvc.errors import Refusal
+from pvc.resources import TEMPLATES
 
 Files = Mapping[str, str]  # text by relative path
 Words = Sequence[str | Path]
 
-CACHE_BYTES = 512 << 20
+SUPPORT = TEMPLATES / "device"
+CACHE_BYTES, CACHE_FILES = 512 << 20, 1000
 
 
 def call(*command: str | Path, cwd: Path | None = None, text: str | None = None) -> str:
@@ -35,6 +38,10 @@ def call(*command: str | Path, cwd: Path | None = None, text: str | None = None)
     return done.stdout
 
 
+def support_files(*names: str) -> dict[str, str]:
+    return {name: (SUPPORT / name).read_text(encoding="utf-8") for name in names}
+
+
 def write_files(folder: Path, files: Files) -> None:
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -47,6 +54,18 @@ def source_names(files: Files) -> list[str]:
 
 def include_flags(files: Files) -> list[str]:
     return sorted({f"-I{Path(name).parent.as_posix()}" for name in files})
+
+
+def compile_each(
+    folder: Path, files: Files, compile_one: Callable[[str, str], object]
+) -> list[str]:
+    """Write files into a folder, and turn the sources among them into objects, side by side."""
+    write_files(folder, files)
+    sources = source_names(files)
+    objects = [f"{name}.o" for name in sources]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(compile_one, sources, objects))
+    return objects
 
 
 def cache_folder() -> Path:
@@ -84,7 +103,7 @@ def _evict(folder: Path) -> None:
     with suppress(OSError):  # another process is at the same job
         files = [(entry.stat(), entry) for entry in folder.iterdir() if entry.is_file()]
         kept = 0
-        for status, entry in sorted(files, key=lambda pair: -pair[0].st_mtime):
+        for rank, (status, entry) in enumerate(sorted(files, key=lambda pair: -pair[0].st_mtime)):
             kept += status.st_size
-            if kept > CACHE_BYTES:
+            if kept > CACHE_BYTES or rank >= CACHE_FILES:
                 entry.unlink()

@@ -7,16 +7,12 @@ support libraries that generated code does not use.
 import ctypes
 import platform
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from pvc.device.tools import Files, Words, cached, call, include_flags, source_names, write_files
+from pvc.device.tools import SUPPORT, Files, Words, cached, call, compile_each, include_flags
 from pvc.errors import Refusal
-from pvc.resources import TEMPLATES
-
-SUPPORT = TEMPLATES / "device"
 
 
 @cache
@@ -32,23 +28,15 @@ def zig(*arguments: str | Path, cwd: Path | None = None) -> str:
 
 
 def compile_objects(folder: Path, files: Files, flags: Words) -> list[str]:
-    """Write files into a folder and compile the C and assembly among them, side by side.
-
-    They see the compiler's own headers and a small <string.h>, and no C library.
-    """
-    write_files(folder, files)
+    """Compile with the compiler's own headers and a small <string.h>, and no C library."""
     common: Words = [
         *("clang", "-O2", "-ffreestanding", "-fbuiltin", "-fno-stack-protector", "-nostdinc"),
         *("-ffp-contract=off", "-fno-ident", "-isystem", _home() / "lib" / "include"),
         *("-isystem", SUPPORT / "include", *include_flags(files), *flags),
     ]
-
-    def compile_one(name: str) -> str:
-        zig(*common, "-c", name, "-o", f"{name}.o", cwd=folder)
-        return f"{name}.o"
-
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(compile_one, source_names(files)))
+    return compile_each(
+        folder, files, lambda source, output: zig(*common, "-c", source, "-o", output, cwd=folder)
+    )
 
 
 def _native_flag() -> str:
