@@ -1,0 +1,177 @@
+"""Frames to a model's input."""
+
+import ctypes
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from pvc.errors import Refusal
+from pvc.vision import native
+from pvc.vision.encoding import FLOAT, Array, Encoding
+
+_FORMAT_CODES = {name: code for code, name in enumerate(native.FORMATS)}
+_USUAL_FORMATS = {1: "grey", 3: "rgb", 4: "rgbx"}
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """What a model saw in training: `(pixel scaled to pixel_range - mean) / std`."""
+
+    height: int
+    width: int
+    channels: int
+    pixel_range: tuple[float, float] = (0.0, 255.0)
+    mean: tuple[float, ...] = (0.0,)  # one for all channels, or one each in the model's order
+    std: tuple[float, ...] = (1.0,)
+    channel_order: Literal["rgb", "bgr"] = "rgb"
+    resize: Literal["crop", "stretch"] = "crop"
+    binarize: Literal["off", "auto", "dark", "light"] = "off"
+
+    def __post_init__(self) -> None:
+        if self.channels not in (1, 3):
+            raise Refusal(f"an image has 1 or 3 channels, and this input has {self.channels}")
+        _check_size("the model's input", self.width, self.height)
+        for key, values in (("mean", self.mean), ("std", self.std)):
+            if len(values) not in (1, self.channels):
+                raise Refusal(f"{key} has {len(values)} numbers, for {self.channels} channel(s)")
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, self.channels
+
+    def levels(self) -> Array:
+        """The real value of each pixel level, by channel: (channels, 256)."""
+        low, high = self.pixel_range
+        scaled = np.tile(low + np.arange(256) * (high - low) / 255, (self.channels, 1))
+        return (scaled - np.reshape(self.mean, (-1, 1))) / np.reshape(self.std, (-1, 1))
+
+    def as_struct(self, encoding: Encoding) -> native.Preprocessing:
+        """The C value. It holds no pointers, so its bytes suit every target."""
+        table = np.zeros((3, 256), np.uint8)
+        if not encoding.is_float:
+            table[: self.channels] = encoding.encode(self.levels()).view(np.uint8)
+        return native.Preprocessing(
+            self.width,
+            self.height,
+            self.channels,
+            self.channel_order == "bgr",
+            self.resize == "stretch",
+            native.BINARIZE_MODES.index(self.binarize),
+            (ctypes.c_uint8 * table.size).from_buffer_copy(table),
+        )
+
+
+@dataclass(frozen=True)
+class Orientation:
+    """What makes a camera's frame upright: first the rotation, then the mirror and the flip."""
+
+    rotation: int = 0  # degrees clockwise
+    mirror: bool = False
+    flip: bool = False
+
+    @property
+    def words(self) -> tuple[int, int, int]:
+        return self.rotation // 90 % 4, int(self.mirror), int(self.flip)
+
+
+class Box(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @classmethod
+    def of(cls, box: native.Box) -> "Box":
+        return cls(box.x, box.y, box.width, box.height)
+
+
+class View(NamedTuple):
+    values: Array  # (height, width, channels)
+    quality: str  # "usable", or why not: "dark", "bright" or "blank"
+    track: Box | None  # round the binarised line, in the input's pixels
+
+
+def _check_size(what: str, width: int, height: int) -> None:
+    if not (0 < width <= native.LARGEST_SIDE and 0 < height <= native.LARGEST_SIDE):
+        raise Refusal(f"{what} is {width}x{height}; each side may be 1 to {native.LARGEST_SIDE}")
+
+
+class Preprocessor:
+    """Takes uint8 frames of shape (H, W) or (H, W, bytes a pixel). Threads may share one.
+
+    `pixel_format` is one of `native.FORMATS`. Without it a frame is grey, RGB or RGBX, by shape.
+    """
+
+    def __init__(
+        self,
+        spec: Preprocessing,
+        encoding: Encoding = FLOAT,
+        orientation: Orientation | None = None,
+        library: ctypes.CDLL | None = None,
+    ) -> None:
+        self.spec = spec
+        self._library = library or native.runtime_library()
+        self._struct = ctypes.pointer(spec.as_struct(encoding))
+        self._orientation = (orientation or Orientation()).words
+        self._levels = encoding.encode(spec.levels())
+        self._is_float = encoding.is_float
+
+    def __call__(self, frame: Array, pixel_format: str | None = None) -> Array:
+        """The model's input, without a batch axis."""
+        return self.view(frame, pixel_format).values
+
+    def view(self, frame: Array, pixel_format: str | None = None) -> View:
+        """The model's input, and what else the firmware learns from the frame."""
+        picture, quality, track = self.picture(frame, pixel_format)
+        return View(self.encode(picture), quality, track)
+
+    def picture(self, frame: Array, pixel_format: str | None = None) -> View:
+        """What the model sees, as uint8 pixels in its own channel order."""
+        frame, described = self._describe(frame, pixel_format)
+        picture, view = np.empty(self.spec.shape, np.uint8), native.View()
+        self._library.pvc_picture(
+            self._struct, ctypes.byref(described), _address(picture), ctypes.byref(view)
+        )
+        track = Box.of(view.track) if view.track.width else None
+        return View(picture, native.QUALITIES[view.quality], track)
+
+    def encode(self, picture: Array) -> Array:
+        """The input for a picture; for a float model, also for a batch of them."""
+        if self._is_float:
+            values = np.empty(picture.shape, self._levels.dtype)
+            for channel, levels in enumerate(self._levels):
+                values[..., channel] = levels.take(picture[..., channel])
+            return values
+        values = np.array(picture, np.uint8, order="C").reshape(self.spec.shape)
+        self._library.pvc_quantize(self._struct, _address(values))
+        return values.view(self._levels.dtype)
+
+    def to_frame(self, box: Box, width: int, height: int) -> Box:
+        """A box in the input's pixels, as it lies in a frame of this size."""
+        frame = native.Frame(None, width, height, 0, 0, *self._orientation)
+        moved = native.Box(*box)
+        self._library.pvc_box_to_frame(self._struct, ctypes.byref(frame), ctypes.byref(moved))
+        return Box.of(moved)
+
+    def _describe(self, frame: Array, pixel_format: str | None) -> tuple[Array, native.Frame]:
+        """The C value for a frame, and the array that must outlive it."""
+        if frame.ndim == 2:
+            frame = frame[..., None]
+        depth = frame.shape[2] if frame.ndim == 3 else 0
+        name = pixel_format or _USUAL_FORMATS.get(depth, "rgb")
+        if frame.dtype != np.uint8 or depth != native.FORMATS.get(name):
+            raise Refusal(
+                f"a {frame.dtype} array of shape {frame.shape} is no {name} frame: give uint8 "
+                f"(height, width, bytes a pixel), in one of {', '.join(native.FORMATS)}"
+            )
+        height, width, _ = frame.shape
+        _check_size("the frame", width, height)
+        if not frame[0].flags.c_contiguous or abs(frame.strides[0]) >= 2**31:
+            frame = np.ascontiguousarray(frame)
+        layout = width, height, frame.strides[0], _FORMAT_CODES[name]
+        return frame, native.Frame(frame.ctypes.data, *layout, *self._orientation)
+
+
+def _address(array: Array) -> object:
+    return ctypes.byref(ctypes.c_uint8.from_buffer(array.data))

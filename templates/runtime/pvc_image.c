@@ -1,0 +1,71 @@
+/* The order of the steps, the check for unusable frames, and quantisation. */
+#include "pvc_image.h"
+
+enum {
+    DARK_LEVEL = 24,
+    BRIGHT_LEVEL = 248,
+    FEW_SHIFT = 6, /* a frame is dark or bright unless 1 value in 64 is not */
+    BLANK_SPREAD = 2
+};
+
+/* These searches stop at the first proof, which a usable frame gives within a few rows. */
+static int enough_between(const uint8_t *values, int32_t count, int32_t low, int32_t high) {
+    int32_t wanted = (count >> FEW_SHIFT) + 1;
+    while (count--)
+        if (values[count] >= low && values[count] <= high && --wanted == 0) return 1;
+    return 0;
+}
+
+static int varies(const uint8_t *values, int32_t count, int32_t channels) {
+    for (int32_t at = channels; at < count; at += channels)
+        for (int32_t channel = 0; channel < channels; channel++) {
+            int32_t difference = values[at + channel] - values[channel];
+            if (difference > BLANK_SPREAD || difference < -BLANK_SPREAD) return 1;
+        }
+    return 0;
+}
+
+static int32_t exposure(const uint8_t *values, int32_t count) {
+    if (!enough_between(values, count, DARK_LEVEL, 255)) return PVC_FRAME_DARK;
+    return enough_between(values, count, 0, BRIGHT_LEVEL) ? PVC_FRAME_USABLE : PVC_FRAME_BRIGHT;
+}
+
+void pvc_picture(const pvc_preprocessing *spec, const pvc_frame *frame, uint8_t *picture,
+                 pvc_view *view) {
+    int32_t pixels = spec->width * spec->height;
+    int32_t channels = spec->binarize ? 1 : spec->channels;
+    pvc_resize(spec, frame, channels, picture);
+    view->quality = exposure(picture, pixels * channels);
+    view->track.x = view->track.y = view->track.width = view->track.height = 0;
+    if (!spec->binarize) {
+        if (view->quality == PVC_FRAME_USABLE && !varies(picture, pixels * channels, channels))
+            view->quality = PVC_FRAME_BLANK;
+        return;
+    }
+    pvc_binarize(picture, spec->width, spec->height, spec->binarize, &view->track);
+    /* A thin line on a black or a white floor is all that a line follower needs. */
+    if (view->track.width) view->quality = PVC_FRAME_USABLE;
+    if (spec->channels == 3)
+        while (pixels--)
+            picture[3 * pixels] = picture[3 * pixels + 1] = picture[3 * pixels + 2] =
+                picture[pixels];
+}
+
+void pvc_quantize(const pvc_preprocessing *spec, uint8_t *picture) {
+    uint8_t *end = picture + spec->width * spec->height * spec->channels;
+    if (spec->channels == 1) {
+        for (; picture < end; picture++) *picture = spec->table[0][*picture];
+        return;
+    }
+    for (; picture < end; picture += 3) {
+        picture[0] = spec->table[0][picture[0]];
+        picture[1] = spec->table[1][picture[1]];
+        picture[2] = spec->table[2][picture[2]];
+    }
+}
+
+void pvc_preprocess(const pvc_preprocessing *spec, const pvc_frame *frame, uint8_t *input,
+                    pvc_view *view) {
+    pvc_picture(spec, frame, input, view);
+    pvc_quantize(spec, input);
+}

@@ -1,0 +1,86 @@
+/* From a camera's frame to a model's input: crop, turn, resize, convert colour, binarise, quantise.
+ *
+ * Like the rest of this runtime it is integer C99 with no globals, heap or library calls, so every
+ * target, and training on the desktop, gets the same bytes from the same frame.
+ */
+#ifndef PVC_IMAGE_H
+#define PVC_IMAGE_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PVC_LARGEST_SIDE 16384 /* of a frame or an input, in pixels */
+
+/* Each name gives the order of the bytes in memory. */
+enum {
+    PVC_GREY,
+    PVC_RGB,
+    PVC_BGR,
+    PVC_RGBX,
+    PVC_BGRX,
+    PVC_RGB565_HIGH_FIRST, /* the ESP32's camera driver */
+    PVC_RGB565_LOW_FIRST   /* OpenMV */
+};
+enum { PVC_BINARIZE_OFF, PVC_BINARIZE_AUTO, PVC_BINARIZE_DARK, PVC_BINARIZE_LIGHT };
+enum { PVC_FRAME_USABLE, PVC_FRAME_DARK, PVC_FRAME_BRIGHT, PVC_FRAME_BLANK };
+
+/* What makes a frame upright: first the turn, then the mirror and the flip. */
+typedef struct {
+    int32_t quarter_turns; /* clockwise, 0 to 3 */
+    int32_t mirror;        /* swap left and right */
+    int32_t flip;          /* swap top and bottom */
+} pvc_orientation;
+
+typedef struct {
+    const uint8_t *pixels;
+    int32_t width, height;
+    int32_t stride; /* bytes from one row to the next */
+    int32_t format;
+    pvc_orientation orientation;
+} pvc_frame;
+
+typedef struct {
+    int32_t width, height;
+    int32_t channels; /* 1 or 3 */
+    int32_t bgr;      /* blue comes first */
+    int32_t stretch;  /* keep the whole frame, where the default crops its centre to shape */
+    int32_t binarize;
+    uint8_t table[3][256]; /* the input's byte, by channel and pixel value */
+} pvc_preprocessing;
+
+typedef struct {
+    int32_t x, y, width, height;
+} pvc_box;
+
+typedef struct {
+    int32_t quality; /* PVC_FRAME_USABLE, or why no answer should be drawn from this frame */
+    pvc_box track;   /* round the binarised line, in the input's pixels; all 0 without one */
+} pvc_view;
+
+/* Write a model's input. `input` holds width * height * channels bytes, and is the only memory
+ * that is needed beside 1 KiB of stack. */
+void pvc_preprocess(const pvc_preprocessing *spec, const pvc_frame *frame, uint8_t *input,
+                    pvc_view *view);
+
+/* The same, short of the last step: the picture that the model sees, from 0 (black) to 255. */
+void pvc_picture(const pvc_preprocessing *spec, const pvc_frame *frame, uint8_t *picture,
+                 pvc_view *view);
+
+/* The last step, in place. */
+void pvc_quantize(const pvc_preprocessing *spec, uint8_t *picture);
+
+/* Turn a box in the input's pixels into one in the frame's own, to draw it there. */
+void pvc_box_to_frame(const pvc_preprocessing *spec, const pvc_frame *frame, pvc_box *box);
+
+/* Two steps of pvc_picture. Binarising takes one byte a pixel, and leaves the line as 255 on 0. */
+void pvc_resize(const pvc_preprocessing *spec, const pvc_frame *frame, int32_t channels,
+                uint8_t *picture);
+void pvc_binarize(uint8_t *grey, int32_t width, int32_t height, int32_t mode, pvc_box *track);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
