@@ -1,0 +1,1 @@
+"""Measures defects on a pipe's wall, in millimetres, from single frames."""

@@ -1,0 +1,19 @@
+"""A ray caster for the inside of pipes.
+
+Lay out a `Route`, dress it as a `Scene`, and `render` it from a place on the route. Lengths are in
+millimetres. In the world, y points down and a route starts at the origin, heading along z.
+"""
+
+from pvc_models.sim.defects import Defect
+from pvc_models.sim.lighting import Lamp, Lighting, random_lighting
+from pvc_models.sim.materials import MATERIALS, Material, random_material
+from pvc_models.sim.render import Shot, render
+from pvc_models.sim.route import DOWN, LEFT, RIGHT, UP, Placement, Route
+from pvc_models.sim.scene import Floor, Scene, Stone, random_floor, scatter_stones
+from pvc_models.sim.sensor import Sensor, random_sensor
+
+__all__ = [
+    "DOWN", "LEFT", "MATERIALS", "RIGHT", "UP", "Defect", "Floor", "Lamp", "Lighting", "Material",
+    "Placement", "Route", "Scene", "Sensor", "Shot", "Stone", "random_floor", "random_lighting",
+    "random_material", "random_sensor", "render", "scatter_stones",
+]  # fmt: skip
