@@ -15,6 +15,7 @@ COMPACT_CHANNELS = (16, 24, 40, 48)
 # Keras's default of 0.99 leaves the running statistics far behind in a run of a few hundred steps.
 NORM_MOMENTUM = 0.9
 DROPOUT = 0.2
+HEAD = "scores"
 
 
 def build_classifier(
@@ -27,7 +28,7 @@ def build_classifier(
 
 
 def with_head(pixels: Any, features: Any, classes: int) -> Network:
-    scores = layers.Dense(classes, "softmax", kernel_initializer="zeros", name="scores")
+    scores = layers.Dense(classes, "softmax", kernel_initializer="zeros", name=HEAD)
     return keras.Model(pixels, scores(features))
 
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,8 @@ class Options:
     """Images to hold out, in place of a share of `data`."""
     colour: bool | None = None
     mirror: bool | None = None
+    resize: Literal["crop", "stretch"] | None = None
+    binarize: Literal["off", "auto", "dark", "light"] | None = None
     seed: int = 0
 
 
@@ -49,6 +51,8 @@ class Job(ABC):
     learning_rate: float
     """The peak of the one-cycle schedule."""
     weight_decay: float = 0.02
+    notes: tuple[str, ...] = ()
+    """What the user should know before the first epoch."""
     identity: str
     """A digest of the data. A checkpoint is resumed only for the same options and identity."""
 

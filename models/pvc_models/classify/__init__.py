@@ -1,0 +1,1 @@
+"""Image classification: the recipes `classifier`, `pipe-features` and `line-follow`."""

@@ -1,0 +1,147 @@
+"""Labelled frames, cut and resized by the firmware's own code and kept in memory."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from pvc.class_names import class_key
+from pvc.data.images import class_folders, read_image
+from pvc.errors import Refusal
+from pvc.labels import checked_labels
+from pvc.progress import progress
+from pvc.units import format_size
+from pvc.vision import Preprocessing, Preprocessor
+from pvc_models.classify.split import Indices
+from pvc_models.training.job import Pixels
+
+MOST_IMAGES = 200_000
+MOST_BYTES = 8 * 2**30
+_READERS = 4
+_NAMED_FAULTS = 20
+_COLOUR_PROBES = 16
+
+
+@dataclass(frozen=True)
+class Dataset:
+    labels: tuple[str, ...]
+    pictures: Pixels
+    """At the network's size but not yet binarised, since augmentation comes between."""
+    classes: Indices
+    names: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def take(self, rows: Indices) -> "Dataset":
+        names = tuple(self.names[row] for row in rows)
+        return Dataset(self.labels, self.pictures[rows], self.classes[rows], names)
+
+    def counts(self) -> list[int]:
+        return [int(n) for n in np.bincount(self.classes, minlength=len(self.labels))]
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(repr(self.labels).encode())
+        digest.update(self.pictures)
+        digest.update(self.classes)
+        return digest.hexdigest()
+
+
+def training_classes(folder: Path) -> dict[str, list[Path]]:
+    """A folder's classes, or a refusal that names each one that cannot be trained on."""
+    classes = class_folders(folder)
+    if len(classes) < 2:
+        found = f"only the class {next(iter(classes))!r}" if classes else "no subfolders"
+        raise Refusal(f"{folder} holds {found}: give a folder of images for each of 2 or more")
+    faults = [
+        f"{folder / name} holds {'one image' if paths else 'no images'}: "
+        "a class needs at least 2, and does well from about 30"
+        for name, paths in classes.items()
+        if len(paths) < 2
+    ]
+    if {"train", "test"} <= set(classes) or {"train", "val"} <= set(classes):
+        faults.append(
+            f"{folder} is already split: give its train folder, and the other as --validation"
+        )
+    for _, alike in groupby(sorted(classes, key=str.casefold), str.casefold):
+        if len(names := list(alike)) > 1:
+            faults.append(f"{folder}: {' and '.join(names)} differ only in case: merge them")
+    try:
+        checked_labels(list(classes))
+    except ValueError as error:
+        faults.append(f"{folder}: {error}: rename its folder")
+    _refuse(faults)
+    return classes
+
+
+def validation_classes(folder: Path, labels: Sequence[str]) -> dict[str, list[Path]]:
+    """A folder's images under each of `labels`."""
+    classes: dict[str, list[Path]] = {label: [] for label in labels}
+    spellings = {class_key(label): label for label in labels}
+    for name, paths in class_folders(folder).items():
+        if (label := name if name in classes else spellings.get(class_key(name))) is None:
+            raise Refusal(f"{folder / name} is not among the classes {', '.join(labels)}")
+        classes[label] += paths
+    if not any(classes.values()):
+        raise Refusal(f"{folder} holds no images in a folder per class")
+    return classes
+
+
+def has_colour(classes: dict[str, list[Path]]) -> bool:
+    paths = [path for paths in classes.values() for path in paths]
+    probes = (read_image(path) for path in paths[:: len(paths) // _COLOUR_PROBES + 1])
+    return any(np.ptp(image[::4, ::4], axis=2).max() > 4 for image in probes)
+
+
+def load_classes(classes: dict[str, list[Path]], spec: Preprocessing) -> Dataset:
+    """Read every image, and name the broken ones together."""
+    paths = [path for paths in classes.values() for path in paths]
+    pictures, shrink = _empty(len(paths), spec), _shrinker(spec)
+
+    def load(index: int) -> str | None:
+        try:
+            pictures[index] = shrink.picture(read_image(paths[index])).values
+        except Refusal as refusal:
+            named = str(paths[index]) in str(refusal)
+            return str(refusal) if named else f"{paths[index]}: {refusal}"
+        return None
+
+    with ThreadPoolExecutor(_READERS) as pool:
+        outcomes = progress(pool.map(load, range(len(paths))), "Reading images", len(paths))
+        _refuse([fault for fault in outcomes if fault])
+    indices = np.repeat(np.arange(len(classes)), [len(paths) for paths in classes.values()])
+    return Dataset(checked_labels(list(classes)), pictures, indices, tuple(p.name for p in paths))
+
+
+def load_frames(frames: Iterable[tuple[Pixels, str]], count: int, spec: Preprocessing) -> Dataset:
+    pictures, shrink, names = _empty(count, spec), _shrinker(spec), []
+    for index, (frame, label) in enumerate(progress(frames, "Simulating", count)):
+        pictures[index] = shrink.picture(frame).values
+        names.append(label)
+    labels, classes = np.unique(names, return_inverse=True)
+    return Dataset(tuple(labels.tolist()), pictures, classes, ("simulated",) * count)
+
+
+def _shrinker(spec: Preprocessing) -> Preprocessor:
+    return Preprocessor(replace(spec, binarize="off"))
+
+
+def _empty(count: int, spec: Preprocessing) -> Pixels:
+    size = count * int(np.prod(spec.shape))
+    if count > MOST_IMAGES or size > MOST_BYTES:
+        raise Refusal(
+            f"{count:,} images of this size take {format_size(size)}, and the limits are "
+            f"{MOST_IMAGES:,} and {format_size(MOST_BYTES)}: use fewer, or a smaller --size"
+        )
+    return np.empty((count, *spec.shape), np.uint8)
+
+
+def _refuse(faults: list[str]) -> None:
+    if len(faults) > _NAMED_FAULTS:
+        faults = [*faults[:_NAMED_FAULTS], f"and {len(faults) - _NAMED_FAULTS:,} more"]
+    if faults:
+        raise Refusal("\n".join(faults))

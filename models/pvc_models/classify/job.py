@@ -1,0 +1,176 @@
+"""Training a classifier: its batches, its figures and the folder that it leaves."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from pvc.class_names import class_key, mirrored_key
+from pvc.settings import FILE_NAME, Settings, save_settings
+from pvc.vision import Preprocessor
+from pvc_models.classify.dataset import Dataset
+from pvc_models.classify.plan import MODEL_FILE, Plan
+from pvc_models.classify.recipes import Recipe
+from pvc_models.classify.split import Indices
+from pvc_models.classify.start import starting_network
+from pvc_models.training.backend import keras
+from pvc_models.training.job import Floats, Job, Options, Pixels, Predict
+from pvc_models.training.plots import draw_confusion
+
+BATCH_SIZE = 32
+FEWEST_STEPS = 40
+"""An epoch goes over a small set several times, so that any set gets enough steps."""
+EPOCHS_FROM_SCRATCH, EPOCHS_FINE_TUNING = 30, 15
+RATE_FROM_SCRATCH, RATE_FINE_TUNING = 4e-3, 1e-3
+LABEL_SMOOTHING = 0.05
+CALIBRATION_FOLDER, HELD_OUT_FOLDER = "calibration", "held-out"
+CALIBRATION_IMAGES = 200
+_CHUNK = 256
+
+
+class ClassifierJob(Job):
+    def __init__(
+        self,
+        recipe: Recipe,
+        options: Options,
+        plan: Plan,
+        training: Dataset,
+        held_out: Dataset,
+        set_aside: int = 0,
+    ) -> None:
+        self.recipe, self.plan, self.training, self.held_out = recipe, plan, training, held_out
+        self.labels, self.set_aside = training.labels, set_aside
+        self.network = starting_network(plan, self.labels)
+        self.loss = keras.losses.CategoricalCrossentropy(label_smoothing=LABEL_SMOOTHING)
+        self.batch_size = options.batch_size or BATCH_SIZE
+        self.steps_per_epoch = max(len(training) // self.batch_size, FEWEST_STEPS)
+        tuning = plan.pretrained
+        self.epochs = options.epochs or (EPOCHS_FINE_TUNING if tuning else EPOCHS_FROM_SCRATCH)
+        rate = RATE_FINE_TUNING if tuning else RATE_FROM_SCRATCH
+        self.learning_rate = options.learning_rate or rate
+        self.identity = training.digest() + held_out.digest()
+        mirror = recipe.mirror if options.mirror is None else options.mirror
+        self._mirrored = mirrored_classes(self.labels) if mirror else np.full(len(self.labels), -1)
+        self._preprocessor = Preprocessor(plan.spec)
+        self.notes = tuple(self._notes())
+
+    def inputs(self, pictures: Pixels) -> Floats:
+        """What the firmware would give the network for these pictures."""
+        if self.plan.spec.binarize != "off":
+            pictures = np.stack([self._preprocessor.picture(one).values for one in pictures])
+        return self._preprocessor.encode(pictures)
+
+    def batches(self, random: np.random.Generator) -> Iterator[tuple[Floats, Floats]]:
+        count = self.steps_per_epoch * self.batch_size
+        for rows in _draw(self.training, count, random).reshape(-1, self.batch_size):
+            pictures, classes = self.training.pictures[rows], self.training.classes[rows]
+            flipped = (random.random(len(rows)) < 0.5) & (self._mirrored[classes] >= 0)
+            pictures[flipped] = pictures[flipped, :, ::-1]
+            classes[flipped] = self._mirrored[classes[flipped]]
+            targets = (classes[:, None] == np.arange(len(self.labels))).astype(np.float32)
+            yield self.inputs(self.recipe.augmentation(pictures, random)), targets
+
+    def validate(self, predict: Predict) -> dict[str, float]:
+        if not len(self.held_out):
+            return {}
+        scores, classes = self._scores(predict), self.held_out.classes
+        right = scores[np.arange(len(classes)), classes]
+        return {
+            "held_out_loss": float(-np.log(np.maximum(right, 1e-7)).mean()),
+            "held_out_accuracy": float((scores.argmax(axis=1) == classes).mean()),
+        }
+
+    def export(self, folder: Path, predict: Predict) -> dict[str, Any]:
+        self.network.save(folder / MODEL_FILE)
+        count = min(CALIBRATION_IMAGES, len(self.training))
+        sample = np.unique(_draw(self.training, count, np.random.default_rng(0)))
+        _save_pictures(self.training.take(sample), folder / CALIBRATION_FOLDER)
+        _save_pictures(self.held_out, folder / HELD_OUT_FOLDER)
+        save_settings(self._settings(folder), folder / FILE_NAME)
+        figures: dict[str, Any] = {
+            "network": self.plan.description,
+            "input": list(self.plan.spec.shape),
+            "labels": list(self.labels),
+            "training_images": self.training.counts(),
+            "held_out_images": self.held_out.counts(),
+            "set_aside": self.set_aside,
+            "accuracy": None,
+        }
+        if len(self.held_out):
+            confusion = np.zeros((len(self.labels),) * 2, int)
+            np.add.at(confusion, (self.held_out.classes, self._scores(predict).argmax(axis=1)), 1)
+            draw_confusion(confusion, self.labels, folder / "confusion.png")
+            figures["accuracy"] = float(confusion.trace() / confusion.sum())
+            figures["confusion"] = confusion.tolist()
+        return figures
+
+    def _scores(self, predict: Predict) -> Floats:
+        pictures = self.held_out.pictures
+        starts = range(0, len(pictures), _CHUNK)
+        return np.concatenate([predict(self.inputs(pictures[i : i + _CHUNK])) for i in starts])
+
+    def _settings(self, folder: Path) -> Settings:
+        spec = self.plan.spec
+        trained = {
+            "model": folder / MODEL_FILE,
+            "name": self.recipe.name.replace("-", "_"),
+            "labels": self.labels,
+            "calibration": folder / CALIBRATION_FOLDER,
+            "pixel_range": spec.pixel_range,
+            "resize": spec.resize,
+            "binarize": spec.binarize,
+        }
+        return Settings.model_validate(trained | self.recipe.settings)
+
+    def _notes(self) -> Iterator[str]:
+        height, width, channels = self.plan.spec.shape
+        kind = "colour" if channels == 3 else "grey"
+        kind = kind if self.plan.spec.binarize == "off" else "binarised"
+        yield f"Network: {self.plan.description}, on {width}x{height} {kind} pixels."
+        yield (
+            f"Data: {len(self.labels)} classes, {len(self.training):,} images for training "
+            f"and {len(self.held_out):,} held out."
+        )
+        if self.set_aside:
+            yield f"{self.set_aside:,} near-duplicates of held-out images are left out of training."
+        counts = zip(self.labels, self.held_out.counts(), strict=True)
+        if unmeasured := [label for label, count in counts if not count]:
+            yield (
+                f"No image of {', '.join(unmeasured)} is held out, so the accuracy says nothing "
+                "there: add images that differ from the others."
+            )
+
+
+def mirrored_classes(labels: Sequence[str]) -> Indices:
+    """The class of each class's mirror image, or -1 where there is none, or several."""
+    keys = [class_key(label) for label in labels]
+
+    def partner(index: int) -> int:
+        key = mirrored_key(labels[index])
+        if key == keys[index]:
+            return index
+        return keys.index(key) if keys.count(key) == 1 else -1
+
+    return np.array([partner(index) for index in range(len(labels))])
+
+
+def _draw(dataset: Dataset, count: int, random: np.random.Generator) -> Indices:
+    """Rows in a random order. A class's share goes by the root of its size, to lift rare ones."""
+    weights = np.sqrt(dataset.counts())
+    shares = np.ceil(weights / weights.sum() * count).astype(int)
+    rows = [
+        np.resize(random.permutation(np.flatnonzero(dataset.classes == label)), share)
+        for label, share in enumerate(shares)
+    ]
+    return random.permutation(np.concatenate(rows))[:count]
+
+
+def _save_pictures(dataset: Dataset, folder: Path) -> None:
+    """A folder per class. Preprocessing these gives the same input as the originals do."""
+    for index, (picture, label) in enumerate(zip(dataset.pictures, dataset.classes, strict=True)):
+        name = f"{index:05}-{Path(dataset.names[index]).stem[:60]}.png"
+        path = folder / dataset.labels[label] / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(picture if picture.shape[2] == 3 else picture[..., 0]).save(path)

@@ -1,0 +1,108 @@
+"""Settles what a run will be, from its recipe, its flags and the model that it starts from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pvc.errors import Refusal
+from pvc.formats import load_model
+from pvc.settings import FILE_NAME, load_settings
+from pvc.vision import Preprocessing
+from pvc_models.classify.dataset import has_colour
+from pvc_models.classify.recipes import Recipe
+from pvc_models.networks.names import Architecture
+from pvc_models.shipped import shipped_project
+from pvc_models.training.job import Options
+
+MODEL_FILE = "model.keras"
+PIXEL_RANGE = (0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A model that `pvc train` left."""
+
+    path: Path
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: Preprocessing
+    network: Architecture | Earlier
+    pretrained: bool
+    description: str
+
+
+def make_plan(recipe: Recipe, options: Options, classes: dict[str, list[Path]] | None) -> Plan:
+    shaped = [
+        f"--{flag}"
+        for flag in ("architecture", "size", "colour")
+        if getattr(options, flag) is not None
+    ]
+    fine_tunes = recipe.simulator and classes and not shaped and options.binarize != "off"
+    start = options.start or ("shipped" if fine_tunes else "scratch")
+    if start in ("scratch", "imagenet"):
+        return _new(recipe, options, classes, pretrained=start == "imagenet")
+    if shaped:
+        raise Refusal(f"--from {start} keeps that model's shape: leave out {' and '.join(shaped)}")
+    if start != "shipped":
+        return _continued(Path(start), options, start)
+    if not recipe.simulator:
+        raise Refusal(f"no model is shipped for {recipe.name}: start from scratch or imagenet")
+    return _continued(shipped_project(recipe.name), options, f"the shipped {recipe.name} model")
+
+
+def _new(
+    recipe: Recipe, options: Options, classes: dict[str, list[Path]] | None, pretrained: bool
+) -> Plan:
+    name = options.architecture or ("mobilenet-v2-1.0" if pretrained else recipe.architecture)
+    size = 96 if pretrained else recipe.size
+    if name == "reference" and recipe.reference:
+        name, size = recipe.reference
+    architecture, size = Architecture.parse(name), options.size or size
+    if size not in (sizes := architecture.sizes):
+        raise Refusal(f"{name} takes a --size from {sizes[0]} to {sizes[-1]}, not {size}")
+    if pretrained and not architecture.family.startswith("mobilenet"):
+        raise Refusal(f"--from imagenet has weights for the MobileNets, not for {name}")
+    binarize = options.binarize or recipe.binarize
+    if options.colour and binarize != "off":
+        raise Refusal("a binarised frame has no colour: add --binarize off, or drop --colour")
+    colour = recipe.colour if options.colour is None else options.colour
+    if colour is None:
+        colour = binarize == "off" and classes is not None and has_colour(classes)
+    spec = Preprocessing(
+        size,
+        size,
+        3 if colour else 1,
+        PIXEL_RANGE,
+        resize=options.resize or recipe.resize,
+        binarize=binarize,
+    )
+    origin = "ImageNet weights" if pretrained else "scratch"
+    return Plan(spec, architecture, pretrained, f"{name} from {origin}")
+
+
+def _continued(place: Path, options: Options, description: str) -> Plan:
+    path = place / MODEL_FILE if place.is_dir() else place
+    if not (path.suffix == ".keras" and path.is_file() and (path.parent / FILE_NAME).is_file()):
+        raise Refusal(
+            f"--from {place}: give scratch, shipped, imagenet, or a folder that `pvc train` "
+            f"left, with its {MODEL_FILE} and {FILE_NAME}"
+        )
+    settings = load_settings(path.parent)
+    if not isinstance(settings.labels, tuple) or settings.pixel_range != PIXEL_RANGE:
+        raise Refusal(f"{path.parent / FILE_NAME} lacks the labels or pixel_range of `pvc train`")
+    # pvc's own reader runs nothing, and refuses a file with code in it before Keras sees it.
+    graph = load_model(path).graph
+    _, height, width, channels = graph.inputs[0].shape
+    if graph.outputs[0].shape[-1] != len(settings.labels):
+        raise Refusal(f"{path.parent / FILE_NAME} does not have one label for each output")
+    spec = Preprocessing(
+        height,
+        width,
+        channels,
+        PIXEL_RANGE,
+        resize=options.resize or settings.resize or "crop",
+        binarize=options.binarize or settings.binarize or "off",
+    )
+    return Plan(spec, Earlier(path, settings.labels), True, f"fine-tuning {description}")

@@ -1,0 +1,62 @@
+"""What sets the three classification recipes apart."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from pvc_models.classify.augment import Augmentation
+from pvc_models.scenes.tracks import track_frames
+from pvc_models.training.job import Pixels
+
+Simulator: TypeAlias = Callable[[int, int, bool], Iterator[tuple[Pixels, str]]]
+"""From a count, a seed and whether they are to be held out, to frames with their labels."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    size: int
+    augmentation: Augmentation
+    architecture: str = "compact"
+    colour: bool | None = False
+    """None: as the images are."""
+    mirror: bool = True
+    resize: Literal["crop", "stretch"] = "crop"
+    binarize: Literal["off", "auto", "dark", "light"] = "off"
+    reference: tuple[str, int] | None = None
+    """The published network and its input size, which `--architecture reference` gives."""
+    simulator: Simulator | None = None
+    """A recipe that has one also has a shipped model, trained on it."""
+    samples: int = 0
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Further keys of the `pvc.toml` that training leaves."""
+
+
+CLASSIFIER = Recipe(
+    "classifier",
+    size=64,
+    augmentation=Augmentation(degrees=12, shift=0.1, zoom=0.15),
+    colour=None,
+    mirror=False,  # it would merge classes such as `b` and `d`
+)
+PIPE_FEATURES = Recipe(
+    "pipe-features",
+    size=64,
+    augmentation=Augmentation(degrees=6, shift=0.05, zoom=0.1, noise=0.01),
+    reference=("conv5", 96),
+    simulator=None,
+    samples=18000,
+)
+LINE_FOLLOW = Recipe(
+    "line-follow",
+    size=48,
+    # The line's position is the answer, so nothing may move it far.
+    augmentation=Augmentation(degrees=6, shift=0.015, zoom=0.05),
+    resize="stretch",
+    binarize="auto",
+    reference=("mobilenet-v2-1.0+cbam", 224),
+    simulator=track_frames,
+    samples=12000,
+    settings={"target": "openmv-h7", "uart": {}},
+)
+RECIPES = {recipe.name: recipe for recipe in (CLASSIFIER, PIPE_FEATURES, LINE_FOLLOW)}

@@ -1,0 +1,38 @@
+"""The network that a run starts from."""
+
+from collections.abc import Sequence
+
+from pvc.class_names import class_key
+from pvc.errors import Refusal
+from pvc_models.classify.plan import Earlier, Plan
+from pvc_models.networks.build import HEAD, build_classifier, with_head
+from pvc_models.networks.imagenet import load_imagenet_weights
+from pvc_models.training.backend import keras
+from pvc_models.training.job import Network
+
+
+def starting_network(plan: Plan, labels: Sequence[str]) -> Network:
+    if isinstance(plan.network, Earlier):
+        return _relabelled(plan.network, labels)
+    network = build_classifier(plan.network, plan.spec.shape, len(labels))
+    if plan.pretrained:
+        load_imagenet_weights(network, plan.network)
+    return network
+
+
+def _relabelled(earlier: Earlier, labels: Sequence[str]) -> Network:
+    """The earlier network under a new head, in which a class that it knew keeps its weights."""
+    old = keras.saving.load_model(earlier.path, compile=False, safe_mode=True)
+    old_head = old.layers[-1]
+    if old_head.name != HEAD:
+        raise Refusal(f"{earlier.path} is not a classifier that `pvc train` left")
+    network = with_head(old.input, old_head.input, len(labels))
+    known = {class_key(label): index for index, label in enumerate(earlier.labels)}
+    known |= {label: index for index, label in enumerate(earlier.labels)}
+    weights = network.get_layer(HEAD).get_weights()
+    for index, label in enumerate(labels):
+        if (source := known.get(label, known.get(class_key(label)))) is not None:
+            for new_part, old_part in zip(weights, old_head.get_weights(), strict=True):
+                new_part[..., index] = old_part[..., source]
+    network.get_layer(HEAD).set_weights(weights)
+    return network

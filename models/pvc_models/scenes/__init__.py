@@ -1,0 +1,1 @@
+"""Simulated, labelled frames for the classification recipes."""

@@ -1,0 +1,102 @@
+"""`pvc train` as a function."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pvc.errors import Refusal
+from pvc.tomlfile import nearest
+from pvc_models.classify.prepare import prepare
+from pvc_models.classify.recipes import RECIPES
+from pvc_models.training.backend import keras
+from pvc_models.training.job import Job, Options
+from pvc_models.training.loop import Epoch, fit, predictor
+from pvc_models.training.plots import draw_curves
+from pvc_models.training.publish import check_destination, publish
+
+POSE_RECIPE = "pipe-pose"
+SUMMARY_FILE = "training.json"
+WORK_FOLDER = ".training"
+
+
+def train(
+    recipe: str, options: Options, out: Path, say: Callable[[str], None] = lambda line: None
+) -> dict[str, Any]:
+    """Train, leave the model in `out`, and return its summary. `say` hears of the progress.
+
+    An interrupted run goes on from its last epoch when it is called again with the same arguments.
+    """
+    return carry_out(prepare_job(recipe, options, out), recipe, options, out, say)
+
+
+def prepare_job(recipe: str, options: Options, out: Path) -> Job:
+    if recipe not in (known := [*RECIPES, POSE_RECIPE]):
+        raise Refusal(f"there is no recipe {recipe!r}; {nearest(recipe, known)}")
+    check_apart(out, options)
+    seed_everything(options.seed)
+    if recipe in RECIPES:
+        return prepare(RECIPES[recipe], options)
+    from pvc_models.pose.recipe import prepare as prepare_pose
+
+    return prepare_pose(options)
+
+
+def check_apart(out: Path, options: Options) -> None:
+    for folder in filter(None, (options.data, options.validation)):
+        if out.resolve().is_relative_to(folder.resolve()):
+            raise Refusal(f"{out} lies in {folder}, and would pass for data: choose another --out")
+
+
+def seed_everything(seed: int) -> None:
+    """Call it before a network is made: it decides the first weights, and the layers' names."""
+    keras.utils.clear_session(free_memory=False)
+    keras.utils.set_random_seed(seed)
+
+
+def carry_out(
+    job: Job, recipe: str, options: Options, out: Path, say: Callable[[str], None]
+) -> dict[str, Any]:
+    check_destination(out)
+    checkpoint = out / WORK_FOLDER / f"{fingerprint(job, recipe, options)}.npz"
+    for note in job.notes:
+        say(note)
+    if checkpoint.exists():
+        say("Resuming the interrupted run.")
+    history = fit(job, checkpoint, options.seed, lambda epoch: say(_describe(epoch, job.epochs)))
+    with TemporaryDirectory(dir=checkpoint.parent) as name:
+        draft = Path(name)
+        summary = {"format": 1, "recipe": recipe, "run": checkpoint.stem, "seed": options.seed}
+        summary |= job.export(draft, predictor(job.network))
+        summary |= {"parameters": job.network.count_params(), "history": history}
+        draw_curves(history, draft / "curves.png")
+        (draft / SUMMARY_FILE).write_text(json.dumps(summary, indent=2), encoding="utf-8")
+        if earlier := publish(draft, out):
+            say(f"The model that was there is now in {earlier}.")
+    checkpoint.unlink()
+    with suppress(OSError):  # it may hold another run's checkpoint
+        checkpoint.parent.rmdir()
+    return summary
+
+
+def fingerprint(job: Job, recipe: str, options: Options) -> str:
+    """The same for two runs just when they would give the same model."""
+    flags = asdict(options) | {"data": None, "validation": None, "start": None}
+    schedule = job.epochs, job.steps_per_epoch, job.learning_rate
+    digest = hashlib.sha256(repr((recipe, flags, schedule, job.identity)).encode())
+    for weights in job.network.get_weights():
+        digest.update(weights.tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _describe(epoch: Epoch, epochs: int) -> str:
+    figures = ", ".join(
+        f"{name.replace('_', ' ')} {value:{'.1%' if name.endswith('accuracy') else '.4g'}}"
+        for name, value in epoch.items()
+        if name not in ("epoch", "seconds")
+    )
+    return f"Epoch {epoch['epoch']:.0f}/{epochs}: {figures} ({epoch['seconds']:.0f} s)"
