@@ -42,14 +42,23 @@ def opencv() -> Any:
     return cv2
 
 
+def _camera(source: str | Path) -> re.Match[str] | None:
+    if Path(source).is_file() or Path(source).is_dir():
+        return None
+    return re.fullmatch(r"(usb|picamera)(?::([0-9]{1,3}))?|/dev/video([0-9]{1,3})", str(source))
+
+
+def is_camera(source: str | Path) -> bool:
+    return _camera(source) is not None
+
+
 def read_frames(source: str | Path) -> Stream:
     """Frames, one in memory at a time. Closing the stream releases its file or camera.
 
     A source is a path, or a camera: `usb`, `usb:1`, `/dev/video0`, `picamera` or `picamera:1`.
     """
     path = Path(source)
-    camera = re.fullmatch(r"(usb|picamera)(?::([0-9]{1,3}))?|/dev/video([0-9]{1,3})", str(source))
-    if camera and not (path.is_file() or path.is_dir()):
+    if camera := _camera(source):
         number = int(camera[2] or camera[3] or 0)
         return _pi_camera(number) if camera[1] == "picamera" else _usb_camera(number)
     if path.is_dir():

@@ -1,0 +1,55 @@
+"""What a model makes of one frame."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from pvc.vision import Box
+
+UNKNOWN = "unknown"
+
+
+class Found(NamedTuple):
+    """An object in a grid model's output. Its place is in the frame's pixels."""
+
+    label: str
+    confidence: float
+    x: int
+    y: int
+    box: Box
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    outputs: tuple[NDArray[Any], ...]  # as the model stores them; `End.encoding` decodes them
+    milliseconds: float  # measured, for the model alone
+    quality: str = "usable"  # or why the frame votes "unknown": "dark", "bright" or "blank"
+    track: Box | None = None  # round the binarised line, in the frame's pixels
+    points: tuple[Found, ...] | None = None  # for a grid model
+    # The rest is for a classifier.
+    label: str | None = None  # the likeliest
+    index: int | None = None  # of that label
+    confidence: float | None = None
+    trusted: bool = False  # the frame is usable, and the confidence reaches the threshold
+    probabilities: NDArray[Any] | None = None  # in the order of the labels
+    smoothed: str | None = None  # from `step` and `watch`: a label, or "unknown"
+
+    @property
+    def vote(self) -> int | None:
+        return self.index if self.trusted else None
+
+    def as_json(self) -> dict[str, Any]:
+        """The answer, without the outputs and the probabilities."""
+        points = self.points and [point._asdict() for point in self.points]
+        fields = {
+            "label": self.label,
+            "confidence": self.confidence,
+            "trusted": None if self.label is None else self.trusted,
+            "smoothed": self.smoothed,
+            "points": points,
+            "track": self.track,
+            "quality": self.quality,
+            "ms": round(self.milliseconds, 3),
+        }
+        return {key: value for key, value in fields.items() if value is not None}
