@@ -37,6 +37,7 @@ class Memory(Table):
     largest_block: Size | None = None
     external_ram: Size = 0
     flash: Size | None = None
+    static_ram: Size | None = None  # for a whole firmware's .data and .bss
     flash_chip: Size | None = None  # the most that another partition table could give
 
 
@@ -92,6 +93,10 @@ class Board(Table):
     @property
     def isa(self) -> Isa:
         return ISAS[self.target]
+
+    @property
+    def external_ram_name(self) -> str:
+        return "PSRAM" if self.target == "esp32" else "SDRAM"
 
     def machine(self, reserved_ram: int = 0) -> Machine:
         """The board as the schedule sees it, once the firmware has taken `reserved_ram` bytes."""

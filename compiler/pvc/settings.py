@@ -64,6 +64,7 @@ class Settings(Table):
     optimize: Optimize = "balanced"
     calibration: FilePath | None = None
     labels: Path | tuple[str, ...] | None = None
+    task: Literal["classify", "grid", "raw"] | None = None
     input_size: ImageSize | None = None  # height, width
 
     pixel_range: PixelRange | None = None

@@ -1,0 +1,1 @@
+"""From settings to a build folder: `pvc.build.pipeline.build`."""

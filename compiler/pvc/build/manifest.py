@@ -1,0 +1,54 @@
+"""Which files of a build folder pvc wrote, and what they held."""
+
+import hashlib
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ValidationError
+
+from pvc.errors import Refusal
+from pvc.files import read_text
+
+FILE_NAME = "pvc-manifest.json"
+
+
+def _stays_inside(name: str) -> str:
+    path = PureWindowsPath(name)  # it splits at both kinds of slash
+    if path.anchor or ".." in path.parts or not path.parts:
+        raise ValueError(f"{name!r} is outside the build folder")
+    return name
+
+
+InsidePath = Annotated[str, AfterValidator(_stays_inside)]
+
+
+def digest(content: bytes) -> str:
+    """Git on Windows changes line endings, and that is no edit."""
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
+
+
+def digest_of(path: Path) -> str | None:
+    return digest(path.read_bytes()) if path.is_file() else None
+
+
+class Manifest(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    generated: dict[InsidePath, str]
+    starters: dict[InsidePath, str]  # files that are the user's to edit, as pvc first wrote them
+
+    def altered(self, folder: Path) -> list[str]:
+        """The generated files that were edited or removed."""
+        return [name for name, was in self.generated.items() if digest_of(folder / name) != was]
+
+
+def read_manifest(folder: Path) -> Manifest | None:
+    path = folder / FILE_NAME
+    if not path.is_file():
+        return None
+    try:
+        return Manifest.model_validate_json(read_text(path))
+    except ValidationError:
+        raise Refusal(
+            f"{path}: this list of generated files is damaged, or from a later pvc; "
+            "restore it, or build into a new folder"
+        ) from None

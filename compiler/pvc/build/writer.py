@@ -1,0 +1,116 @@
+"""Brings a build folder up to date, wholly or not at all, and loses none of the user's work."""
+
+import shutil
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pvc.build import manifest
+from pvc.build.manifest import Manifest, digest, digest_of, read_manifest
+from pvc.errors import Refusal
+from pvc.files import as_bytes, write_atomically
+
+Files = Mapping[str, str | bytes]
+STAGE = ".pvc-unfinished"
+
+
+@dataclass(frozen=True)
+class Changes:
+    written: tuple[str, ...]
+    removed: tuple[str, ...]
+    unchanged: int
+
+
+def _written_by_pvc(folder: Path) -> dict[str, set[str]]:
+    """What pvc may have left in each file. A build that was killed left its list in the stage."""
+    known: dict[str, set[str]] = {}
+    for listed in filter(None, map(read_manifest, (folder, folder / STAGE))):
+        for name, was in (listed.generated | listed.starters).items():
+            known.setdefault(name, set()).add(was)
+    return known
+
+
+def _refuse_to_overwrite(folder: Path, names: list[str], known: Mapping[str, set[str]]) -> None:
+    lines = [
+        f"{folder / name}: this generated file was edited; move your changes out of it and "
+        "delete it, or build into another folder with --out"
+        if name in known
+        else f"{folder / name}: pvc did not write this, and will not replace it; "
+        "move it, or build into another folder with --out"
+        for name in names
+    ]
+    if lines:
+        raise Refusal("\n".join(lines))
+
+
+def _make_folders(path: Path, undo: ExitStack) -> None:
+    for missing in reversed([p for p in (path, *path.parents) if not p.exists()]):
+        undo.callback(_remove_if_empty, missing)
+        missing.mkdir(exist_ok=True)
+
+
+def _remove_if_empty(path: Path) -> None:
+    with suppress(OSError):
+        path.rmdir()
+
+
+def _move(source: Path, destination: Path, undo: ExitStack) -> None:
+    """The way back is noted first, so that Ctrl-C between the two steps loses nothing."""
+
+    def move_back() -> None:
+        if not source.exists():
+            destination.replace(source)
+
+    undo.callback(move_back)
+    source.replace(destination)
+
+
+def _commit(folder: Path, contents: Mapping[str, bytes], removed: list[str]) -> None:
+    """Write all to a stage, where a full disk does no harm; then only rename."""
+    stage = folder / STAGE
+    with ExitStack() as undo:
+        _make_folders(folder, undo)
+        undo.callback(shutil.rmtree, stage, ignore_errors=True)
+        for name, content in contents.items():
+            try:
+                write_atomically(stage / name, content)
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(folder / name)) from None
+        for index, name in enumerate([*removed, *contents]):
+            if (folder / name).is_file():
+                _move(folder / name, stage / f".earlier-{index}", undo)
+            if name in contents:
+                _make_folders((folder / name).parent, undo)
+                _move(stage / name, folder / name, undo)
+        undo.pop_all()
+    shutil.rmtree(stage, ignore_errors=True)
+    for name in removed:
+        for parent in Path(name).parents[:-1]:
+            _remove_if_empty(folder / parent)
+
+
+def write_folder(folder: Path, generated: Files, starters: Files) -> Changes:
+    """Write what changed. `starters` are the user's to edit: once edited, they are left alone."""
+    if folder.exists() and not folder.is_dir():
+        raise Refusal(f"{folder}: this is a file; --out names a folder")
+    wanted = {name: as_bytes(content) for name, content in {**starters, **generated}.items()}
+    digests = {name: digest(content) for name, content in sorted(wanted.items())}
+    listed = Manifest(
+        generated={name: was for name, was in digests.items() if name in generated},
+        starters={name: was for name, was in digests.items() if name not in generated},
+    )
+    known = _written_by_pvc(folder)
+    found = {name: digest_of(folder / name) for name in (*wanted, *known)}
+    untouched = {name for name, was in known.items() if found[name] in was}
+    differing = [name for name in digests if found[name] != digests[name]]
+    users = [name for name in differing if (folder / name).exists() and name not in untouched]
+    _refuse_to_overwrite(folder, [name for name in users if name in generated], known)
+
+    contents = {name: wanted[name] for name in differing if name not in users}
+    removed = sorted(untouched - wanted.keys())
+    changes = Changes(tuple(contents), tuple(removed), len(wanted) - len(contents))
+    if contents or removed or listed != read_manifest(folder):
+        contents[manifest.FILE_NAME] = as_bytes(listed.model_dump_json(indent=2) + "\n")
+        _commit(folder, contents, removed)
+    return changes
