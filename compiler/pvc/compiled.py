@@ -25,6 +25,7 @@ class Goal:
     ram: int | None = None  # for blocks and stack
     flash: int | None = None
     cycles: int | None = None
+    spend_ram: bool = False  # take the fastest plan within `ram`, however little it gains
 
 
 @dataclass(frozen=True)
