@@ -110,5 +110,48 @@ def sweep() -> None:
 
 
 @click.command()
-def simulate() -> None:
-    """Render labelled pipe interiors, as stills or as a drive."""
+@click.option("--out", type=NEW_FOLDER, default="simulated", help="A new or empty folder.")
+@click.option("--count", type=click.IntRange(1, 1_000_000), default=1200, help="Frames to render.")
+@click.option("--drive", is_flag=True, help="A drive through a network, for `pvc eval`.")
+@click.option("--video", is_flag=True, help="A drive, as a video.")
+@click.option("--poses", is_flag=True, help="Straight pipes with the camera's pose, for pipe-pose.")
+@click.option("--held-out", is_flag=True, help="Materials and seeds that training never sees.")
+@click.option("--width", type=click.IntRange(16, 4096), help="[default: 96; 640 with --poses]")
+@click.option("--height", type=click.IntRange(16, 4096), help="[default: 96; 480 with --poses]")
+@click.option("--colour", is_flag=True, help="Colour frames. The robot's own are grey.")
+@seed_option
+@json_option
+def simulate(
+    out: Path,
+    count: int,
+    drive: bool,
+    video: bool,
+    poses: bool,
+    held_out: bool,
+    width: int | None,
+    height: int | None,
+    colour: bool,
+    seed: int,
+    as_json: bool,
+) -> None:
+    """Render labelled pipe interiors: a folder of stills for each feature, or a drive."""
+    from pvc_models.scenes.pipes import FrameFormat
+    from pvc_models.scenes.write import write_drive, write_stills
+
+    shape = FrameFormat(width or height or 96, height or width or 96, colour)
+    if poses and (drive or video or held_out):
+        raise click.UsageError("--poses goes with none of --drive, --video and --held-out")
+    if poses:
+        from pvc_models.pose.simulate import write_frames
+
+        summary = write_frames(out, count, seed, size=(width or 640, height or 480))
+    elif drive or video:
+        summary = write_drive(out, count, seed, held_out, shape, video)
+    else:
+        summary = write_stills(out, count, seed, held_out, shape)
+    if as_json:
+        print_json(summary | {"out": str(out)})
+        return
+    if "classes" in summary:
+        print_table(("Class", "Frames"), summary["classes"].items())
+    click.echo(f"{count:,} simulated frames are in {out}.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from pvc_models.classify.augment import Augmentation
+from pvc_models.scenes.pipes import pipe_frames
 from pvc_models.scenes.tracks import track_frames
 from pvc_models.training.job import Pixels
 
@@ -44,7 +45,7 @@ PIPE_FEATURES = Recipe(
     size=64,
     augmentation=Augmentation(degrees=6, shift=0.05, zoom=0.1, noise=0.01),
     reference=("conv5", 96),
-    simulator=None,
+    simulator=pipe_frames,
     samples=18000,
 )
 LINE_FOLLOW = Recipe(

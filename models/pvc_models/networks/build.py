@@ -33,7 +33,8 @@ def with_head(pixels: Any, features: Any, classes: int) -> Network:
 
 
 def _normalised(x: Any) -> Any:
-    return layers.ReLU()(layers.BatchNormalization(momentum=NORM_MOMENTUM)(x))
+    # The next layer makes a scale redundant, and `training_twin` is faster without one.
+    return layers.ReLU()(layers.BatchNormalization(momentum=NORM_MOMENTUM, scale=False)(x))
 
 
 def _convolution(x: Any, channels: int, kernel: int = 3, stride: int = 1) -> Any:

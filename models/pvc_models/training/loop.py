@@ -16,6 +16,7 @@ from pvc.files import write_atomically
 from pvc.progress import progress
 from pvc_models.training.backend import keras, tensorflow
 from pvc_models.training.job import Floats, Job, Network, Predict
+from pvc_models.training.twin import training_twin
 
 Epoch: TypeAlias = dict[str, float]
 WARM_UP_SHARE = 0.12
@@ -85,7 +86,7 @@ def _optimizer(job: Job) -> Any:
 
 
 def _training_step(job: Job, optimizer: Any) -> Any:
-    network, weights = job.network, job.network.trainable_variables
+    network, weights = training_twin(job.network), job.network.trainable_variables
 
     def step(inputs: Any, targets: Any) -> Any:
         with tensorflow.GradientTape() as tape:
