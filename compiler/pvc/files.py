@@ -2,7 +2,10 @@
 
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from pvc.errors import Refusal
 from pvc.units import format_size
@@ -31,13 +34,19 @@ def as_bytes(content: str | bytes) -> bytes:
 
 
 def write_atomically(path: Path, content: str | bytes, mode: int = 0o666) -> None:
+    with replacing(path, mode) as file:
+        file.write(as_bytes(content))
+
+
+@contextmanager
+def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
     """Write a file and its folders. On any failure, what was there before is still there."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         draft.touch(mode)
         with draft.open("wb") as file:
-            file.write(as_bytes(content))
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

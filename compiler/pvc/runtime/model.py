@@ -28,7 +28,7 @@ class Engine(Protocol):
 
 
 class Model:
-    """Frames or tensors in, predictions out. Threads may share one, but for `step` and `watch`."""
+    """Frames or tensors in, predictions out. Threads may share one, but not its smoother."""
 
     def __init__(
         self, engine: Engine, description: Description, library: ctypes.CDLL | None = None
@@ -83,7 +83,10 @@ class Model:
         self, frame: Array | str | Path, pixel_format: str | None = None, *, camera: bool = False
     ) -> Prediction:
         """`predict`, for the next frame of a sequence: a classifier's answer is also smoothed."""
-        prediction = self.predict(frame, pixel_format, camera=camera)
+        return self.smooth(self.predict(frame, pixel_format, camera=camera))
+
+    def smooth(self, prediction: Prediction) -> Prediction:
+        """Count the vote of a sequence's next prediction, and fill in `smoothed`."""
         if self._smoother is None:
             return prediction
         answer = self._smoother.vote(prediction.vote)

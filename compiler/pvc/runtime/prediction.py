@@ -23,10 +23,11 @@ class Found(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Prediction:
     outputs: tuple[NDArray[Any], ...]  # as the model stores them; `End.encoding` decodes them
-    milliseconds: float  # measured, for the model alone
+    milliseconds: float  # for the model alone: measured or, with `instructions`, emulated
     quality: str = "usable"  # or why the frame votes "unknown": "dark", "bright" or "blank"
     track: Box | None = None  # round the binarised line, in the frame's pixels
     points: tuple[Found, ...] | None = None  # for a grid model
+    instructions: int | None = None  # counted, under an emulator
     # The rest is for a classifier.
     label: str | None = None  # the likeliest
     index: int | None = None  # of that label
@@ -51,5 +52,7 @@ class Prediction:
             "track": self.track,
             "quality": self.quality,
             "ms": round(self.milliseconds, 3),
+            "method": "measured" if self.instructions is None else "emulated",
+            "instructions": self.instructions,
         }
         return {key: value for key, value in fields.items() if value is not None}

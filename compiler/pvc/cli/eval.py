@@ -1,0 +1,68 @@
+"""`pvc eval`."""
+
+from pathlib import Path
+
+import click
+
+from pvc.cli.output import json_option, print_json
+from pvc.errors import Refusal
+
+
+@click.command("eval")
+@click.argument("folder", metavar="BUILD", type=Path)
+@click.argument("data", type=Path)
+@click.option("--labels", type=Path, metavar="CSV", help="A drive's labels, by frame or by time.")
+@click.option("--fps", type=click.FloatRange(0.1, 1000), help="A drive's frames a second.")
+@click.option("--emulate", is_flag=True, help="Run the chip's code in QEMU.")
+@click.option("--video", type=Path, metavar="FILE", help="Write an annotated .mp4 or .avi.")
+@json_option
+def command(
+    folder: Path,
+    data: Path,
+    labels: Path | None,
+    fps: float | None,
+    emulate: bool,
+    video: Path | None,
+    as_json: bool,
+) -> None:
+    """Score the built code, and its float model, on labelled images.
+
+    DATA is a folder with one subfolder for each class, or a drive: a video or a folder of frames,
+    with a CSV of labels. For a drive, each smoother window is scored, and one is recommended.
+    """
+    from pvc.build.folder import open_build
+    from pvc.evaluate import findings
+    from pvc.evaluate.drive import evaluate_drive, labels_beside
+    from pvc.evaluate.engines import built_model, float_model
+    from pvc.evaluate.folder import evaluate_folder
+    from pvc.evaluate.recording import recording
+    from pvc.evaluate.scoring import require_classifier
+
+    build = open_build(folder)
+    if not data.exists():
+        raise Refusal(f"{data}: no such folder or video")
+    labels = labels or labels_beside(data)
+    if not labels and not data.is_dir():
+        raise Refusal(
+            f"{data}: give a folder with one subfolder for each class or, for a video, its labels "
+            f"with --labels or in {data.stem}.csv"
+        )
+    with (
+        recording(build.description, [str(data)], video, fps=fps) as record,
+        built_model(build, emulate=emulate) as model,
+    ):
+        require_classifier(model)
+        graph = build.float_graph()
+        source = graph and float_model(graph, build.description)
+        if labels:
+            drive = evaluate_drive(model, data, labels, float_model=source, fps=fps, record=record)
+            document = findings.of_drive(drive, build.description.window)
+        else:
+            evaluation = evaluate_folder(model, data, float_model=source, record=record)
+            document = findings.of_folder(evaluation, [])
+    if as_json:
+        print_json(document)
+    else:
+        from pvc.cli.scores import print_findings
+
+        print_findings(document)

@@ -1,0 +1,101 @@
+"""The findings of `pvc eval`, as text."""
+
+from collections import Counter
+
+import click
+
+from pvc.cli.output import print_table
+from pvc.evaluate.drive import MARGIN
+from pvc.evaluate.findings import Document
+
+_MOST_CLASSES = 16
+_EXAMPLES = 5
+
+
+def _share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1%}"
+
+
+def _section(title: str) -> None:
+    click.echo(f"\n{title}")
+
+
+def print_findings(found: Document) -> None:
+    what = "frames" if "windows" in found else "images"
+    click.echo(f"Built code   {found['accuracy']:.1%} right, of {found['images']:,} {what}")
+    if found["float_accuracy"] is not None:
+        click.echo(f"Float model  {found['float_accuracy']:.1%} right")
+        click.echo(f"Agreement    {found['agreement']:.1%} get the same label from both")
+    if found.get("untrusted"):
+        click.echo(f'Unsure       {found["untrusted"]:,} would vote "unknown" on the robot')
+    _print_classes(found)
+    if found.get("worst_layers"):
+        _section("The layers that lose most to quantisation:")
+        print_table(
+            ["layer", "operator", "own signal to noise", "with all before it"],
+            (
+                [
+                    one["name"],
+                    one["operator"],
+                    f"{one['own_db']:.1f} dB",
+                    f"{one['total_db']:.1f} dB",
+                ]
+                for one in found["worst_layers"]
+            ),
+            left=2,
+        )
+    if found.get("mistakes"):
+        _section("The most confident mistakes:")
+        for one in found["mistakes"][:_EXAMPLES]:
+            click.echo(f"  {one['image']}: {one['answer']} {one['confidence']:.0%}")
+    if "windows" in found:
+        _print_windows(found)
+    for note in found.get("notes", ()):
+        click.echo(f"\nNote: {note}")
+
+
+def _print_classes(found: Document) -> None:
+    classes = found["classes"]
+
+    def scores(one: Document) -> list[object]:
+        return [one["label"], one["images"], _share(one["precision"]), _share(one["recall"])]
+
+    header = ["class", "images", "precision", "recall"]
+    if len(classes) <= _MOST_CLASSES:
+        _section("By class; column N counts the images that were taken for class N:")
+        rows = enumerate(zip(classes, found["confusion"], strict=True))
+        print_table(
+            ["N", *header, *map(str, range(len(classes)))],
+            ([n, *scores(one), *(count or "." for count in row)] for n, (one, row) in rows),
+            left=2,
+        )
+        return
+    _section(f"The weakest {_MOST_CLASSES} of {len(classes):,} classes (--json has them all):")
+    weakest = sorted((one for one in classes if one["images"]), key=lambda one: one["recall"])
+    print_table(header, map(scores, weakest[:_MOST_CLASSES]))
+    if pairs := Counter((one["truth"], one["answer"]) for one in found.get("mistakes", ())):
+        _section("The commonest confusions:")
+        commonest = ([*pair, count] for pair, count in pairs.most_common(_MOST_CLASSES))
+        print_table(["class", "taken for", "images"], commonest, left=2)
+
+
+def _print_windows(found: Document) -> None:
+    def delay(one: Document) -> str:
+        if one["delay_frames"] is None:
+            return "-"
+        time = "" if one["delay_ms"] is None else f" ({one['delay_ms']:.0f} ms)"
+        return f"{one['delay_frames']:.1f} frames{time}"
+
+    def row(one: Document) -> list[object]:
+        shares = _share(one["accuracy"]), _share(one["steady_accuracy"])
+        return [one["window"], *shares, delay(one), one["missed"], one["switches"]]
+
+    _section(
+        f"Smoothed, over {found['changes']} change(s) of label. Steady frames are {MARGIN} or more "
+        "from a change;\na missed stretch never got its label; unknown counts as wrong:"
+    )
+    header = ["window", "right", "right when steady", "mean delay", "missed", "switches"]
+    print_table(header, map(row, found["windows"]), left=0)
+    best, now = found["recommended_window"], found["window"]
+    advice = "which this build has" if best == now else f"in place of this build's {now}"
+    click.echo(f"\nRecommended: --window {best}, {advice}.")

@@ -1,0 +1,1 @@
+"""Runs a build on this computer: `pvc run` and `pvc eval`."""

@@ -1,0 +1,100 @@
+"""Chooses what runs a build on this computer: its C, an emulator, or ONNX Runtime."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pvc.boards import Board
+from pvc.build.folder import INT8_MODEL, Build
+from pvc.compiled import Goal, Machine
+from pvc.device.zig import load_library
+from pvc.errors import Refusal
+from pvc.ir.graph import Array, Graph
+from pvc.resources import plugin
+from pvc.runtime.description import Description, End
+from pvc.runtime.model import Model
+from pvc.runtime.native import ThreadedEngine, aligned_copy
+from pvc.runtime.prediction import Prediction
+from pvc.vision import View
+
+
+def built_model(build: Build, *, emulate: bool = False) -> Model:
+    report = build.report
+    if emulate:
+        return EmulatedModel(build)
+    if report.runtime == "onnx":
+        model: Model = plugin("onnx-runtime")(build.folder)
+        return model
+    if report.target == "host":
+        code = build.model_code()
+        engine = ThreadedEngine(
+            load_library(code.files, code.cflags), build.description, code.blocks
+        )
+        return Model(engine, build.description)
+    graph = build.int8_graph()
+    if graph is None:
+        raise Refusal(f"{build.folder / INT8_MODEL}: it is missing: run `pvc build` again")
+    return graph_model(graph, build.description)
+
+
+def graph_model(graph: Graph, description: Description) -> Model:
+    """An int8 graph as C for this computer, which gives the same bytes as every other target."""
+    from pvc.backend import compile_graph
+
+    compiled = compile_graph(graph, description.name, Machine("host"), Goal("speed"))
+    flags = [*compiled.cflags, f"-D{compiled.name.upper()}_EXTERNAL_WEIGHTS"]
+    blocks = [block.size for block in compiled.blocks]
+    library, weights = load_library(compiled.files, flags), aligned_copy(compiled.weights)
+    return Model(ThreadedEngine(library, description, blocks, weights), description)
+
+
+class _FloatEngine:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        from pvc.ir.run import run_graph
+
+        return run_graph(self._graph, inputs)
+
+
+def float_model(graph: Graph, description: Description) -> Model:
+    """The graph that a build was quantised from, behind that build's preprocessing and labels."""
+    inputs, outputs = (tuple(map(End.of, side)) for side in (graph.inputs, graph.outputs))
+    return Model(_FloatEngine(graph), replace(description, inputs=inputs, outputs=outputs))
+
+
+def emulated_core(board: Board) -> str | None:
+    if board.target == "pi":
+        return {"pi4": "cortex-a72", "pi5": "cortex-a76"}.get(board.name, "cortex-a53")
+    return {"esp32": "esp32", "openmv-h7": "cortex-m7"}.get(board.target)
+
+
+class EmulatedModel(Model):
+    """The build's own sources under QEMU. Instructions are counted, and their time is modelled."""
+
+    def __init__(self, build: Build) -> None:
+        from pvc.device.emulator import Emulator
+
+        core, latency = emulated_core(build.board), build.report.latency
+        if core is None or latency is None:
+            raise Refusal(
+                f"{build.folder}: --emulate runs C that was built for esp32, openmv-h7 or pi; "
+                "this build runs here as it is"
+            )
+        self.emulator = Emulator(build.model_code(), core, metered=True)
+        self._board, self._modelled = build.board, latency
+        self._turn = threading.Lock()
+        super().__init__(self.emulator, build.description)
+
+    def _infer(self, inputs: Sequence[Array], view: View | None = None) -> Prediction:
+        with self._turn:
+            prediction = super()._infer(inputs, view)
+            assert self.emulator.reading
+            counts, modelled = self.emulator.reading.total, self._modelled
+        if self._board.target == "esp32":
+            cycles = counts.cycles(self._board.miss_cycles)
+            milliseconds = self._board.milliseconds(cycles) + modelled.external_ms
+        else:
+            milliseconds = modelled.ms * counts.instructions / max(modelled.instructions, 1)
+        return replace(prediction, milliseconds=milliseconds, instructions=counts.instructions)
