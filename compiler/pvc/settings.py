@@ -8,12 +8,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator
 
 from pvc import units
-from pvc.boards import Size, Target, board_file
+from pvc.boards import Size, Target, board_file, load_board
 from pvc.compiled import Optimize
 from pvc.errors import Refusal
 from pvc.files import relative_path, write_atomically
 from pvc.labels import checked_labels
 from pvc.tomlfile import FilePath, Table, explain, from_file_folder, load_toml
+from pvc.vision import Orientation
 
 FILE_NAME = "pvc.toml"
 
@@ -33,6 +34,10 @@ class CameraSettings(Table):
     warm_up_frames: int = Field(10, ge=0, le=1000)
     lamp: int = Field(0, ge=0, le=255)
     frame_size: str | None = None  # the sensor mode's name; the smallest that serves without it
+
+    @property
+    def orientation(self) -> Orientation:
+        return Orientation(self.rotation, self.mirror, self.flip)
 
 
 class UartSettings(Table):
@@ -65,6 +70,7 @@ class Settings(Table):
     calibration: FilePath | None = None
     labels: Path | tuple[str, ...] | None = None
     task: Literal["classify", "grid", "raw"] | None = None
+    input: Literal["image", "array"] | None = None
     input_size: ImageSize | None = None  # height, width
 
     pixel_range: PixelRange | None = None
@@ -137,7 +143,13 @@ class Settings(Table):
                 for error in invalid.errors()
             ]
             raise Refusal("\n".join(lines)) from None
-        return self.model_copy(update={key: getattr(parsed, key) for key in given})
+        update = {key: getattr(parsed, key) for key in given}
+        # A board belongs to one target, so a flag for either one overrules the key for the other.
+        if parsed.board and not parsed.target:
+            update["target"] = None
+        if parsed.target and not parsed.board and not _suits(self.board, parsed.target):
+            update["board"] = None
+        return self.model_copy(update=update)
 
     def as_typed(self, folder: Path) -> dict[str, Any]:
         """The keys that were set, as a file in `folder` holds them."""
@@ -149,6 +161,10 @@ class Settings(Table):
         if self.input_size:
             table["input_size"] = units.format_shape(self.input_size)
         return {"format": self.format, **table}
+
+
+def _suits(board: str | Path | None, target: Target) -> bool:
+    return board is not None and load_board(board).target == target
 
 
 def _typed(table: Table, folder: Path) -> dict[str, Any]:

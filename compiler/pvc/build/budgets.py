@@ -1,4 +1,4 @@
-"""Budgets: the board's limits as defaults, the plan that meets them, and what to say if none does."""
+"""Budgets: the board's limits as defaults, and what to say if no plan meets them."""
 
 import math
 from collections.abc import Iterator
@@ -45,11 +45,13 @@ class Room:
         )
 
 
-def goal_of(settings: Settings, board: Board, room: Room) -> Goal:
+def goal_of(settings: Settings, board: Board, overhead: Overhead) -> Goal:
+    room = Room.on(board, overhead)
     return Goal(
         settings.optimize,
         ram=room.ram if settings.ram is None else settings.ram,
         flash=room.flash if settings.flash is None else settings.flash,
+        spend_ram=settings.ram is not None,
         cycles=None if settings.latency is None else int(settings.latency * board.clock_mhz * 1000),
     )
 

@@ -5,12 +5,15 @@ from pathlib import Path
 
 from pvc.boards import Board
 from pvc.build.report import FILE_NAME, Report, read_json
+from pvc.device.code import ModelCode
 from pvc.errors import Refusal
 from pvc.ir.graph import Graph
+from pvc.runtime.description import Description
 
 INT8_MODEL = "model.int8.tflite"
 FLOAT_MODEL = "model.float.tflite"
 ONNX_MODEL = "model.onnx"
+PAGE = "report.html"
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,23 @@ class Build:
     @property
     def board(self) -> Board:
         return self.report.hardware
+
+    @property
+    def description(self) -> Description:
+        return self.report.description
+
+    def model_code(self) -> ModelCode:
+        """The model's own sources, with the headers beside them, as they are in the folder."""
+        report, graph = self.report, self.int8_graph()
+        if report.header is None or graph is None:
+            raise Refusal(f"{self.folder}: this build has no C code, as its runtime is ONNX")
+        headers = [
+            path for name in report.include_dirs for path in (self.folder / name).glob("*.h")
+        ]
+        paths = [*sorted(headers), *(self.folder / name for name in report.sources)]
+        files = {path.name: path.read_text(encoding="utf-8") for path in paths}
+        blocks = report.ram.blocks
+        return ModelCode(report.name, files, report.cflags, blocks, graph.inputs, graph.outputs)
 
     def int8_graph(self) -> Graph | None:
         return self._graph(INT8_MODEL)

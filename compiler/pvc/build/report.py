@@ -12,6 +12,7 @@ from pvc.build.origin import Fingerprint
 from pvc.compiled import LayerCost, Optimize, Placement
 from pvc.errors import Refusal
 from pvc.files import read_text
+from pvc.runtime.description import Description, End
 from pvc.settings import CameraSettings, Runtime
 from pvc.tomlfile import explain
 from pvc.vision import Preprocessing, Task
@@ -23,16 +24,6 @@ Document = TypeVar("Document", bound=BaseModel)
 
 class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-
-class End(_Part):
-    """An input or an output. A float one has scale 1 and zero point 0."""
-
-    name: str
-    shape: tuple[int, ...]
-    dtype: str
-    scale: float = 1.0
-    zero_point: int = 0
 
 
 class Ram(_Part):
@@ -73,7 +64,7 @@ class Fidelity(_Part):
 
     samples: int
     agreement: float | None  # the share of equal answers, for a classifier
-    signal_to_noise_db: float  # of the worst output
+    output_error: float  # root mean square, of the worst output
     worst_layer: str | None
 
 
@@ -84,8 +75,10 @@ class Report(_Part):
     board: str
     runtime: Runtime
     optimize: Optimize
+    source_format: str
     pvc_version: str
     build_id: str
+    weights_crc: int | None = None
 
     header: InsidePath | None = None  # these four are absent for the ONNX runtime
     sources: tuple[InsidePath, ...] = ()
@@ -111,6 +104,13 @@ class Report(_Part):
     hardware: Board
     layers: tuple[LayerCost, ...] = ()
     buffers: tuple[Placement, ...] = ()
+
+    @property
+    def description(self) -> Description:
+        ends, orientation = (self.inputs, self.outputs), self.camera.orientation
+        return Description(
+            self.name, *ends, self.labels, self.preprocessing, self.task, self.window, orientation
+        )
 
     def as_json(self) -> dict[str, object]:
         c_only = {"header", "sources", "include_dirs", "cflags"}

@@ -21,6 +21,14 @@ class Changes:
     removed: tuple[str, ...]
     unchanged: int
 
+    def __str__(self) -> str:
+        counts = {
+            "written": len(self.written),
+            "unchanged": self.unchanged,
+            "removed": len(self.removed),
+        }
+        return ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+
 
 def _written_by_pvc(folder: Path) -> dict[str, set[str]]:
     """What pvc may have left in each file. A build that was killed left its list in the stage."""
@@ -90,10 +98,13 @@ def _commit(folder: Path, contents: Mapping[str, bytes], removed: list[str]) -> 
             _remove_if_empty(folder / parent)
 
 
+def require_folder(folder: Path) -> None:
+    if files := [path for path in (folder, *folder.parents) if path.is_file()]:
+        raise Refusal(f"{files[0]}: this is a file; --out names a folder")
+
+
 def write_folder(folder: Path, generated: Files, starters: Files) -> Changes:
     """Write what changed. `starters` are the user's to edit: once edited, they are left alone."""
-    if folder.exists() and not folder.is_dir():
-        raise Refusal(f"{folder}: this is a file; --out names a folder")
     wanted = {name: as_bytes(content) for name, content in {**starters, **generated}.items()}
     digests = {name: digest(content) for name, content in sorted(wanted.items())}
     listed = Manifest(

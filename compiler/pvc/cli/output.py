@@ -25,3 +25,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: i
         table.add_row(*map(str, row))
     width = None if Console().is_terminal else 200
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+
+
+def print_rows(rows: Iterable[tuple[str, str]]) -> None:
+    """Print named lines, with the names in a column. No text can steer the terminal."""
+    for name, text in rows:
+        shown = "".join(c if c.isprintable() else " " for c in text)
+        click.secho(f"  {name:<8} {shown}", fg="yellow" if name == "Warning" else None)

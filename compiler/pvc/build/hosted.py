@@ -1,0 +1,63 @@
+"""The ONNX runtime's half of a build, for a Raspberry Pi or a computer."""
+
+from dataclasses import replace
+from typing import Any
+
+from pvc.build.budgets import goal_of
+from pvc.build.manifest import digest
+from pvc.build.meaning import Meaning
+from pvc.build.prepare import model_files, prepare
+from pvc.build.product import Product
+from pvc.build.remarks import Remarks
+from pvc.build.report import Flash, Ram
+from pvc.build.request import Request
+from pvc.emit.project import Overhead
+from pvc.errors import Refusal
+from pvc.files import as_bytes
+from pvc.formats.identify import identify
+from pvc.formats.load import naming
+
+
+def _require_host(request: Request) -> None:
+    if request.board.target not in ("pi", "host"):
+        raise Refusal(
+            f"--runtime onnx is for --target pi or host; the {request.board.title} runs only C"
+        )
+    if request.settings.latency is not None:
+        raise Refusal(
+            "--latency cannot be checked with --runtime onnx, whose time is not modelled; "
+            "`pvc run` measures it"
+        )
+
+
+def hosted_project(request: Request, remarks: Remarks) -> Product:
+    from pvc.emit import onnx
+
+    _require_host(request)
+    settings, path = request.settings, request.model
+    files: dict[str, str | bytes] = {}
+    with naming(path):
+        figures: dict[str, Any] = {"source_format": identify(path)}
+    if figures["source_format"] == "onnx" and settings.calibration is None:
+        portable = onnx.from_file(path, settings.input_size)
+        remarks.notes += portable.notes
+        ends = portable.inputs, portable.outputs
+        about = Meaning(request, portable, *ends, portable.ending, remarks).describe(*ends)
+    else:
+        prepared = prepare(request, remarks)
+        with naming(path):
+            portable = onnx.from_graph(prepared.graph)
+        about = replace(prepared.description, inputs=portable.inputs, outputs=portable.outputs)
+        figures["fidelity"] = prepared.fidelity
+        files |= model_files(prepared)
+    files |= onnx.emit(portable, about)
+    model = as_bytes(files["model.onnx"])
+    goal = goal_of(settings, request.board, Overhead())
+    figures |= {
+        "build_id": digest(model)[:16],
+        "macs": portable.macs,
+        "ram": Ram(total=portable.weight_bytes, budget=goal.ram),
+        "flash": Flash(total=len(model), budget=goal.flash, weights=portable.weight_bytes),
+        "latency": None,
+    }
+    return Product(about, figures, files=files)

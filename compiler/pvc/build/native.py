@@ -1,0 +1,94 @@
+"""The C runtime's half of a build: the plan that meets the budgets, and the project round it."""
+
+from dataclasses import astuple
+from importlib import import_module
+from typing import Any
+
+from pvc.boards import Target
+from pvc.build.budgets import goal_of
+from pvc.build.prepare import model_files, prepare
+from pvc.build.product import Product
+from pvc.build.remarks import Remarks
+from pvc.build.report import Flash, Latency, Ram
+from pvc.build.request import Request
+from pvc.compiled import CompiledModel, Goal
+from pvc.emit.project import Design, Overhead, Project
+from pvc.formats.load import naming
+
+_EMITTERS: dict[Target, str] = {"esp32": "esp32", "openmv-h7": "openmv", "pi": "pi", "host": "host"}
+_SOURCE_KEYS = ("header", "sources", "include_dirs", "cflags")
+
+
+def _figures(project: Project, overhead: Overhead) -> dict[str, Any]:
+    model, settings, board = project.model, project.design.settings, project.design.board
+    goal = goal_of(settings, board, overhead)
+    two_cores = board.target == "esp32" and board.cores > 1
+    return {
+        "build_id": project.build_id,
+        "weights_crc": project.weights_crc,
+        "macs": model.macs,
+        "ram": Ram(
+            blocks=tuple(block.size for block in model.blocks),
+            stack=model.stack,
+            total=model.ram,
+            budget=goal.ram,
+            external_blocks=tuple(i for i, block in enumerate(model.blocks) if block.external),
+            lower_bound=model.peak.ram if model.layers else model.arena,
+            peak_layer=model.peak.name if model.layers else None,
+            second_core_scratch=model.second_core_scratch,
+            firmware=overhead.ram,
+        ),
+        "flash": Flash(
+            total=model.flash,
+            budget=goal.flash,
+            weights=len(model.weights),
+            firmware=overhead.flash,
+        ),
+        "latency": Latency(
+            ms=board.milliseconds(model.cycles),
+            instructions=model.instructions,
+            method="modelled",
+            budget_ms=settings.latency,
+            cycles=model.cycles,
+            external_ms=board.milliseconds(model.external_cycles),
+            two_core_ms=board.milliseconds(model.two_core_cycles) if two_cores else None,
+        ),
+        "layers": model.layers,
+        "buffers": model.placements,
+    }
+
+
+def _fits(model: CompiledModel, goal: Goal) -> bool:
+    pairs = (model.ram, goal.ram), (model.flash, goal.flash)
+    return all(budget is None or used <= budget for used, budget in pairs)
+
+
+def native_project(request: Request, remarks: Remarks) -> Product:
+    from pvc.backend import compile_graph
+
+    settings, board = request.settings, request.board
+    prepared = prepare(request, remarks)
+    about, graph = prepared.description, prepared.graph
+    design = Design(
+        about.name, settings, board, graph, about.labels, about.preprocessing, about.task
+    )
+    source = {"source_format": prepared.source_format, "fidelity": prepared.fidelity}
+    emitter = import_module(f"pvc.emit.{_EMITTERS[board.target]}")
+    overhead = emitter.overhead(design)
+    while True:
+        goal = goal_of(settings, board, overhead)
+        with naming(request.model):
+            model = compile_graph(graph, about.name, board.machine(overhead.ram), goal)
+        project = Project(design, model)
+        if not _fits(model, goal):
+            return Product(about, source | _figures(project, overhead), overhead)
+        emitted = emitter.emit(project)
+        # Only the finished project knows all that it takes. If that leaves too little, plan again.
+        overhead = Overhead(*map(max, astuple(overhead), astuple(emitted.overhead)))
+        if _fits(model, goal_of(settings, board, overhead)):
+            break
+    remarks.notes += emitted.notes
+    paths = {key: getattr(emitted, key) for key in _SOURCE_KEYS}
+    files = {**emitted.files, **model_files(prepared)}
+    figures = source | _figures(project, overhead) | paths
+    return Product(about, figures, overhead, files, emitted.user_files)

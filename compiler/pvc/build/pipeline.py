@@ -1,0 +1,69 @@
+"""From a model file to a build folder."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pvc.build import origin
+from pvc.build.budgets import Room, board_needs, hold_to_budgets
+from pvc.build.folder import PAGE, Build
+from pvc.build.hosted import hosted_project
+from pvc.build.native import native_project
+from pvc.build.page import report_page
+from pvc.build.product import Product
+from pvc.build.remarks import Remarks
+from pvc.build.report import FILE_NAME, Report
+from pvc.build.request import Request, find_request
+from pvc.build.writer import Changes, require_folder, write_folder
+
+
+@dataclass(frozen=True)
+class Built(Build):
+    changes: Changes
+    notes: tuple[str, ...]  # about the call; those about the build are in its report
+
+
+def build(model: Path | str | None = None, **keys: Any) -> Built:
+    """What `pvc build` does. `keys` are those of `pvc.toml`, and win over the file's.
+
+    Raises `Refusal` for bad input, and `CheckFailed` for a collapse or, as `OverBudget`, a budget.
+    In each case the earlier build stays as it was.
+    """
+    request, remarks = find_request(None if model is None else Path(model), **keys), Remarks()
+    folder = request.folder
+    require_folder(folder)
+    make = hosted_project if request.settings.runtime == "onnx" else native_project
+    product = make(request, remarks)
+    inputs = origin.inputs_of(request.settings, request.settings_file)
+    report = _report(request, product, inputs)
+    room = Room.on(request.board, product.overhead)
+    hold_to_budgets(report, room)
+    warnings = (*remarks.warnings, *board_needs(report, room))
+    report = report.model_copy(update={"notes": tuple(remarks.notes), "warnings": warnings})
+    files = {**product.files, FILE_NAME: report.as_text(), PAGE: report_page(report)}
+    changes = write_folder(folder, files, product.starters)
+    origin.remember(folder, inputs)
+    return Built(folder, report, changes, request.notes)
+
+
+def _report(request: Request, product: Product, inputs: origin.Inputs) -> Report:
+    settings, board, about = request.settings, request.board, product.description
+    return Report(
+        name=about.name,
+        target=board.target,
+        board=board.name,
+        runtime=settings.runtime,
+        optimize=settings.optimize,
+        pvc_version=version("pvc-compiler"),
+        inputs=about.inputs,
+        outputs=about.outputs,
+        task=about.task,
+        labels=about.labels,
+        preprocessing=about.preprocessing,
+        window=about.window,
+        camera=settings.camera,
+        made_from=origin.fingerprints(inputs),
+        hardware=board,
+        **product.figures,
+    )

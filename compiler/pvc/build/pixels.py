@@ -1,0 +1,183 @@
+"""The preprocessing of a build: from the settings, or from what the model tells. Never a guess."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pvc.build.remarks import Remarks
+from pvc.errors import Refusal
+from pvc.ir.graph import Shape
+from pvc.runtime.description import End
+from pvc.settings import Settings
+from pvc.units import format_range, format_shape
+from pvc.vision import Preprocessing
+
+KEYS = ("pixel_range", "mean", "std", "channel_order", "resize", "binarize")
+_SMALLEST_SIDE = 16
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """A way in which training commonly turns pixels into numbers."""
+
+    pixel_range: tuple[float, float]
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+
+    def on(self, spec: Preprocessing) -> Preprocessing:
+        return replace(spec, pixel_range=self.pixel_range, mean=self.mean, std=self.std)
+
+
+_PLAIN = [Scaling(ends) for ends in ((0, 1), (-1, 1), (0, 255), (-128, 127), (-0.5, 0.5))]
+_IMAGENET = Scaling((0, 1), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+_CAFFE = Scaling((0, 255), (103.939, 116.779, 123.68))
+_MNIST = Scaling((0, 1), (0.1307,), (0.3081,))
+
+
+def usual_preprocessings(spec: Preprocessing) -> list[Preprocessing]:
+    """`spec` with each common scaling."""
+    usual = [scaling.on(spec) for scaling in _PLAIN]
+    if spec.channels == 1:
+        return [*usual, _MNIST.on(spec)]
+    return [*usual, _IMAGENET.on(spec), replace(_CAFFE.on(spec), channel_order="bgr")]
+
+
+def as_flags(spec: Preprocessing) -> str:
+    flags = [f"--pixel-range {format_range(spec.pixel_range)}"]
+    for key in ("mean", "std"):
+        if (values := getattr(spec, key)) != getattr(Preprocessing, key):
+            flags.append(f"--{key} " + ",".join(f"{value:g}" for value in values))
+    for key in ("channel_order", "resize", "binarize"):
+        if getattr(spec, key) != getattr(Preprocessing, key):
+            flags.append(f"--{key.replace('_', '-')} {getattr(spec, key)}")
+    return " ".join(flags)
+
+
+def describe_pixels(spec: Preprocessing) -> str:
+    """All of it, defaults included."""
+    parts = [spec.channel_order.upper() if spec.channels == 3 else "grey"]
+    parts.append("centre crop" if spec.resize == "crop" else "stretched")
+    if spec.binarize != "off":
+        parts.append(f"binarised ({spec.binarize})")
+    parts.append(f"pixels {format_range(spec.pixel_range)}")
+    for key in ("mean", "std"):
+        if (values := getattr(spec, key)) != getattr(Preprocessing, key):
+            parts.append(f"{key} " + " ".join(f"{value:g}" for value in values))
+    return ", ".join(parts)
+
+
+def image_shape(inputs: Sequence[End]) -> Shape | None:
+    """Height, width and channels, if the model's one input can hold a picture."""
+    match [end.shape for end in inputs]:
+        case [(1, height, width, 1 | 3 as channels)] if min(height, width) > 1:
+            return height, width, channels
+        case [(1, height, width)] if min(height, width) >= _SMALLEST_SIDE:
+            return height, width, 1
+    return None
+
+
+def _real_range(end: End) -> tuple[float, float]:
+    limits = np.iinfo(np.dtype(end.dtype))
+    low, high = end.encoding.decode([limits.min, limits.max])
+    return float(low), float(high)
+
+
+def _told_by_quantization(spec: Preprocessing, end: End) -> Preprocessing | None:
+    """An input's range was calibrated on training's pixels, so it lies just inside theirs."""
+    if end.encoding.is_float:
+        return None
+    low, high = _real_range(end)
+
+    def overlap(candidate: Preprocessing) -> float:
+        levels = candidate.levels()
+        slack = 0.02 * np.ptp(levels)
+        if low < levels.min() - slack or high > levels.max() + slack:
+            return 0.0
+        share = float((high - low) / np.ptp(levels))
+        # Dull images fill only part of a plain range. A mean and deviation need a close match.
+        return share if share > (0.55 if candidate.mean == (0.0,) else 0.95) else 0.0
+
+    best = max(usual_preprocessings(spec), key=overlap)
+    return best if overlap(best) else None
+
+
+ASK_FOR_RANGE = (
+    "the model does not tell what black and white were in its training; give --pixel-range, "
+    "such as 0:1, -1:1 or 0:255, with --mean and --std if training used them"
+)
+
+
+class Pixels:
+    """What is known of a model's pixels. The settings win over what the model's file tells."""
+
+    def __init__(self, settings: Settings, told: Mapping[str, Any], inputs: Sequence[End]) -> None:
+        self.given = {key: value for key in KEYS if (value := getattr(settings, key)) is not None}
+        told = {key: value for key, value in told.items() if key in KEYS and value is not None}
+        if self.given.get("pixel_range") not in (None, told.get("pixel_range")):
+            # The file's mean and deviation go with its own range.
+            told = {key: value for key, value in told.items() if key not in ("mean", "std")}
+        known = {**told, **self.given}
+        self.has_range = "pixel_range" in known
+        self.is_image = bool(self.given) or settings.input == "image"
+        shape = None if settings.input == "array" else image_shape(inputs)
+        # Defaults stand in for what is not known.
+        self.draft = Preprocessing(shape[0], shape[1], shape[2], **known) if shape else None
+        if self.is_image and shape is None:
+            flag = next(iter(self.given), "input image").replace("_", "-")
+            takes = ", ".join(format_shape(end.shape) for end in inputs)
+            raise Refusal(
+                f"{settings.model}: --{flag} is for a model with one image input, 1xHxWx1 or "
+                f"1xHxWx3, and this one takes {'arrays' if settings.input == 'array' else takes}"
+            )
+        if self.given.keys() & {"mean", "std"} and not self.has_range:
+            raise Refusal(
+                "--mean and --std apply after --pixel-range, so give that too: 0:1 for a mean such "
+                "as 0.485, or 0:255 for one such as 123.68"
+            )
+
+    def settle(self, end: End, remarks: Remarks) -> Preprocessing | None:
+        """The preprocessing for the finished model's input, or None if it takes no image."""
+        draft = self.draft
+        if draft is None:
+            return None
+        if self.has_range:
+            if "pixel_range" not in self.given:
+                remarks.notes.append(f"The model's file tells its pixels: {as_flags(draft)}.")
+            _check_fit(draft, end, remarks)
+            return draft
+        if not (self.is_image or _is_shaped_like_a_picture(draft)):
+            return None
+        if told := _told_by_quantization(draft, end):
+            told = replace(told, **self.given)
+            remarks.notes.append(f"The input's quantisation tells its pixels: {as_flags(told)}.")
+        elif self.is_image:
+            raise Refusal(ASK_FOR_RANGE)
+        else:
+            remarks.warnings.append(f"This build takes arrays and has no camera: {ASK_FOR_RANGE}.")
+        return told
+
+
+def _is_shaped_like_a_picture(spec: Preprocessing) -> bool:
+    """One channel that is narrow or long is likelier a spectrogram or a time series."""
+    short, long = sorted((spec.height, spec.width))
+    return spec.channels == 3 or (short >= _SMALLEST_SIDE and long <= 2 * short)
+
+
+def _check_fit(spec: Preprocessing, end: End, remarks: Remarks) -> None:
+    """A stated range that the input clips, or barely uses, is not the one of training."""
+    if end.encoding.is_float:
+        return
+    steps = max(len(np.unique(row)) for row in end.encoding.encode(spec.levels()))
+    told = _told_by_quantization(spec, end)
+    if steps < 140 and told and _span(told) != _span(spec):
+        remarks.warnings.append(
+            f"With {as_flags(spec)}, only {steps} of the 256 grey levels reach the model. "
+            f"The input's quantisation suggests {as_flags(told)}."
+        )
+
+
+def _span(spec: Preprocessing) -> tuple[float, float]:
+    levels = spec.levels()
+    return float(levels.min()), float(levels.max())

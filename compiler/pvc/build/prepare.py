@@ -1,0 +1,147 @@
+"""From a model file to the graph that will run, and all that is known about it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pvc.build import calibration
+from pvc.build.folder import FLOAT_MODEL, INT8_MODEL
+from pvc.build.meaning import Meaning
+from pvc.build.pixels import ASK_FOR_RANGE, Pixels
+from pvc.build.remarks import Remarks
+from pvc.build.report import Fidelity
+from pvc.build.request import Request
+from pvc.build.task import ending_of
+from pvc.build.trial import Trial
+from pvc.errors import CheckFailed, Refusal
+from pvc.formats import LoadedModel
+from pvc.formats.load import load_model, naming
+from pvc.ir.graph import Graph
+from pvc.ir.quantization import is_integer
+from pvc.runtime.description import Description, End
+from pvc.settings import Settings
+from pvc.vision import Preprocessing
+
+_FEW_SAMPLES = 20
+_FORMATS = "a folder of 100 or so images like those that the robot will see, or a .npy of inputs"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    graph: Graph  # int8, unless a float model stays so for the ONNX runtime
+    description: Description
+    source_format: str
+    float_graph: Graph | None = None  # what pvc quantised
+    fidelity: Fidelity | None = None
+
+
+def ends_of(graph: Graph) -> tuple[tuple[End, ...], tuple[End, ...]]:
+    return tuple(map(End.of, graph.inputs)), tuple(map(End.of, graph.outputs))
+
+
+def _ask_for_range(model: Path, draft: Preprocessing, trial: Trial | None) -> Refusal:
+    if not trial:
+        advice = " With one subfolder of images a class, pvc says which choice scores best."
+        return Refusal(f"{model}: {ASK_FOR_RANGE}.{advice}")
+    ranking = "".join(f"\n  {score}" for score in trial.ranking(draft))
+    return Refusal(f"{model}: {ASK_FOR_RANGE}. On {len(trial)} of your images it gets:{ranking}")
+
+
+def _calibration(
+    settings: Settings, path: Path, loaded: LoadedModel, pixels: Pixels, trial: Trial | None
+) -> calibration.Calibration | None:
+    from pvc.quantize import needs_calibration
+
+    source = settings.calibration
+    if source is None:
+        if not needs_calibration(loaded.graph):
+            return None
+        raise Refusal(
+            f"{path}: this model computes in float, and quantising it needs real inputs. Give "
+            f"--calibration with {_FORMATS}; or keep it in float with --target pi --runtime onnx."
+        )
+    if not calibration.holds_images(source):
+        return calibration.from_arrays(source, loaded)
+    if pixels.draft is None:
+        raise Refusal(f"{source}: this model takes no image, so calibrate it with a .npy of inputs")
+    if not pixels.has_range:
+        raise _ask_for_range(path, pixels.draft, trial)
+    return calibration.from_images(source, pixels.draft, loaded.graph.inputs[0].shape)
+
+
+def _quantized(
+    path: Path, graph: Graph, data: calibration.Calibration | None, remarks: Remarks
+) -> tuple[Graph, Fidelity | None]:
+    from pvc.quantize import to_int8
+
+    if data is None:
+        with naming(path):
+            result = to_int8(graph, None)
+    else:
+        result = to_int8(graph, data.samples, input_range=data.input_range, count=data.count)
+        if data.count < _FEW_SAMPLES:
+            remarks.warnings.append(
+                f"{data.count} calibration sample(s) may miss the model's real ranges; "
+                "100 or so are safer."
+            )
+    remarks.notes += result.notes
+    comparison = result.comparison
+    if comparison is None:
+        return result.graph, None
+    if comparison.collapse:
+        raise CheckFailed(
+            f"{path}: the int8 model has collapsed, and was not built. {comparison.collapse} "
+            "Check the preprocessing and the calibration data, or keep the model in float with "
+            "--target pi --runtime onnx."
+        )
+    worst = comparison.worst_layers(1)
+    return result.graph, Fidelity(
+        samples=comparison.samples,
+        agreement=comparison.agreement,
+        output_error=max(output.rms for output in comparison.outputs),
+        worst_layer=worst[0].name if worst else None,
+    )
+
+
+def _try_on_images(
+    trial: Trial, used: Preprocessing | None, draft: Preprocessing, remarks: Remarks
+) -> None:
+    if used is None:
+        remarks.warnings.append(f"Your images get {trial.ranking(draft)[0]}.")
+        return
+    score = trial.score(used)
+    remarks.notes.append(f"On {len(trial)} labelled images the model gets {score}.")
+    remarks.warnings += trial.doubts(score)
+
+
+def prepare(request: Request, remarks: Remarks) -> Prepared:
+    settings, path = request.settings, request.model
+    loaded = load_model(path, settings.input_size)
+    graph, source = loaded.graph, settings.calibration
+    remarks.notes += loaded.notes
+    meaning = Meaning(request, loaded, *ends_of(graph), ending_of(graph), remarks)
+    pixels, trial = meaning.pixels, None
+    if source and calibration.holds_images(source) and pixels.draft:
+        named = meaning.labels if settings.labels or loaded.labels else ()
+        trial = Trial(graph, meaning.task, named, source)
+
+    float_graph = fidelity = None
+    stays_float = settings.runtime == "onnx" and source is None
+    if loaded.kind != "int8" and not stays_float:
+        data = _calibration(settings, path, loaded, pixels, trial)
+        float_graph, (graph, fidelity) = graph, _quantized(path, graph, data, remarks)
+    elif source and not trial:
+        remarks.notes.append("The model is int8 already, so the calibration data is not used.")
+
+    description = meaning.describe(*ends_of(graph))
+    if trial and pixels.draft:
+        _try_on_images(trial, description.preprocessing, pixels.draft, remarks)
+    return Prepared(graph, description, loaded.format, float_graph, fidelity)
+
+
+def model_files(prepared: Prepared) -> dict[str, bytes]:
+    from pvc.formats.tflite import write_tflite
+
+    graphs = {FLOAT_MODEL: prepared.float_graph}
+    if is_integer(prepared.graph.inputs[0]):
+        graphs[INT8_MODEL] = prepared.graph
+    return {name: write_tflite(graph) for name, graph in graphs.items() if graph}

@@ -1,0 +1,68 @@
+"""Which settings a call means: its flags, over a `pvc.toml`, over the shipped project's."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pvc.boards import Board, choose_board
+from pvc.build import pixels
+from pvc.build.names import build_name, default_folder
+from pvc.errors import Refusal
+from pvc.resources import plugin
+from pvc.settings import FILE_NAME, Settings, load_settings
+
+_ABOUT_A_MODEL = {"labels", "calibration", "task", "input", "input_size", *pixels.KEYS}
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: Settings
+    model: Path
+    settings_file: Path | None = None  # the user's
+    notes: tuple[str, ...] = ()  # about the call, and so no part of the build
+
+    @property
+    def name(self) -> str:
+        return build_name(self.settings.name, self.model)
+
+    @cached_property
+    def board(self) -> Board:
+        return choose_board(self.settings.target, self.settings.board)
+
+    @property
+    def folder(self) -> Path:
+        return self.settings.out or default_folder(self.name, self.board.target)
+
+
+def _named_file(model: Path | None) -> Path | None:
+    """MODEL may be a `pvc.toml`, or a folder with one."""
+    if model and model.suffix.lower() == ".toml":
+        return model
+    return model / FILE_NAME if model and (model / FILE_NAME).is_file() else None
+
+
+def _shipped(own: Settings, file: Path | None) -> Settings:
+    if keys := sorted(own.model_fields_set & _ABOUT_A_MODEL):
+        raise Refusal(f'{file}: it sets {keys[0]} but names no model; add model = "FILE"')
+    shipped = load_settings(plugin("default-project")())
+    return shipped.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
+
+
+def find_request(model: Path | None, **flags: Any) -> Request:
+    """The current folder's `pvc.toml` counts unless MODEL is another model than its own."""
+    notes = []
+    if file := _named_file(model):
+        model = None
+    elif Path(FILE_NAME).exists():
+        file = Path(FILE_NAME)
+    settings = load_settings(file) if file else Settings()
+    if model and settings.model and model.resolve() != settings.model.resolve():
+        notes.append(f"{file} is about {settings.model.name}, so it was not used.")
+        file, settings = None, Settings()
+    if not (model or settings.model):
+        notes.append("No model was named, so this is the pipe-feature model that comes with pvc.")
+        settings = _shipped(settings, file)
+    settings = settings.with_flags(**flags | {"model": model})
+    assert settings.model
+    return Request(settings, settings.model, file, tuple(notes))

@@ -1,0 +1,1 @@
+"""The gate for CI: `pvc.check.gate.check`."""

@@ -1,0 +1,88 @@
+"""An earlier build's figures: its `report.json`, or what `pvc check --save-baseline` wrote."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from pvc.build.report import FILE_NAME, Method, Report, read_json
+from pvc.check.findings import Finding, Unit
+from pvc.errors import Refusal
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class _Bytes(_Part):
+    total: int = Field(ge=0)
+
+
+class _Time(_Part):
+    ms: float = Field(ge=0)
+    method: Method
+
+
+class Baseline(_Part):
+    """It reads only these keys, so that a report of any release will do."""
+
+    format: Literal[1]
+    name: str
+    target: str
+    board: str
+    ram: _Bytes
+    flash: _Bytes
+    latency: _Time | None
+    measured_ms: float | None = Field(None, ge=0)
+    accuracy: float | None = Field(None, ge=0, le=1)
+
+
+def baseline_of(report: Report, measured_ms: float | None, accuracy: float | None) -> Baseline:
+    figures = {"measured_ms": measured_ms, "accuracy": accuracy}
+    return Baseline.model_validate(report.model_dump() | figures)
+
+
+def read_baseline(path: Path, report: Report) -> Baseline:
+    path = path / FILE_NAME if path.is_dir() else path
+    baseline = read_json(path, Baseline, "a build's report.json or a saved baseline")
+    if (baseline.target, baseline.board) != (report.target, report.board):
+        raise Refusal(
+            f"{path}: this baseline is for {baseline.board} ({baseline.target}), and the build for "
+            f"{report.board} ({report.target}); keep one baseline for each board"
+        )
+    return baseline
+
+
+def compare(now: Baseline, before: Baseline, tolerance: float) -> Iterator[Finding]:
+    """Each figure that both have. A time is compared only with one of the same method."""
+
+    def finding(
+        name: str, value: float, was: float, unit: Unit, method: str | None = None
+    ) -> Finding:
+        # In decimals, 5% over 100 is 105 and no less.
+        slack = Decimal(str(tolerance)) * (-1 if unit == "share" else 1)
+        exact = Decimal(str(was)) * (1 + slack)
+        limit = int(exact) if unit == "bytes" else float(exact)
+        return Finding(f"{name} against baseline", value, limit, unit, method, baseline=was)
+
+    yield finding("RAM", now.ram.total, before.ram.total, "bytes")
+    yield finding("flash", now.flash.total, before.flash.total, "bytes")
+    if now.latency and before.latency and now.latency.method == before.latency.method:
+        yield finding("latency", now.latency.ms, before.latency.ms, "ms", now.latency.method)
+    if now.measured_ms is not None and before.measured_ms is not None:
+        yield finding("rig latency", now.measured_ms, before.measured_ms, "ms", "measured")
+    if now.accuracy is not None and before.accuracy is not None:
+        yield finding("accuracy", now.accuracy, before.accuracy, "share")
+
+
+def not_compared(now: Baseline, before: Baseline) -> Iterator[str]:
+    if before.accuracy is not None and now.accuracy is None:
+        yield "The baseline has an accuracy; give --data to compare it."
+    if before.accuracy is None and now.accuracy is not None:
+        yield "The baseline has no accuracy; --save-baseline writes one that has."
+    if before.measured_ms is not None and now.measured_ms is None:
+        yield "The baseline has a measured latency; give --rig to compare it."
+    if now.latency and before.latency and now.latency.method != before.latency.method:
+        yield f"The baseline's latency is {before.latency.method}, so it was not compared."

@@ -1,0 +1,68 @@
+"""`pvc build`. Each flag is a key of `pvc.toml`, and `pvc.settings` checks both."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pvc.cli.options import budget_options, keys, model_options
+from pvc.cli.output import json_option, print_json, print_rows
+
+_NEXT = {
+    "esp32": "pvc flash {}",
+    "openmv-h7": "follow {}/README.md",
+    "pi": "follow {}/README.md",
+    "host": "pvc run {} IMAGE",
+}
+
+build_options = keys(
+    ("--out", "DIR", "The build folder.  [default: firmware-out/NAME-TARGET]"),
+    ("--optimize", "balanced|speed|ram", "What the schedule favours.  [default: balanced]"),
+    ("--runtime", "c|onnx", "onnx is for pi and host, and may stay in float.  [default: c]"),
+    ("--window", "N", "Frames in the majority vote.  [default: 5]"),
+    ("--threshold", "SHARE", "The confidence below which a frame votes unknown.  [default: 0.5]"),
+)
+
+
+@click.command()
+@click.argument("model", required=False, type=click.Path(path_type=Path))
+@model_options
+@build_options
+@budget_options
+@json_option
+def command(model: Path | None, as_json: bool, **flags: Any) -> None:
+    """Build firmware from a model.
+
+    MODEL is a .tflite, .onnx, .keras or .h5 file, a SavedModel, or a pvc.toml or its folder.
+    Without it, pvc reads pvc.toml here or, failing that, builds its own pipe-feature model.
+    """
+    from pvc.build.budgets import OverBudget
+    from pvc.build.folder import PAGE
+    from pvc.build.pipeline import build
+    from pvc.build.summary import summary_rows
+    from pvc.errors import CheckFailed
+
+    try:
+        built = build(model, **flags)
+    except CheckFailed as failure:
+        if as_json:
+            nearest = failure.report.as_json() if isinstance(failure, OverBudget) else {}
+            print_json({**nearest, "error": str(failure)})
+        raise
+    report, changes = built.report, built.changes
+    if as_json:
+        for line in (*built.notes, *report.warnings):
+            click.echo(line, err=True)
+        files = {"written": changes.written, "removed": changes.removed}
+        print_json({**report.as_json(), "folder": str(built.folder), **files})
+        return
+    click.echo(f"Built {report.name} for the {report.hardware.title} in {built.folder}\n")
+    print_rows(
+        [
+            *summary_rows(report),
+            *(("Note", note) for note in built.notes),
+            ("Files", f"{changes}; details are in {PAGE}"),
+            ("Next", _NEXT[report.target].format(shlex.quote(built.folder.as_posix()))),
+        ]
+    )

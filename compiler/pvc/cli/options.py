@@ -1,0 +1,45 @@
+"""Flags that are keys of `pvc.toml`. They stay text here: `pvc.settings` parses flag and key."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def keys(*flags: tuple[str, str, str]) -> Callable[[Command], Command]:
+    """Options from their flag, their kind of value and their help."""
+
+    def decorate(command: Command) -> Command:
+        for flag, value, text in reversed(flags):
+            command = click.option(flag, metavar=value, help=text)(command)
+        return command
+
+    return decorate
+
+
+INPUT_SIZE = ("--input-size", "HxW", "The input's height and width, if the model leaves them open.")
+
+model_options = keys(
+    ("--target", "esp32|openmv-h7|pi|host", "[default: the board's, or esp32]"),
+    ("--board", "NAME|FILE.toml", "A board from `pvc targets`, or your own."),
+    ("--name", "NAME", "The C prefix.  [default: the model file's stem]"),
+    ("--calibration", "FOLDER|FILE.npy", "Real inputs, to quantise a float model with."),
+    ("--labels", "FILE", "One label a line, in the order of the model's outputs."),
+    ("--pixel-range", "LOW:HIGH", "What black and white were in training, such as 0:1."),
+    ("--mean", "R,G,B", "Subtracted after --pixel-range."),
+    ("--std", "R,G,B", "Divided by after --mean."),
+    ("--channel-order", "rgb|bgr", "[default: rgb]"),
+    ("--resize", "crop|stretch", "How a frame of another shape is fitted.  [default: crop]"),
+    ("--binarize", "off|auto|dark|light", "Threshold the frame to a line.  [default: off]"),
+    INPUT_SIZE,
+    ("--input", "image|array", "What the model takes.  [default: by its shape]"),
+    ("--task", "classify|grid|raw", "What its output means.  [default: by its last layers]"),
+)
+
+budget_options = keys(
+    ("--ram", "SIZE", "The model's RAM budget, such as 48KiB."),
+    ("--flash", "SIZE", "The model's flash budget, such as 1MB."),
+    ("--latency", "TIME", "The budget for one inference, such as 200ms."),
+)
