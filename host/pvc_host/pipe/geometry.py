@@ -60,6 +60,13 @@ class Pose:
             [[1 - k * x * x, -k * x * y, x], [-k * x * y, 1 - k * y * y, y], [-x, -y, z]]
         )
 
+    def turned(self, turn: Floats) -> Self:
+        """The pose for a turned or mirrored camera. `turn` takes directions to that camera."""
+        axes = turn @ self.rotation
+        axis = axes[:2, 2] / max(axes[2, 2], 1e-3)
+        offset = Pose(*axis).rotation.T @ axes @ (self.offset_x, self.offset_y, 0)
+        return self.from_vector(np.array([*axis, *offset[:2]]))
+
     def vanishing_point(self, camera: Camera) -> tuple[float, float]:
         u, v = camera.pixels(np.array([self.axis_x]), np.array([self.axis_y]))
         return float(u[0]), float(v[0])
@@ -122,6 +129,6 @@ class PipeView:
 
 
 def clock_position(angle: float, roll_deg: float = 0.0) -> str:
-    """An angle as a clock's time. `roll_deg` is where the pipe's top lies, clockwise in the image."""
+    """An angle as a clock's time. `roll_deg` is how far clockwise the pipe's top appears."""
     minutes = round((math.degrees(angle) - roll_deg) * 2) % 720
     return f"{minutes // 60 or 12}:{minutes % 60:02d}"

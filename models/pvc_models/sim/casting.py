@@ -1,4 +1,4 @@
-"""Where rays from one point leave a union of tubes. Vectors are arrays of shape (3, rows, columns)."""
+"""Where rays from one point leave a union of tubes. Vectors have the shape (3, rows, columns)."""
 
 from dataclasses import dataclass
 

@@ -25,6 +25,11 @@ class Lighting:
     falloff: float = 2.0  # the power of distance; light that bounces along the pipe lowers it
     matte: float = 0.0  # rough walls send light back even at a grazing angle
     ambient: float = 0.0
+    bounce: float = 0.0  # light that has met the wall before, and is the same all round the pipe
+
+    def bounced(self, depth: Floats) -> Floats:
+        """The bounced light at `depth` radii ahead of the camera."""
+        return np.asarray(self.bounce * np.exp(-(self.falloff + 0.6) / 2 * np.log1p(depth * depth)))
 
     def shine(
         self, eye: Placement, points: Floats, normal: Floats, shininess: float
@@ -67,4 +72,5 @@ def random_lighting(rng: np.random.Generator) -> Lighting:
         falloff=2.0 - sometimes(rng, 0.5, 0, 1.2),
         matte=sometimes(rng, 0.5, 0, 0.5),
         ambient=log_uniform(rng, 1e-4, 2e-2) if rng.random() < 0.5 else 0.0,
+        bounce=log_uniform(rng, 0.03, 2) if rng.random() < 0.25 else 0.0,
     )

@@ -35,7 +35,7 @@ def render(
     rng: np.random.Generator,
     grey: bool = False,
 ) -> Shot:
-    """One frame. `rng` gives only what changes from frame to frame: noise and floating particles."""
+    """One frame. `rng` gives only what changes between frames: noise and floating particles."""
     painter = _Painter(scene, camera, eye, lighting, grey)
     rays = transform(eye.axes, _unit_rays(camera))
     hits = cast(scene.route.tubes, eye.position, rays)
@@ -104,8 +104,10 @@ class _Painter:
         normal = (hits.normal - hits.forward * slope) / np.sqrt(1 + slope * slope)
         points = rays * reach + column((origin - self.eye.position) / radius)
         diffuse, mirrored = self.lighting.shine(self.eye, points, normal, material.shininess)
+        if self.lighting.bounce:
+            diffuse += self.lighting.bounced(dot(points, hits.forward))
         radiance = albedo * diffuse + mirrored * (material.gloss * (1 - stained))
-        self._daylight(hits, points, albedo, radiance)
+        self._daylight(hits, points, albedo, shade * (1 - stained), radiance)
         return radiance, masks
 
     def floor(self, floor: Floor, rays: Floats, reach: Floats, radiance: Floats) -> None:
@@ -184,7 +186,9 @@ class _Painter:
         reflectance = float(np.dot(self.scene.material.colour, _LUMA))
         return float(power * reflectance / _NEAR_WALL_RADII ** (self.lighting.falloff + 1))
 
-    def _daylight(self, hits: Hits, points: Floats, albedo: Floats, radiance: Floats) -> None:
+    def _daylight(
+        self, hits: Hits, points: Floats, albedo: Floats, polish: Floats, radiance: Floats
+    ) -> None:
         route, level = self.scene.route, self.scene.daylight * self._near_wall_light
         if not level:
             np.copyto(radiance, 0, where=hits.open_end)
@@ -192,6 +196,9 @@ class _Painter:
         sky = self._colour((0.85, 1.0, 1.1)) * level
         to_end = (route.length - hits.distance) / route.radius
         radiance += albedo * sky * (0.6 / (1 + 0.5 * to_end * to_end))
+        # At a grazing angle, the last two thirds of a smooth pipe mirror its open end.
+        ahead = np.minimum(to_end * route.radius / (hits.reach + 1e-6), 6)
+        radiance += sky * (0.6 * self.scene.material.gloss * polish * np.exp(-ahead * ahead))
         if hits.open_end.any():
             box = bounding_box(hits.open_end)
             x, y, _ = points[(..., *box)]

@@ -1,0 +1,1 @@
+"""The `pipe-pose` recipe: a network that finds a camera's pose inside a pipe."""

@@ -1,0 +1,72 @@
+"""Labelled frames, and the training pairs that are drawn from them."""
+
+import math
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from pvc_host.pipe import outputs
+from pvc_host.pipe.camera import Camera, Floats
+from pvc_host.pipe.geometry import Pose
+from pvc_host.pipe.views import SmallFrame, aim_at, look, working_size
+from pvc_models.pose.clutter import no_pipe
+from pvc_models.pose.frames import random_frame
+from pvc_models.sim.chance import log_uniform
+
+_SHAPES = ((4, 3), (4, 3), (16, 9), (16, 9), (3, 2), (5, 4), (1, 1))
+_NO_PIPE_SHARE = 0.07
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    frame: SmallFrame
+    pose: Pose | None  # None where the frame shows no pipe
+
+
+def simulated_example(rng: np.random.Generator, grey: bool) -> Example:
+    size = working_size(*_SHAPES[rng.integers(len(_SHAPES))])
+    if rng.random() < _NO_PIPE_SHARE:
+        camera = Camera.from_fov(*size, rng.uniform(50, 110))
+        return Example(SmallFrame(no_pipe(rng, size, grey), camera), None)
+    frame = random_frame(rng, size, grey, training=True)
+    return Example(SmallFrame(frame.pixels, frame.view.camera), frame.view.pose)
+
+
+def training_pair(
+    rng: np.random.Generator, example: Example, shape: tuple[int, ...]
+) -> tuple[Floats, Floats]:
+    """A view of the example, and its target: the encoded pose, then 1 if it shows a pipe."""
+    frame, pose = _vary(rng, example)
+    aim = aim_at(*_first_guess(rng, pose), rng.uniform(0, math.tau), rng.random() < 0.5)
+    target = np.r_[outputs.encode(pose.turned(aim.T)), 1] if pose else np.zeros(5)
+    return look(frame, aim, shape), target
+
+
+def _first_guess(rng: np.random.Generator, pose: Pose | None) -> tuple[float, float]:
+    """The aims that estimation passes through: straight ahead, then ever nearer the truth."""
+    stage = rng.random()
+    if pose is None or stage < 0.15:
+        x, y = rng.normal(0, 0.12, 2)
+    else:
+        x, y = rng.normal((pose.axis_x, pose.axis_y), 0.07 if stage < 0.3 else 0.022)
+    return float(x), float(y)
+
+
+def _vary(rng: np.random.Generator, example: Example) -> tuple[SmallFrame, Pose | None]:
+    """Another tone curve, a narrower frame, and sometimes a lens that was stated wrongly."""
+    pixels, camera, pose = example.frame.pixels, example.frame.camera, example.pose
+    levels = np.linspace(0, 1, 256) ** log_uniform(rng, 0.8, 1.25) * log_uniform(rng, 200, 290)
+    pixels = np.asarray(cv2.LUT(pixels, np.minimum(levels, 255).round().astype(np.uint8)))
+    if rng.random() < 0.3:
+        x, y = (int(side * rng.uniform(0, 0.1)) for side in (camera.width, camera.height))
+        pixels = pixels[y : camera.height - y, x : camera.width - x]
+        height, width = pixels.shape[:2]
+        camera = replace(camera, width=width, height=height, cx=camera.cx - x, cy=camera.cy - y)
+    if pose and rng.random() < 0.15:
+        point, zoom = pose.vanishing_point(camera), log_uniform(rng, 0.7, 1.4)
+        camera = replace(camera, fx=camera.fx * zoom, fy=camera.fy * zoom * rng.normal(1, 0.02))
+        if rng.random() < 0.3:
+            camera = replace(camera, distortion=(rng.uniform(0, 0.25),))
+        pose = Pose.from_pixel(camera, point, (pose.offset_x, pose.offset_y))
+    return SmallFrame(pixels, camera), pose
