@@ -5,15 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from pvc import units
 from pvc.boards import Size, Target, board_file, load_board
 from pvc.compiled import Optimize
-from pvc.errors import Refusal
 from pvc.files import relative_path, write_atomically
 from pvc.labels import checked_labels
-from pvc.tomlfile import FilePath, Table, explain, from_file_folder, load_toml
+from pvc.tomlfile import FilePath, Table, from_file_folder, load_toml, parse_flags
 from pvc.vision import Orientation
 
 FILE_NAME = "pvc.toml"
@@ -134,20 +133,12 @@ class Settings(Table):
 
     def with_flags(self, **flags: Any) -> Self:
         """These settings, with each flag that is not None in place of its key."""
-        given = {key: value for key, value in flags.items() if value is not None}
-        try:
-            parsed = self.model_validate(given)
-        except ValidationError as invalid:
-            lines = [
-                f"--{str(error['loc'][0]).replace('_', '-')}: {explain(error, type(self))}"
-                for error in invalid.errors()
-            ]
-            raise Refusal("\n".join(lines)) from None
-        update = {key: getattr(parsed, key) for key in given}
+        update = parse_flags(type(self), flags)
+        board, target = update.get("board"), update.get("target")
         # A board belongs to one target, so a flag for either one overrules the key for the other.
-        if parsed.board and not parsed.target:
+        if board and not target:
             update["target"] = None
-        if parsed.target and not parsed.board and not _suits(self.board, parsed.target):
+        if target and not board and not _suits(self.board, target):
             update["board"] = None
         return self.model_copy(update=update)
 

@@ -184,3 +184,17 @@ def validate_toml(path: Path, text: str, values: Mapping[str, Any], model: type[
 def load_toml(path: Path, model: type[Model]) -> Model:
     """Read a file into any pydantic model. Subclass `Table` to have unknown keys refused."""
     return validate_toml(path, *parse_toml(path), model)
+
+
+def parse_flags(model: type[BaseModel], flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that are not None, parsed as the model's keys of the same names."""
+    given = {key: value for key, value in flags.items() if value is not None}
+    try:
+        parsed = model.model_validate(given)
+    except ValidationError as invalid:
+        lines = [
+            f"--{str(error['loc'][0]).replace('_', '-')}: {explain(error, model)}"
+            for error in invalid.errors()
+        ]
+        raise Refusal("\n".join(lines)) from None
+    return {key: getattr(parsed, key) for key in parsed.model_fields_set}

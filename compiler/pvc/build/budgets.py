@@ -70,12 +70,13 @@ def _over_ram(report: Report, room: Room) -> str | None:
     if room.ram is None or ram.total <= room.ram:
         return f"{text} {flag} would fit."
     if ram.total <= room.ram + room.external_ram:
-        return f"{text} {flag} would fit, with the large buffers in the slower {board.external_ram_name}."
+        slower = board.external_ram_name
+        return f"{text} {flag} would fit, with the large buffers in the slower {slower}."
     return f"{text} It needs {flag}, which is more than the {board.title} has."
 
 
 def _over_flash(report: Report, room: Room) -> str | None:
-    flash, board = report.flash, report.hardware
+    flash = report.flash
     if flash.budget is None or flash.total <= flash.budget:
         return None
     text = (

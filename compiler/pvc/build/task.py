@@ -98,7 +98,7 @@ def choose_task(
     if kind == "raw":
         if given:
             remarks.warnings.append(
-                f"The labels are not used: the output, {format_shape(shape)}, is handed on as it is."
+                f"The labels are not used: the output, {format_shape(shape)}, is not decoded."
             )
         return Task(threshold=settings.threshold), ()
 

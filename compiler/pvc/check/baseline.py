@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pvc.build.report import FILE_NAME, Method, Report, read_json
 from pvc.check.findings import Finding, Unit
 from pvc.errors import Refusal
+from pvc.files import write_atomically
 
 
 class _Part(BaseModel):
@@ -41,7 +42,11 @@ class Baseline(_Part):
 
 def baseline_of(report: Report, measured_ms: float | None, accuracy: float | None) -> Baseline:
     figures = {"measured_ms": measured_ms, "accuracy": accuracy}
-    return Baseline.model_validate(report.model_dump() | figures)
+    return Baseline.model_validate(report.model_dump(exclude={"layers", "buffers"}) | figures)
+
+
+def save_baseline(figures: Baseline, path: Path) -> None:
+    write_atomically(path, figures.model_dump_json(indent=2) + "\n")
 
 
 def read_baseline(path: Path, report: Report) -> Baseline:

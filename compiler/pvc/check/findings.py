@@ -1,16 +1,19 @@
 """One figure held against one limit, and the verdict on them all."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pvc.units import format_time
 
-Unit = Literal["bytes", "ms", "share"]
+if TYPE_CHECKING:
+    from pvc.check.baseline import Baseline
+
+Unit = Literal["bytes", "ms", "share", "count"]
 
 
 def _shown(value: float, unit: Unit) -> str:
-    if unit == "bytes":
-        return f"{value:,.0f} B"
+    if unit in ("bytes", "count"):
+        return f"{value:,.0f}" + (" B" if unit == "bytes" else "")
     return format_time(value) if unit == "ms" else f"{value * 100:.4g}%"
 
 
@@ -61,7 +64,8 @@ class Verdict:
     name: str
     board: str
     findings: tuple[Finding, ...]
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...]
+    figures: "Baseline"  # for a later check to compare with
 
     @property
     def failures(self) -> list[Finding]:

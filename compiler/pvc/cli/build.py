@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from pvc.cli.options import budget_options, keys, model_options
+from pvc.cli.options import budget_options, build_options, model_options
 from pvc.cli.output import json_option, print_json, print_rows
 
 _NEXT = {
@@ -15,14 +15,6 @@ _NEXT = {
     "pi": "follow {}/README.md",
     "host": "pvc run {} IMAGE",
 }
-
-build_options = keys(
-    ("--out", "DIR", "The build folder.  [default: firmware-out/NAME-TARGET]"),
-    ("--optimize", "balanced|speed|ram", "What the schedule favours.  [default: balanced]"),
-    ("--runtime", "c|onnx", "onnx is for pi and host, and may stay in float.  [default: c]"),
-    ("--window", "N", "Frames in the majority vote.  [default: 5]"),
-    ("--threshold", "SHARE", "The confidence below which a frame votes unknown.  [default: 0.5]"),
-)
 
 
 @click.command()

@@ -43,3 +43,11 @@ budget_options = keys(
     ("--flash", "SIZE", "The model's flash budget, such as 1MB."),
     ("--latency", "TIME", "The budget for one inference, such as 200ms."),
 )
+
+build_options = keys(
+    ("--out", "DIR", "The build folder.  [default: firmware-out/NAME-TARGET]"),
+    ("--optimize", "balanced|speed|ram", "What the schedule favours.  [default: balanced]"),
+    ("--runtime", "c|onnx", "onnx is for pi and host, and may stay in float.  [default: c]"),
+    ("--window", "N", "Frames in the majority vote.  [default: 5]"),
+    ("--threshold", "SHARE", "The confidence below which a frame votes unknown.  [default: 0.5]"),
+)

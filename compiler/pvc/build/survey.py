@@ -1,0 +1,81 @@
+"""What is in a model file, and what building it will need."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from pvc.build.meaning import Meaning
+from pvc.build.pixels import ASK_FOR_RANGE, describe_pixels
+from pvc.build.prepare import ends_of
+from pvc.build.remarks import Remarks
+from pvc.build.request import Request
+from pvc.build.task import ending_of
+from pvc.formats import load_model
+from pvc.ir.graph import Node, Shape
+from pvc.runtime.description import End
+from pvc.settings import Settings
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    operator: str
+    shape: Shape
+    macs: int
+    parameters: int
+
+    @classmethod
+    def of(cls, node: Node) -> "Layer":
+        parameters = sum(tensor.size for tensor in node.inputs if tensor.data is not None)
+        return cls(node.name, node.op.kind, node.output.shape, node.op.macs(node), parameters)
+
+
+@dataclass(frozen=True)
+class Survey:
+    format: str
+    kind: str
+    inputs: tuple[End, ...]
+    outputs: tuple[End, ...]
+    task: str
+    labels: tuple[str, ...]  # the file's own
+    pixels: str | None  # where the file tells them
+    macs: int
+    parameters: int
+    operators: dict[str, int]
+    needs: tuple[str, ...]
+    notes: tuple[str, ...]
+    layers: tuple[Layer, ...]
+
+
+def survey(model: Path | str, input_size: str | None = None) -> Survey:
+    """What `pvc inspect` shows. A model that pvc cannot compile is refused, with every cause."""
+    from pvc.quantize import needs_calibration
+
+    settings, remarks = Settings().with_flags(model=model, input_size=input_size), Remarks()
+    loaded = load_model(model, settings.input_size)
+    graph, request = loaded.graph, Request(settings, Path(model))
+    ends = ends_of(graph)
+    meaning = Meaning(request, loaded, *ends, ending_of(graph), remarks)
+    about = meaning.describe(*ends)
+    needs = []
+    if loaded.kind != "int8" and needs_calibration(graph):
+        needs.append("--calibration, with real inputs to quantise it")
+    if remarks.warnings and not about.preprocessing:
+        needs.append(f"For a camera: {ASK_FOR_RANGE}")
+    if about.labels and not loaded.labels:
+        needs.append(f"--labels, to name its {len(about.labels)} classes")
+    layers = tuple(map(Layer.of, graph.nodes))
+    return Survey(
+        loaded.format,
+        loaded.kind,
+        *ends,
+        about.task.kind,
+        loaded.labels,
+        describe_pixels(about.preprocessing) if about.preprocessing else None,
+        sum(layer.macs for layer in layers),
+        sum(layer.parameters for layer in layers),
+        dict(Counter(layer.operator for layer in layers).most_common()),
+        tuple(needs),
+        (*loaded.notes, *remarks.notes),
+        layers,
+    )

@@ -1,0 +1,121 @@
+"""Holds a build to its budgets and to a baseline."""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pvc.boards import Size
+from pvc.build import manifest
+from pvc.build.folder import Build, open_build
+from pvc.build.origin import freshness
+from pvc.build.report import Report, read_json
+from pvc.check import baseline
+from pvc.check.findings import Finding, Verdict
+from pvc.errors import Refusal
+from pvc.settings import CheckSettings, Time, load_settings
+from pvc.tomlfile import parse_flags
+
+if TYPE_CHECKING:
+    from pvc.hil.result import RigResult
+
+
+class Limits(CheckSettings):
+    """The flags of `pvc check`, over the [check] table. A budget defaults to the build's own."""
+
+    ram: Size | None = None
+    flash: Size | None = None
+    latency: Time | None = None
+    elf: Path | None = None
+    rig: Path | None = None
+
+
+def _require_current(build: Build, notes: list[str]) -> CheckSettings:
+    """Refuse a build that is edited or stale. Gives the [check] table that it was made with."""
+    folder, report = build.folder, build.report
+    listed = manifest.read_manifest(folder)
+    if listed is None:
+        raise Refusal(f"{folder}: {manifest.FILE_NAME} is missing; run `pvc build` again")
+    if altered := listed.altered(folder):
+        raise Refusal(
+            f"{folder}: generated files were edited or removed, so the report no longer describes "
+            f"them: {', '.join(altered)}. Delete them, and run `pvc build` again"
+        )
+    found = freshness(folder, report.made_from)
+    if found.changed:
+        changed = ", ".join(map(str, found.changed))
+        raise Refusal(f"{folder}: this build is stale, as {changed} changed; run `pvc build` again")
+    if found.not_found:
+        notes.append(f"Not found, so not compared with the build: {', '.join(found.not_found)}.")
+    if report.pvc_version != version("pvc-compiler"):
+        notes.append(f"This build was made by pvc {report.pvc_version}.")
+    return load_settings(found.settings_file).check if found.settings_file else CheckSettings()
+
+
+def _read_rig(path: Path, report: Report) -> "RigResult":
+    from pvc.hil.result import RigResult
+
+    result = read_json(path, RigResult, "a result of `pvc hil`")
+    if result.build_id != report.build_id:
+        raise Refusal(f"{path}: this result is of another build; run `pvc hil` again")
+    if result.emulated:
+        raise Refusal(f"{path}: this result is from the emulator, which measures no time")
+    return result
+
+
+def _accuracy(build: Build, data: Path, notes: list[str]) -> float:
+    from pvc.evaluate.engines import built_model
+    from pvc.evaluate.folder import evaluate_folder
+
+    with built_model(build) as model:
+        evaluation = evaluate_folder(model, data)
+    notes += (f"The accuracy is over {evaluation.scores.count:,} images.", *evaluation.notes)
+    return evaluation.scores.accuracy
+
+
+def _budgets(report: Report, limits: Limits, measured_ms: float | None) -> Iterator[Finding]:
+    def either(given: float | None, built: float | None) -> float | None:
+        return built if given is None else given
+
+    yield Finding("RAM", report.ram.total, either(limits.ram, report.ram.budget), "bytes")
+    yield Finding("flash", report.flash.total, either(limits.flash, report.flash.budget), "bytes")
+    latency = report.latency
+    budget = either(limits.latency, latency.budget_ms if latency else None)
+    if measured_ms is not None:
+        yield Finding("latency", measured_ms, budget, "ms", "measured")
+    elif latency:
+        yield Finding("latency", latency.ms, budget, "ms", latency.method)
+    elif budget is not None:
+        raise Refusal("--latency cannot be checked: the ONNX runtime's time is not modelled")
+
+
+def check(folder: Path | str, *, use_baseline: bool = True, **flags: Any) -> Verdict:
+    """What `pvc check` does; `flags` are its flags. Raises `Refusal` if it cannot judge."""
+    given = parse_flags(Limits, flags)
+    build, notes = open_build(Path(folder)), list[str]()
+    report = build.report
+    limits = Limits().model_copy(update=dict(_require_current(build, notes)) | given)
+    if limits.accuracy is not None and limits.data is None:
+        raise Refusal("--accuracy needs --data, a folder with one subfolder of images a class")
+    compared = limits.baseline if use_baseline else None
+    before = baseline.read_baseline(compared, report) if compared else None
+    rig = _read_rig(limits.rig, report) if limits.rig else None
+    measured_ms = rig.latency.p95_ms if rig and rig.latency else None
+
+    findings = list(_budgets(report, limits, measured_ms))
+    if rig:
+        faults = len(rig.failures) or int(not rig.passed)
+        findings.append(Finding("rig failures", faults, 0, "count"))
+        notes += rig.failures
+    if limits.elf:
+        from pvc.check.firmware import firmware_findings
+
+        findings += firmware_findings(limits.elf, report)
+    accuracy = _accuracy(build, limits.data, notes) if limits.data else None
+    if accuracy is not None:
+        findings.append(Finding("accuracy", accuracy, limits.accuracy, "share"))
+    figures = baseline.baseline_of(report, measured_ms, accuracy)
+    if before:
+        findings += baseline.compare(figures, before, limits.tolerance)
+        notes += baseline.not_compared(figures, before)
+    return Verdict(report.name, report.board, tuple(findings), tuple(notes), figures)

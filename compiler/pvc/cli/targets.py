@@ -1,0 +1,28 @@
+"""`pvc targets`."""
+
+import click
+
+from pvc.cli.output import json_option, print_json, print_table
+from pvc.units import format_size
+
+
+@click.command()
+@json_option
+def command(as_json: bool) -> None:
+    """List the targets and their boards."""
+    from pvc.boards import DEFAULT_BOARDS, all_boards
+
+    boards = all_boards()
+    defaults = DEFAULT_BOARDS.values()
+    if as_json:
+        listed = [b.model_dump(mode="json") | {"default": b.name in defaults} for b in boards]
+        print_json({"boards": listed})
+        return
+    rows = []
+    for board in boards:
+        name = board.name + (" (default)" if board.name in defaults else "")
+        sizes = board.memory.ram, board.memory.external_ram, board.memory.flash
+        shown = [format_size(size) if size else "-" for size in sizes]
+        rows.append((board.target, name, board.title, board.clock_mhz, *shown))
+    print_table(("target", "board", "", "MHz", "RAM", "external", "flash"), rows, left=3)
+    click.echo("\nRAM is what the SDK leaves. The camera's buffers come out of it too.")
