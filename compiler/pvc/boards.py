@@ -61,6 +61,7 @@ class Esp32Board(Table):
     lamp_pin: Pin = -1
     status_pin: Pin = -1
     status_active_low: bool = False
+    uart_pin: Pin = -1  # a free output, for commands to a motor controller
     camera: CameraPins
 
 

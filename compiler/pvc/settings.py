@@ -41,9 +41,9 @@ class CameraSettings(Table):
 
 class UartSettings(Table):
     port: int = Field(3, ge=0)
+    pin: Annotated[int, Field(ge=0, le=48)] | None = None  # an ESP32's; the board's without it
     baud: int = Field(115200, gt=0)
     commands: dict[str, str] = Field(default_factory=dict)  # by label
-    stop: str = "stop"
 
 
 class CheckSettings(Table):

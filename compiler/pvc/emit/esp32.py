@@ -1,0 +1,175 @@
+"""The PlatformIO project for an ESP32 camera board."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from pvc.boards import Esp32Board
+from pvc.emit.commands import command_files, command_letters
+from pvc.emit.esp32_camera import camera_for
+from pvc.emit.library import library_files, library_flash
+from pvc.emit.project import Design, Emitted, Overhead, Project
+from pvc.emit.runtime import runtime_files
+from pvc.errors import Refusal
+from pvc.templating import render
+from pvc.units import format_size, format_time
+from pvc.vision.native import smoother_words
+
+PLATFORM = "platformio/espressif32@6.13.0"
+
+_SOURCES = ("main.cpp", "pvc_engine.cpp", "pvc_pins.cpp", "pvc_report.cpp")
+_HEADERS = ("pvc_firmware.h", "pvc_robot.h")
+_PSRAM_FIX = ["-mfix-esp32-psram-cache-issue", "-mfix-esp32-psram-cache-strategy=memw"]
+
+# Allowances, since the SDK is not at hand when pvc builds. `pvc check --elf` has the real sizes.
+_SDK_FLASH, _CAMERA_FLASH = 300_000, 100_000
+_LOOP_RAM = 6_000  # serial buffers, the rig's packets and the points of a grid
+_CAMERA_STACK = 4_096
+_TASK_STACK_SPARE = 2_048  # for interrupts' frames and the barrier
+
+_APP_START = 0x10000
+_LONGEST_SHARED_LAYER_MS = 1_500  # core 0 rests only between layers, and its watchdog allows 5 s
+
+
+@dataclass(frozen=True)
+class _Commands:
+    pin: int
+    letters: str
+
+
+def _pins(design: Design) -> Esp32Board:
+    assert design.board.esp32
+    return design.board.esp32
+
+
+def _commands(design: Design) -> _Commands | None:
+    uart, pins = design.settings.uart, _pins(design)
+    if uart is None:
+        return None
+    if design.task.kind != "classify" or design.preprocessing is None:
+        raise Refusal("[uart]: commands come from a classifier of images; remove that table")
+    pin = pins.uart_pin if uart.pin is None else uart.pin
+    if pin < 0:
+        raise Refusal(f"uart.pin: name the GPIO that sends commands on the {design.board.title}")
+    camera = pins.camera.model_dump()
+    uses = dict.fromkeys([*camera.pop("data"), *camera.values()], "the camera")
+    uses |= {pins.lamp_pin: "the lamp", pins.status_pin: "the status LED"}
+    if pins.chip == "esp32":
+        uses |= dict.fromkeys([1, 3], "the serial port")
+        uses |= dict.fromkeys([*range(6, 12), 16, 17], "flash and PSRAM")
+        uses |= dict.fromkeys([20, 24, *range(28, 32), *range(34, 49)], "no output")
+    else:
+        uses |= dict.fromkeys([19, 20], "USB") | dict.fromkeys(range(22, 38), "flash and PSRAM")
+    if pin in uses:
+        raise Refusal(
+            f"uart.pin: GPIO {pin} serves {uses[pin]} on the {design.board.title}; use another"
+        )
+    return _Commands(pin, command_letters(design.labels, uart.commands))
+
+
+def overhead(design: Design) -> Overhead:
+    camera = camera_for(design)
+    ram = _LOOP_RAM + 2 * smoother_words(len(design.labels), design.settings.window)
+    flash = _SDK_FLASH + library_flash(design)
+    if camera is None:
+        return Overhead(ram, flash)
+    return Overhead(ram + camera.ram + _CAMERA_STACK, flash + _CAMERA_FLASH, camera.external_ram)
+
+
+def _second_core(project: Project, around: Overhead) -> tuple[int, str]:
+    """The number of cores that run the model, and a note of why."""
+    board, model = project.design.board, project.model
+    extra = model.second_core_scratch + model.stack + _TASK_STACK_SPARE
+    internal = sum(block.size for block in model.blocks if not block.external)
+    slowest = board.milliseconds(max((layer.cycles for layer in model.layers), default=0))
+    if board.cores < 2 or model.two_core_cycles >= model.cycles:
+        return 1, "The model runs on one core: a second would not make it faster."
+    if board.memory.ram is not None and around.ram + internal + extra > board.memory.ram:
+        return 1, f"The model runs on one core: the second needs {format_size(extra)} more RAM."
+    if slowest > _LONGEST_SHARED_LAYER_MS:
+        return 1, (
+            f"The model runs on one core: a layer of {format_time(slowest)} (modelled) on the "
+            "second could trip its watchdog."
+        )
+    return 2, f"The firmware runs the model on both cores, for {format_size(extra)} more RAM."
+
+
+def _library(project: Project, values: dict[str, Any]) -> dict[str, str]:
+    name, model = project.design.name, project.model
+    # The fix slows every store of a byte, and only stores to PSRAM need it.
+    needless = [] if any(block.external for block in model.blocks) else _PSRAM_FIX
+    manifest = {
+        "name": name,
+        "version": "1.0.0",
+        "description": f"The model {name}, with its preprocessing and decoding",
+        "build": {"flags": list(model.cflags), "unflags": ["-Os", *needless]},
+    }
+    return {
+        **{f"src/{file}": text for file, text in library_files(project).items()},
+        "library.json": json.dumps(manifest, indent=2) + "\n",
+        "library.properties": render("esp32/library/library.properties.j2", values),
+        "CMakeLists.txt": render("esp32/library/CMakeLists.txt.j2", values),
+        "examples/SelfTest/SelfTest.ino": render("esp32/library/example.ino.j2", values),
+    }
+
+
+def _larger_partition(project: Project, around: Overhead) -> dict[str, str]:
+    memory = project.design.board.memory
+    usual, chip = memory.flash, memory.flash_chip
+    if not usual or not chip or project.model.flash + around.flash <= usual:
+        return {}
+    table = render("esp32/partitions.csv.j2", start=_APP_START, size=chip - _APP_START)
+    return {"partitions.csv": table}
+
+
+def emit(project: Project) -> Emitted:
+    design, model = project.design, project.model
+    camera, commands, around = camera_for(design), _commands(design), overhead(design)
+    cores, cores_note = _second_core(project, around)
+    partitions = _larger_partition(project, around)
+    values = {
+        **vars(design),
+        "NAME": design.name.upper(),
+        "orientation": design.orientation,
+        "model": model,
+        "largest_first": sorted(enumerate(model.blocks), key=lambda pair: -pair[1].size),
+        "cores": cores,
+        "helper_stack": model.stack + _TASK_STACK_SPARE,
+        "camera": camera,
+        "camera_stack": _CAMERA_STACK,
+        "commands": commands,
+        "platform": PLATFORM,
+        "partitions": next(iter(partitions), _pins(design).partitions),
+    }
+    names = (*_SOURCES, *_HEADERS, *(["pvc_camera.cpp"] if camera else []))
+    sources = {
+        **runtime_files(*names, folder="esp32/src"),
+        **(command_files() if commands else {}),
+        "pvc_settings.h": render("esp32/pvc_settings.h.j2", values),
+    }
+    library = f"lib/{design.name}"
+    notes = [
+        camera and f"The camera takes {camera}.",
+        cores_note,
+        commands and f"Commands for the motor controller go out on GPIO {commands.pin}.",
+        partitions and "partitions.csv gives the whole flash chip to the firmware.",
+    ]
+    return Emitted(
+        files={
+            **{f"{library}/{path}": text for path, text in _library(project, values).items()},
+            **{f"src/{file}": text for file, text in sources.items()},
+            **partitions,
+            "platformio.ini": render("esp32/platformio.ini.j2", values),
+            "README.md": render("esp32/README.md.j2", values),
+        },
+        header=f"{library}/src/{model.header}",
+        sources=tuple(f"{library}/src/{source}" for source in model.sources),
+        include_dirs=(f"{library}/src",),
+        cflags=model.cflags,
+        user_files={
+            "src/robot.cpp": render("esp32/robot.cpp.j2", values),
+            **runtime_files("user.ini", folder="esp32"),
+        },
+        overhead=around,
+        notes=tuple(note for note in notes if isinstance(note, str)),
+    )
