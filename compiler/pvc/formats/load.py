@@ -15,9 +15,9 @@ def load_model(path: Path | str, input_size: InputSize | None = None) -> LoadedM
     with naming(path):
         match identify(path):
             case "tflite":
-                from pvc.formats.tflite import read_tflite
+                from pvc.formats.tflite import load_tflite
 
-                return LoadedModel(read_tflite(path.read_bytes()), "tflite", "int8")
+                return load_tflite(path.read_bytes(), input_size)
             case "onnx":
                 from pvc.formats.onnx.read import read_onnx
 

@@ -20,9 +20,10 @@ MAX_FOLDED_VALUES = 1 << 28  # in all the constants that one builder computes
 class GraphBuilder:
     """A float tensor may be given a quantisation: it is then one that the source model had."""
 
-    def __init__(self) -> None:
+    def __init__(self, inputs: Sequence[Tensor] = ()) -> None:
+        self.producer: dict[Tensor, Node] = {}
         self._nodes: list[Node] = []
-        self._inputs: list[Tensor] = []
+        self._inputs = list(inputs)
         self._folded = 0
 
     def input(
@@ -85,6 +86,7 @@ class GraphBuilder:
             return replace(node.output, data=data)
         require(len(self._nodes) < MAX_NODES, f"it is over the limit of {MAX_NODES:,} operators")
         self._nodes.append(node)
+        self.producer[node.output] = node
         return node.output
 
     def reshape(self, tensor: Tensor, shape: Sequence[int], name: str = "") -> Tensor:

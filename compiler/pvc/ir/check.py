@@ -31,12 +31,12 @@ def sound_quantization(node: Node) -> str | None:
     """Every int8 tensor has positive scales and zero points in range; only weights have several."""
     weights = node.inputs[1] if isinstance(node.op, Weighted) else None
     for tensor in (*node.inputs, node.output):
-        if tensor.dtype.itemsize == 1 and (problem := _unsound(tensor, tensor is weights)):
+        if tensor.dtype.itemsize == 1 and (problem := unsound(tensor, tensor is weights)):
             return f"{tensor.name!r} has {problem}"
     return None
 
 
-def _unsound(tensor: Tensor, may_have_several: bool) -> str | None:
+def unsound(tensor: Tensor, may_have_several: bool) -> str | None:
     if not tensor.quantization:
         return "no scale"
     scales, zero_points = tensor.quantization.scales, tensor.quantization.zero_points

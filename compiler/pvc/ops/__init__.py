@@ -54,7 +54,7 @@ from pvc.ops.weighted import (
     TransposeConv,
     Weighted,
 )
-from pvc.ops.window import NO_PADDING, Padding, Pair, same_padding
+from pvc.ops.window import NO_PADDING, Padding, Pair, image_widths, same_padding
 
 __all__ = [
     "ADD_LEFT_SHIFT",
@@ -123,5 +123,6 @@ __all__ = [
     "TransposeConv",
     "Unary",
     "Weighted",
+    "image_widths",
     "same_padding",
 ]

@@ -8,7 +8,16 @@ import numpy as np
 from pvc.ir import Array, Node, Shape, Tensor
 from pvc.ops.base import Activation, Operator, require, require_image
 from pvc.ops.fixedpoint import divide_away
-from pvc.ops.window import NO_PADDING, Padding, Pair, padded, positions, same_padding, windows
+from pvc.ops.window import (
+    NO_PADDING,
+    Padding,
+    Pair,
+    holds_input,
+    padded,
+    positions,
+    same_padding,
+    windows,
+)
 
 
 def nearly_equal_scales(node: Node) -> str | None:
@@ -42,13 +51,11 @@ class Pool(Operator):
     def output_shape(self, *inputs: Tensor) -> Shape:
         require_image(inputs[0])
         shape = inputs[0].shape
+        require(
+            holds_input(shape, self.window, self.stride, self.padding),
+            f"with the padding {list(self.padding)}, a window holds only padding",
+        )
         size = positions(shape, self.window, self.stride, (1, 1), self.padding)
-        for axis, before in enumerate(self.padding[::2]):
-            last_start = (size[axis] - 1) * self.stride[axis] - before
-            require(
-                before < self.window[axis] and last_start < shape[axis + 1],
-                f"with the padding {list(self.padding)}, a window holds only padding",
-            )
         return (shape[0], *size, shape[3])
 
     def _combine(self, function: np.ufunc, values: Array, fill: float) -> Array:

@@ -41,6 +41,20 @@ def positions(shape: Shape, window: Shape, stride: Pair, dilation: Pair, padding
     return (height - tall) // stride[0] + 1, (width - wide) // stride[1] + 1
 
 
+def holds_input(shape: Shape, window: Shape, stride: Pair, padding: Padding) -> bool:
+    """Whether each position of a window covers at least one pixel that is not padding."""
+    size = positions(shape, window, stride, (1, 1), padding)
+    return all(
+        before < window[axis] and (size[axis] - 1) * stride[axis] - before < shape[axis + 1]
+        for axis, before in enumerate(padding[::2])
+    )
+
+
+def image_widths(padding: Padding) -> tuple[Pair, ...]:
+    """The padding for each axis of an NHWC image."""
+    return (0, 0), padding[:2], padding[2:], (0, 0)
+
+
 def padded(images: Array, padding: Padding, fill: Any = 0) -> Array:
     """Pad the height and width of (..., H, W, C)."""
     if not any(padding):

@@ -1,0 +1,104 @@
+"""One operator of a file, as the rule that translates it sees it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pvc.errors import Refusal
+from pvc.formats.tflite.records import ACTIVATIONS, FileOperator
+from pvc.ir import Array, Tensor
+from pvc.ir.builder import GraphBuilder
+from pvc.ir.quantization import is_integer
+from pvc.ops import Activation, Operator
+from pvc.ops.base import require
+
+_MAX_INDICES = 1 << 16
+
+
+class NotExact(Exception):
+    """The file's integers cannot be taken as they are, so it must be read as real values."""
+
+
+@dataclass(frozen=True)
+class Call:
+    builder: GraphBuilder
+    record: FileOperator
+    inputs: tuple[Tensor | None, ...]
+    declared: tuple[Tensor, ...]  # the outputs' names, shapes, types and scales in the file
+
+    @property
+    def name(self) -> str:
+        return self.declared[0].name
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        return self.record.options
+
+    @property
+    def operands(self) -> list[Tensor]:
+        return [self[index] for index in range(len(self.inputs))]
+
+    def __getitem__(self, index: int) -> Tensor:
+        if tensor := self.optional(index):
+            return tensor
+        raise Refusal(f"its input {index} is missing")
+
+    def optional(self, index: int) -> Tensor | None:
+        return self.inputs[index] if index < len(self.inputs) else None
+
+    def constant(self, index: int) -> Array:
+        data = self[index].data
+        if data is None:
+            raise Refusal(f"its input {self[index].name!r} must be a constant")
+        return data
+
+    def integers(self, index: int, count: int | None = None) -> list[int]:
+        """An input that holds axes, sizes or indices."""
+        data = self.constant(index)
+        require(
+            data.dtype.kind == "i" and data.size <= _MAX_INDICES and count in (None, data.size),
+            f"its input {self[index].name!r} is {data.dtype} {list(data.shape)}",
+        )
+        return list(data.ravel().tolist())
+
+    def option(self, name: str) -> Any:
+        require(name in self.options, f"its option {name} is missing")
+        return self.options[name]
+
+    @property
+    def activation(self) -> Activation:
+        number = self.options.get("FusedActivationFunction", 0)
+        require(0 <= number < len(ACTIVATIONS), "its fused activation is no kind of ReLU")
+        return ACTIVATIONS[number]
+
+    def step(self, op: Operator, *inputs: Tensor) -> Tensor:
+        """An operator on the way to the output."""
+        return self.builder.add(op, *inputs, name=f"{self.name}/{op.kind.lower()}")
+
+    def emit(self, op: Operator, *inputs: Tensor) -> Tensor:
+        """The operator that gives the output its scale."""
+        declared = self.declared[0]
+        return self.builder.add(
+            op,
+            *inputs,
+            name=self.name,
+            quantization=declared.quantization,
+            dtype=declared.dtype if is_integer(declared) else None,
+        )
+
+    def require_real(self, micro_runs_it: bool = False) -> None:
+        """For an operator with no int8 form here. Bytes that TFLite Micro defines must be kept."""
+        if is_integer(self[0]):
+            require(
+                not micro_runs_it,
+                "pvc takes it in float but not in int8. Give the float model and --calibration",
+            )
+            raise NotExact(f"TFLite Micro has no int8 {self.record.code}")
+
+    def scalar(self, value: float) -> Tensor:
+        return self.builder.constant(np.float32(value))
+
+
+Rule = Callable[[Call], Tensor | list[Tensor]]

@@ -1,0 +1,241 @@
+"""Rules for the operators that compute."""
+
+import json
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+
+from pvc import ops
+from pvc.errors import Refusal
+from pvc.formats.tflite.call import Call, Rule
+from pvc.formats.tflite.records import OWN_OPERATOR, SAME
+from pvc.ir import Shape, Tensor, compose
+from pvc.ir.quantization import for_range, is_integer
+from pvc.ops.base import require, require_image
+
+
+def _stride(call: Call) -> ops.Pair:
+    return call.option("StrideH"), call.option("StrideW")
+
+
+def _padding(call: Call, size: Shape, window: Shape, dilation: ops.Pair = (1, 1)) -> ops.Padding:
+    if call.option("Padding") != SAME:
+        return ops.NO_PADDING
+    require(len(size) == len(window) == 2, "its input and its weights must have four axes")
+    return ops.same_padding(size, window, _stride(call), dilation)
+
+
+def _weighted(call: Call, op: ops.Weighted, source: Tensor, bias: Tensor | None) -> Tensor:
+    biases = [call.builder.reshape(bias, (bias.size,))] if bias else []
+    return call.emit(op, source, call[1], *biases)
+
+
+def _convolution(kind: type[ops.Convolution], call: Call) -> Tensor:
+    dilation = call.option("DilationHFactor"), call.option("DilationWFactor")
+    padding = _padding(call, call[0].shape[1:3], call[1].shape[1:3], dilation)
+    op = kind(stride=_stride(call), dilation=dilation, padding=padding, activation=call.activation)
+    return _weighted(call, op, call[0], call.optional(2))
+
+
+def _transpose_conv(call: Call) -> Tensor:
+    source, window, stride = call[2], call[1].shape[1:3], _stride(call)
+    require_image(source)
+    require_image(call[1])
+    size = tuple(call.integers(0, 4)[1:3])
+    top, _, left, _ = _padding(call, size, window)
+    down, across = ((source.shape[n + 1] - 1) * stride[n] + window[n] - size[n] for n in (0, 1))
+    padding = (top, down - top, left, across - left)
+    op = ops.TransposeConv(stride=stride, padding=padding, activation=call.activation)
+    return _weighted(call, op, source, call.optional(3))
+
+
+def _fully_connected(call: Call) -> Tensor:
+    require(not call.options.get("WeightsFormat"), "its weights are shuffled for another runtime")
+    source, width = call[0], call[1].shape[-1]
+    if not (call.options.get("KeepNumDims") and source.shape[-1:] == (width,)):
+        source = call.builder.reshape(source, (source.size // width, width), f"{call.name}/flat")
+    op = ops.FullyConnected(activation=call.activation)
+    return _weighted(call, op, source, call.optional(2))
+
+
+def _batch_matmul(call: Call) -> Tensor:
+    source, data = call[0], call.constant(1)
+    require(
+        data.ndim >= 2 and data.size == data.shape[-1] * data.shape[-2] and len(source.shape) >= 2,
+        "its second input must be one constant matrix",
+    )
+    if call.options.get("AdjX"):
+        *leading, rows, columns = range(len(source.shape))
+        source = call.step(ops.Transpose((*leading, columns, rows)), source)
+    matrix = data.reshape(data.shape[-2:])
+    matrix = matrix if call.options.get("AdjY") else matrix.T
+    quantization = call[1].quantization and replace(call[1].quantization, axis=0)
+    weights = call.builder.constant(matrix, call[1].name, quantization)
+    return call.emit(ops.FullyConnected(), source, weights)
+
+
+def _pool(kind: type[ops.Pool], call: Call) -> Tensor:
+    window = call.option("FilterHeight"), call.option("FilterWidth")
+    padding = _padding(call, call[0].shape[1:3], window)
+    op = kind(window=window, stride=_stride(call), padding=padding, activation=call.activation)
+    return call.emit(op, call[0])
+
+
+def _reduction(kind: type[ops.Reduction], call: Call) -> Tensor:
+    axes = sorted({compose.axis_of(axis, len(call[0].shape)) for axis in call.integers(1)})
+    if not axes:
+        return call[0]
+    return call.emit(kind(tuple(axes), bool(call.options.get("KeepDims"))), call[0])
+
+
+def _resize(kind: type[ops.Resize], call: Call) -> Tensor:
+    height, width = call.integers(1, 2)
+    corners, centres = (bool(call.options.get(n)) for n in ("AlignCorners", "HalfPixelCenters"))
+    return call.emit(kind((height, width), corners, centres), call[0])
+
+
+def _arithmetic(kind: type[ops.Arithmetic], call: Call) -> Tensor:
+    return call.emit(kind(activation=call.activation), call[0], call[1])
+
+
+def _binary(op: ops.Binary, call: Call) -> Tensor:
+    return call.emit(op, call[0], call[1])
+
+
+def _unary(op: ops.Operator, call: Call) -> Tensor:
+    return call.emit(op, call[0])
+
+
+def _divide(call: Call) -> Tensor:
+    call.require_real(micro_runs_it=True)
+    if call[0].dtype.kind == "i":
+        return call.builder.constant(np.fix(call.constant(0) / call.constant(1)).astype(int))
+    inverse = call.step(ops.Power(-1.0), call[1])
+    return call.emit(ops.Mul(activation=call.activation), call[0], inverse)
+
+
+def _squared_difference(call: Call) -> Tensor:
+    call.require_real(micro_runs_it=True)
+    return call.emit(ops.Power(2.0), call.step(ops.Sub(), call[0], call[1]))
+
+
+def _add_n(call: Call) -> Tensor:
+    call.require_real(micro_runs_it=True)
+    return reduce(partial(call.step, ops.Add()), call.operands)
+
+
+def _negate(call: Call) -> Tensor:
+    call.require_real()
+    return call.emit(ops.Mul(), call[0], call.builder.constant(np.array(-1, call[0].dtype)))
+
+
+def _power(call: Call) -> Tensor:
+    exponents = np.unique(call.constant(1))
+    call.require_real()
+    require(len(exponents) == 1, "its exponent must be one number")
+    return call.emit(ops.Power(float(exponents[0])), call[0])
+
+
+def _reciprocal_root(call: Call) -> Tensor:
+    call.require_real(micro_runs_it=True)
+    return call.emit(ops.Power(-0.5), call[0])
+
+
+def _log_softmax(call: Call) -> Tensor:
+    call.require_real(micro_runs_it=True)
+    return compose.log_softmax(call.builder, call[0], name=call.name)
+
+
+def _l2_normalize(call: Call) -> Tensor:
+    call.require_real(micro_runs_it=True)
+    return compose.l2_normalize(call.builder, call[0], name=call.name)
+
+
+def _convert(call: Call) -> Tensor:
+    """QUANTIZE and DEQUANTIZE, where they neither enter nor leave the integers."""
+    source, declared = call[0], call.declared[0]
+    if source.data is not None and not declared.quantization:
+        return replace(source, name=call.name)
+    if not (is_integer(source) or declared.quantization):
+        return source
+    return call.emit(ops.Requantize(), source)
+
+
+def _fake_quantize(call: Call) -> Tensor:
+    call.require_real()
+    if call.option("NumBits") != 8 or call[0].data is not None:
+        return call[0]
+    quantization = for_range(call.option("Min"), call.option("Max"))
+    return call.builder.add(ops.Requantize(), call[0], name=call.name, quantization=quantization)
+
+
+def _own_function(kind: type[ops.Tabulated], call: Call) -> Tensor:
+    try:
+        fields = json.loads(call.record.custom or b"").items()
+        op = kind(
+            **{k: tuple(map(float, v)) if kind is ops.Curve else float(v) for k, v in fields}  # type: ignore[arg-type]
+        )
+        op.function(np.zeros(1))
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        raise Refusal("its options are damaged") from None
+    return call.emit(op, call[0])
+
+
+# Those whose output, at each place, depends only on their inputs at that place.
+ELEMENTWISE: dict[str, Rule] = {
+    "ABS": partial(_unary, ops.Abs()),
+    "ADD": partial(_arithmetic, ops.Add),
+    "ADD_N": _add_n,
+    "DIV": _divide,
+    "ELU": partial(_unary, ops.Elu()),
+    "EXP": partial(_unary, ops.Exp()),
+    "GELU": lambda call: _unary(ops.Gelu(bool(call.options.get("Approximate"))), call),
+    "HARD_SWISH": partial(_unary, ops.HardSwish()),
+    "LEAKY_RELU": lambda call: _unary(ops.LeakyRelu(call.options.get("Alpha", 0.0)), call),
+    "LOG": partial(_unary, ops.Log()),
+    "LOGISTIC": partial(_unary, ops.Logistic()),
+    "MAXIMUM": partial(_binary, ops.Maximum()),
+    "MINIMUM": partial(_binary, ops.Minimum()),
+    "MUL": partial(_arithmetic, ops.Mul),
+    "NEG": _negate,
+    "POW": _power,
+    "PRELU": partial(_binary, ops.PRelu()),
+    "RELU": partial(_unary, ops.Relu()),
+    "RELU6": partial(_unary, ops.Relu6()),
+    "RELU_0_TO_1": partial(_unary, ops.Clip(0.0, 1.0)),
+    "RELU_N1_TO_1": partial(_unary, ops.Clip(-1.0, 1.0)),
+    "RSQRT": _reciprocal_root,
+    "SQRT": partial(_unary, ops.Power(0.5)),
+    "SQUARE": partial(_unary, ops.Power(2.0)),
+    "SQUARED_DIFFERENCE": _squared_difference,
+    "SUB": partial(_arithmetic, ops.Sub),
+    "TANH": partial(_unary, ops.Tanh()),
+}
+
+RULES: dict[str, Rule] = ELEMENTWISE | {
+    "AVERAGE_POOL_2D": partial(_pool, ops.AveragePool2D),
+    "BATCH_MATMUL": _batch_matmul,
+    "CONV_2D": partial(_convolution, ops.Conv2D),
+    "DEPTHWISE_CONV_2D": partial(_convolution, ops.DepthwiseConv2D),
+    "DEQUANTIZE": _convert,
+    "FAKE_QUANT": _fake_quantize,
+    "FULLY_CONNECTED": _fully_connected,
+    "L2_NORMALIZATION": _l2_normalize,
+    "LOG_SOFTMAX": _log_softmax,
+    "MAX_POOL_2D": partial(_pool, ops.MaxPool2D),
+    "MEAN": partial(_reduction, ops.Mean),
+    "QUANTIZE": _convert,
+    "REDUCE_MAX": partial(_reduction, ops.ReduceMax),
+    "REDUCE_MIN": partial(_reduction, ops.ReduceMin),
+    "RESIZE_BILINEAR": partial(_resize, ops.ResizeBilinear),
+    "RESIZE_NEAREST_NEIGHBOR": partial(_resize, ops.ResizeNearest),
+    "SOFTMAX": lambda call: _unary(ops.Softmax(call.option("Beta")), call),
+    "SUM": partial(_reduction, ops.Sum),
+    "TRANSPOSE_CONV": _transpose_conv,
+}
+
+CUSTOM_RULES: dict[str, Rule] = {
+    OWN_OPERATOR + kind.__name__: partial(_own_function, kind)
+    for kind in ops.Tabulated.__subclasses__()
+}

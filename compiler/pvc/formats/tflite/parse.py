@@ -1,0 +1,190 @@
+"""From a tflite file's bytes to records. Nothing in the bytes is trusted."""
+
+import math
+import struct
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+import tflite
+
+from pvc.errors import Refusal
+from pvc.formats.limits import MAX_LAYERS, check_shape
+from pvc.formats.tflite.records import DTYPES, File, FileOperator, FileTensor
+from pvc.ir import Array, Quantization
+
+DAMAGED = "the file is damaged or cut short. Copy or download it again"
+# What the flatbuffers library raises at an offset that points nowhere.
+FLATBUFFER_ERRORS = (struct.error, LookupError, TypeError, ValueError, OverflowError)
+
+_MAX_TENSORS = 4 * MAX_LAYERS
+_MAX_AXES = 16
+_MAX_NAME = 400
+_NOT_FIELDS = ("Init", "GetRootAs", "Length", "IsNone", "HasIdentifier", "Options")
+
+
+def parse(data: bytes) -> File:
+    if data[4:8] != b"TFL3":
+        raise Refusal("this is not a tflite file")
+    try:
+        return _Parser(data).file()
+    except FLATBUFFER_ERRORS:
+        raise Refusal(DAMAGED) from None
+
+
+@cache
+def _names(enumeration: type) -> dict[int, str]:
+    return {value: name for name, value in vars(enumeration).items() if isinstance(value, int)}
+
+
+@cache
+def _fields(table: type) -> list[str]:
+    """The accessors of an options table: for a vector, the one that gives all of it."""
+    names = [name for name in vars(table) if name[0] != "_" and not name.endswith(_NOT_FIELDS)]
+    return [name for name in names if f"{name}AsNumpy" not in names]
+
+
+def _tables(item: Callable[[int], Any], count: int, limit: int, what: str) -> Iterator[Any]:
+    if count > limit:
+        item(count - 1)  # a false count is damage, not size
+        raise Refusal(f"the model has {count:,} {what}, and the limit is {limit:,}")
+    return map(item, range(count))
+
+
+class _Parser:
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._model = tflite.Model.GetRootAs(data)
+        # Many tables can point at one long vector, which would then be copied for each.
+        self._allowance = 4 * len(data) + 1_000_000
+
+    def _spend(self, size: int) -> None:
+        self._allowance -= size
+        if self._allowance < 0:
+            raise Refusal(DAMAGED)
+
+    def _list(self, vector: Array | int) -> list[Any]:
+        """The library gives 0 for a vector that is absent."""
+        if isinstance(vector, int):
+            return []
+        self._spend(len(vector))
+        return list(vector.tolist())
+
+    def _text(self, raw: bytes | None) -> str:
+        self._spend(len(raw or b""))
+        return (raw or b"")[:_MAX_NAME].decode(errors="replace")
+
+    def file(self) -> File:
+        model = self._model
+        if model.Version() != 3 or not model.SubgraphsLength():
+            raise Refusal(DAMAGED)
+        graph = model.Subgraphs(0)
+        names = self._signature_names()
+        tables = _tables(graph.Tensors, graph.TensorsLength(), _MAX_TENSORS, "tensors")
+        tensors = {n: self._tensor(n, table, names.get(n)) for n, table in enumerate(tables)}
+        tables = _tables(model.OperatorCodes, model.OperatorCodesLength(), MAX_LAYERS, "codes")
+        codes = [self._code(table) for table in tables]
+        tables = _tables(graph.Operators, graph.OperatorsLength(), MAX_LAYERS, "operators")
+        return File(
+            tuple(self._operator(table, codes, tensors) for table in tables),
+            tuple(tensors[index] for index in self._list(graph.InputsAsNumpy())),
+            tuple(tensors[index] for index in self._list(graph.OutputsAsNumpy())),
+            self._text(model.Description()),
+            self._metadata(),
+        )
+
+    def _signature_names(self) -> dict[int, str]:
+        """The names that the model's author gave its inputs and outputs."""
+        if not self._model.SignatureDefsLength():
+            return {}
+        signature = self._model.SignatureDefs(0)
+        ends = (
+            *_tables(signature.Inputs, signature.InputsLength(), MAX_LAYERS, "inputs"),
+            *_tables(signature.Outputs, signature.OutputsLength(), MAX_LAYERS, "outputs"),
+        )
+        if signature.SubgraphIndex():
+            return {}
+        return {end.TensorIndex(): self._text(end.Name()) for end in ends}
+
+    def _metadata(self) -> bytes:
+        model = self._model
+        for entry in _tables(model.Metadata, model.MetadataLength(), MAX_LAYERS, "metadata"):
+            if self._text(entry.Name()) == "TFLITE_METADATA":
+                return self._buffer(entry.Buffer()).tobytes()
+        return b""
+
+    def _buffer(self, index: int) -> Array:
+        if index >= self._model.BuffersLength():
+            raise Refusal(DAMAGED)
+        buffer = self._model.Buffers(index)
+        if buffer.Offset() > 1:  # large models keep their weights after the flatbuffer
+            return np.frombuffer(self._data, np.uint8, buffer.Size(), buffer.Offset())
+        return np.asarray(buffer.DataAsNumpy() if buffer.DataLength() else [], np.uint8)
+
+    def _tensor(self, index: int, table: Any, alias: str | None) -> FileTensor:
+        name = alias or self._text(table.Name()) or f"tensor_{index}"
+        shape = tuple(self._list(table.ShapeAsNumpy()))
+        if len(shape) > _MAX_AXES:
+            raise Refusal(DAMAGED)
+        try:
+            check_shape(shape)
+        except Refusal as problem:
+            raise Refusal(f"tensor {name!r}: {problem}") from None
+        kind = _names(tflite.TensorType).get(table.Type(), f"type {table.Type()}")
+        if table.Sparsity():
+            kind = f"SPARSE {kind}"
+        raw = self._buffer(table.Buffer())
+        if kind == "INT4" and raw.size:
+            self._spend(raw.size)
+            nibbles = np.stack([raw << 4, raw], axis=-1).view(np.int8) >> 4
+            kind, raw = "INT8", nibbles.ravel()[: math.prod(shape)]
+        data = None
+        if kind in DTYPES and (raw.size or 0 in shape):
+            data = np.frombuffer(raw, DTYPES[kind], math.prod(shape)).reshape(shape)
+        signature = self._list(table.ShapeSignatureAsNumpy())
+        open_axes = tuple(axis for axis, size in enumerate(signature[: len(shape)]) if size < 0)
+        quantization = self._quantization(table.Quantization(), len(shape))
+        return FileTensor(name, shape, kind, quantization, data, open_axes, table.IsVariable())
+
+    def _quantization(self, table: Any, rank: int) -> Quantization | None:
+        scales = self._list(table.ScaleAsNumpy()) if table else []
+        if not scales:
+            return None
+        zero_points = self._list(table.ZeroPointAsNumpy()) or [0]
+        if len(zero_points) != len(scales):
+            zero_points = zero_points[:1] * len(scales)
+        # Old converters gave a bias the axis of its weights.
+        axis = table.QuantizedDimension() if len(scales) > 1 and rank > 1 else 0
+        return Quantization(tuple(scales), tuple(zero_points), axis)
+
+    def _code(self, table: Any) -> tuple[str, bool]:
+        """An operator's name, and whether it is a custom one."""
+        number = max(table.BuiltinCode(), table.DeprecatedBuiltinCode())
+        if number == tflite.BuiltinOperator.CUSTOM:
+            return self._text(table.CustomCode()), True
+        return _names(tflite.BuiltinOperator).get(number, f"number {number}"), False
+
+    def _operator(
+        self, table: Any, codes: list[tuple[str, bool]], tensors: dict[int, FileTensor]
+    ) -> FileOperator:
+        code, is_custom = codes[table.OpcodeIndex()]
+        inputs = tuple(None if n == -1 else tensors[n] for n in self._list(table.InputsAsNumpy()))
+        outputs = tuple(tensors[n] for n in self._list(table.OutputsAsNumpy()))
+        name = _names(tflite.BuiltinOptions).get(table.BuiltinOptionsType(), "NONE")
+        stored = table.BuiltinOptions()
+        options = self._options(name, stored) if stored and name != "NONE" else {}
+        custom = bytes(self._list(table.CustomOptionsAsNumpy())) if is_custom else None
+        return FileOperator(code, inputs, outputs, name, options, custom)
+
+    def _options(self, name: str, stored: Any) -> dict[str, Any]:
+        table = getattr(tflite, name)()
+        table.Init(stored.Bytes, stored.Pos)
+        options = {}
+        for field in _fields(type(table)):
+            value = getattr(table, field)()
+            if field.endswith("AsNumpy"):
+                options[field.removesuffix("AsNumpy")] = self._list(value)
+            else:
+                options[field] = self._text(value) if isinstance(value, bytes) else value
+        return options

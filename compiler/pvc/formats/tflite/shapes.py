@@ -1,0 +1,285 @@
+"""Rules for the operators that move values, and for the shape arithmetic that folds away."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from pvc import ops
+from pvc.formats.limits import check_shape
+from pvc.formats.tflite.call import Call, Rule
+from pvc.ir import Tensor, compose
+from pvc.ir.quantization import is_integer, to_real
+from pvc.ops.base import require, require_image
+
+
+def _shaped(call: Call, tensor: Tensor, shape: Sequence[int]) -> Tensor:
+    return call.builder.reshape(tensor, shape, call.name)
+
+
+def _reshape(call: Call) -> Tensor:
+    source, declared = call[0], call.declared[0]
+    if declared.size == source.size and not call.record.outputs[0].open_axes[1:]:
+        shape = list(declared.shape)  # what TFLite Micro goes by
+    else:
+        shape = call.integers(1) if call.optional(1) else call.option("NewShape")
+    if shape.count(-1) == 1 and 0 not in shape:
+        shape = [source.size // -math.prod(shape) if size == -1 else size for size in shape]
+    return call.emit(ops.Reshape(tuple(shape)), source)
+
+
+def _squeeze(call: Call) -> Tensor:
+    shape = call[0].shape
+    named = {compose.axis_of(axis, len(shape)) for axis in call.options.get("SqueezeDims", ())}
+    axes = named or {axis for axis, size in enumerate(shape) if size == 1}
+    return _shaped(call, call[0], [size for axis, size in enumerate(shape) if axis not in axes])
+
+
+def _with_axis(call: Call, tensor: Tensor, axis: int) -> Tensor:
+    axis = compose.axis_of(axis, len(tensor.shape) + 1)
+    return _shaped(call, tensor, (*tensor.shape[:axis], 1, *tensor.shape[axis:]))
+
+
+def _widths(call: Call, index: int, axes: int) -> tuple[tuple[int, int], ...]:
+    values = call.integers(index, 2 * axes)
+    return tuple(zip(values[::2], values[1::2], strict=True))
+
+
+def _pad(call: Call) -> Tensor:
+    value = 0.0
+    if call.optional(2):
+        require(call[2].size == 1, "its border must be one number")
+        value = float(to_real(call.constant(2), call[2]).item())
+    return call.emit(ops.Pad(_widths(call, 1, len(call[0].shape)), value), call[0])
+
+
+def _mirror_pad(call: Call) -> Tensor:
+    mode = "symmetric" if call.options.get("Mode") else "reflect"
+    widths = _widths(call, 1, len(call[0].shape))
+    return compose.mirror_pad(call.builder, call[0], widths, mode, call.name)
+
+
+def _concatenate(call: Call) -> Tensor:
+    require(call.activation is ops.Activation.NONE, "it has a fused activation")
+    axis = compose.axis_of(call.options.get("Axis", 0), len(call[0].shape))
+    return call.emit(ops.Concat(axis), *(tensor for tensor in call.operands if tensor.size))
+
+
+def _pack(call: Call) -> Tensor:
+    """Unlike CONCATENATION, it copies bytes whatever their scales."""
+    axis, first = call.options.get("Axis", 0), call[0]
+    parts = []
+    for tensor in call.operands:
+        part = _with_axis(call, tensor, axis)
+        if is_integer(part) and part.quantization != first.quantization:
+            part = call.builder.add(
+                ops.Reshape(part.shape), part, name=call.name, quantization=first.quantization
+            )
+        parts.append(part)
+    return compose.join(call.builder, parts, axis, call.name)
+
+
+def _pieces(call: Call, source: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
+    length = source.shape[compose.axis_of(axis, len(source.shape))]
+    require(
+        len(sizes) == len(call.declared) and sum(sizes) == length,
+        f"it cannot cut {length} values into {len(call.declared)} pieces of {list(sizes)[:9]}",
+    )
+    spans = pairwise(accumulate(sizes, initial=0))
+    return [
+        compose.take(call.builder, source, axis, range(*span), declared.name)
+        for span, declared in zip(spans, call.declared, strict=True)
+    ]
+
+
+def _split(call: Call) -> list[Tensor]:
+    axis = compose.axis_of(call.integers(0, 1)[0], len(call[1].shape))
+    count = len(call.declared)
+    return _pieces(call, call[1], axis, [call[1].shape[axis] // count] * count)
+
+
+def _split_unevenly(call: Call) -> list[Tensor]:
+    axis, sizes = compose.axis_of(call.integers(2, 1)[0], len(call[0].shape)), call.integers(1)
+    rest = call[0].shape[axis] - sum(sizes) - 1
+    return _pieces(call, call[0], axis, [rest if size == -1 else size for size in sizes])
+
+
+def _unpack(call: Call) -> list[Tensor]:
+    shape = call[0].shape
+    axis = compose.axis_of(call.options.get("Axis", 0), len(shape))
+    return [
+        call.builder.reshape(piece, (*shape[:axis], *shape[axis + 1 :]), piece.name)
+        for piece in _pieces(call, call[0], axis, [1] * len(call.declared))
+    ]
+
+
+def _slice(call: Call) -> Tensor:
+    shape = call[0].shape
+    spans = zip(call.integers(1, len(shape)), call.integers(2, len(shape)), shape, strict=True)
+    ranges = (range(first, end if size == -1 else first + size) for first, size, end in spans)
+    return call.emit(ops.Slice(tuple(ranges)), call[0])
+
+
+def _strided_slice(call: Call) -> Tensor:
+    starts = call.integers(1)
+    stops, steps = call.integers(2, len(starts)), call.integers(3, len(starts))
+    require(all(steps), "a step is zero")
+
+    def masked(mask: str, place: int) -> bool:
+        return bool(call.options.get(f"{mask}Mask", 0) >> place & 1)
+
+    sizes = list(call[0].shape)
+    ranges: list[range] = []
+    shape: list[int] = []
+    for place, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
+        if masked("Ellipsis", place):
+            later = sum(not masked("NewAxis", n) for n in range(place + 1, len(starts)))
+            while len(sizes) > later:
+                shape.append(sizes.pop(0))
+                ranges.append(range(shape[-1]))
+        elif masked("NewAxis", place):
+            shape.append(1)
+        else:
+            require(sizes, "it slices more axes than its input has")
+            end = None if masked("End", place) else stop + start * call.options.get("Offset", 0)
+            first = None if masked("Begin", place) else start
+            if masked("ShrinkAxis", place):
+                ranges.append(range(sizes.pop(0))[first:][:1])
+            else:
+                ranges.append(range(sizes.pop(0))[first:end:step])
+                shape.append(len(ranges[-1]))
+    sliced = call.emit(ops.Slice((*ranges, *map(range, sizes))), call[0])
+    return _shaped(call, sliced, (*shape, *sizes))
+
+
+def _reverse(call: Call) -> Tensor:
+    axes = {compose.axis_of(axis, len(call[0].shape)) for axis in call.integers(1)}
+    ranges = (range(size)[:: -1 if n in axes else 1] for n, size in enumerate(call[0].shape))
+    return call.emit(ops.Slice(tuple(ranges)), call[0])
+
+
+def _transpose(call: Call) -> Tensor:
+    perm = (compose.axis_of(axis, len(call[0].shape)) for axis in call.integers(1))
+    return call.emit(ops.Transpose(tuple(perm)), call[0])
+
+
+def _gather(call: Call) -> Tensor:
+    require(not call.options.get("BatchDims"), "it has batch axes")
+    shape = call[0].shape
+    axis = compose.axis_of(call.options.get("Axis", 0), len(shape))
+    taken = compose.gather(call.builder, call[0], axis, call.integers(1), call.name)
+    return _shaped(call, taken, (*shape[:axis], *call[1].shape, *shape[axis + 1 :]))
+
+
+def _broadcast(call: Call) -> Tensor:
+    shape = call.integers(1)
+    source = _shaped(call, call[0], (1,) * (len(shape) - len(call[0].shape)) + call[0].shape)
+    multiples = [wanted // size for wanted, size in zip(shape, source.shape, strict=True)]
+    return compose.tile(call.builder, source, multiples, call.name)
+
+
+def _blocks(call: Call) -> tuple[Tensor, int, int, tuple[tuple[int, int], ...]]:
+    """A one-dimensional signal is taken as an image one pixel wide."""
+    source, block = call[0], call.integers(1)
+    widths = _widths(call, 2, len(block))
+    if len(block) == 1:
+        source, block, widths = _with_axis(call, source, 2), [*block, 1], (*widths, (0, 0))
+    require_image(source)
+    require(len(block) == 2 and min(block) > 0, f"its block is {block}")
+    return source, block[0], block[1], widths
+
+
+def _in_rank(call: Call, image: Tensor) -> Tensor:
+    shape = image.shape
+    return image if len(call[0].shape) == 4 else _shaped(call, image, (*shape[:2], shape[3]))
+
+
+def _space_to_batch(call: Call) -> Tensor:
+    source, down, across, widths = _blocks(call)
+    padded = call.step(ops.Pad(((0, 0), *widths, (0, 0))), source)
+    whole = [range(size) for size in padded.shape]
+    phases = [
+        call.step(ops.Slice((whole[0], whole[1][i::down], whole[2][j::across], whole[3])), padded)
+        for i in range(down)
+        for j in range(across)
+    ]
+    return _in_rank(call, compose.join(call.builder, phases, 0, call.name))
+
+
+def _batch_to_space(call: Call) -> Tensor:
+    source, down, across, (rows, columns) = _blocks(call)
+    batch, height, width, depth = source.shape
+    batch //= down * across
+    split = _shaped(call, source, (down, across, batch * height, width, depth))
+    merged = call.step(ops.Transpose((2, 0, 3, 1, 4)), split)
+    height, width = height * down, width * across
+    merged = _shaped(call, merged, (batch, height, width, depth))
+    kept = range(rows[0], height - rows[1]), range(columns[0], width - columns[1])
+    return _in_rank(call, call.step(ops.Slice((range(batch), *kept, range(depth))), merged))
+
+
+def _known(call: Call, values: object) -> Tensor:
+    return call.builder.constant(np.asarray(values, call.declared[0].dtype), call.name)
+
+
+def _cast(call: Call) -> Tensor:
+    if call[0].dtype == call.declared[0].dtype:
+        return call[0]
+    return _known(call, call.constant(0))
+
+
+def _fill(call: Call) -> Tensor:
+    shape = call.integers(0)
+    check_shape(shape)
+    return replace(call[1], shape=tuple(shape), data=np.broadcast_to(call.constant(1), shape))
+
+
+def _folded(function: np.ufunc, call: Call) -> Tensor:
+    values = call.integers(0), call.integers(1)
+    return _known(call, function(*values).reshape(max(call[0].shape, call[1].shape, key=len)))
+
+
+def _product(call: Call) -> Tensor:
+    keep = bool(call.options.get("KeepDims"))
+    return _known(call, call.constant(0).prod(tuple(call.integers(1)), keepdims=keep))
+
+
+RULES: dict[str, Rule] = {
+    "BATCH_TO_SPACE_ND": _batch_to_space,
+    "BROADCAST_ARGS": lambda c: _known(c, np.broadcast_shapes(c.integers(0), c.integers(1))),
+    "BROADCAST_TO": _broadcast,
+    "CAST": _cast,
+    "CONCATENATION": _concatenate,
+    "DEPTH_TO_SPACE": lambda c: compose.depth_to_space(
+        c.builder, c[0], c.option("BlockSize"), c.name
+    ),
+    "EXPAND_DIMS": lambda c: _with_axis(c, c[0], c.integers(1, 1)[0]),
+    "FILL": _fill,
+    "FLOOR_DIV": partial(_folded, np.floor_divide),
+    "FLOOR_MOD": partial(_folded, np.mod),
+    "GATHER": _gather,
+    "MIRROR_PAD": _mirror_pad,
+    "PACK": _pack,
+    "PAD": _pad,
+    "PADV2": _pad,
+    "RANK": lambda c: _known(c, len(c[0].shape)),
+    "REDUCE_PROD": _product,
+    "RESHAPE": _reshape,
+    "REVERSE_V2": _reverse,
+    "SHAPE": lambda c: _known(c, c[0].shape),
+    "SLICE": _slice,
+    "SPACE_TO_BATCH_ND": _space_to_batch,
+    "SPACE_TO_DEPTH": lambda c: compose.space_to_depth(
+        c.builder, c[0], c.option("BlockSize"), c.name
+    ),
+    "SPLIT": _split,
+    "SPLIT_V": _split_unevenly,
+    "SQUEEZE": _squeeze,
+    "STRIDED_SLICE": _strided_slice,
+    "TILE": lambda c: compose.tile(c.builder, c[0], c.integers(1), c.name),
+    "TRANSPOSE": _transpose,
+    "UNPACK": _unpack,
+}

@@ -1,0 +1,277 @@
+"""From a file's records to a graph: of real values, or of the file's own integers."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pvc import ops
+from pvc.errors import Refusal
+from pvc.formats.limits import Allowance
+from pvc.formats.loaded import InputSize
+from pvc.formats.tflite.call import Call, NotExact
+from pvc.formats.tflite.layers import ELEMENTWISE
+from pvc.formats.tflite.records import AUTHOR, DTYPES, File, FileOperator, FileTensor
+from pvc.formats.tflite.support import place_of, rule_for
+from pvc.ir import Array, Graph, Quantization, Shape, Tensor
+from pvc.ir.builder import GraphBuilder
+from pvc.ir.check import refuse_all, unsound
+from pvc.ir.quantization import dequantize, is_integer
+from pvc.ops.base import require, require_sane
+from pvc.ops.fixedpoint import round_away
+
+_FLOAT = np.dtype(np.float32)
+# NumPy's own complaints about operands that no converter would write.
+_NONSENSE = (ValueError, TypeError, IndexError, OverflowError, ZeroDivisionError)
+
+
+def _as_stored(tensor: FileTensor) -> Tensor:
+    stored = Tensor(
+        tensor.name, tensor.shape, DTYPES[tensor.type], tensor.quantization, tensor.data
+    )
+    if stored.dtype.itemsize == 1 or is_integer(stored):
+        problem = unsound(stored, may_have_several=tensor.data is not None)
+        require(not problem, f"{tensor.name!r} has {problem}")
+    return stored
+
+
+class RealTranslator:
+    """Every tensor becomes float32. One that had eight bits keeps its scale, for the quantiser."""
+
+    def __init__(self, file: File, input_size: InputSize | None) -> None:
+        self.file = file
+        self.builder = GraphBuilder()
+        self.values: dict[FileTensor, Tensor] = {}
+        self._input_size = input_size
+        self._resized = False
+        self._allowance = Allowance()
+
+    def graph(self) -> Graph:
+        for tensor in self.file.inputs:
+            self.values[tensor] = self.input(tensor)
+        problems: list[str] = []
+        for index, op in enumerate(self.file.operators):
+            try:
+                with np.errstate(all="ignore"):
+                    self.translate(op)
+            except (Refusal, *_NONSENSE) as problem:
+                cause = problem if isinstance(problem, Refusal) else "its operands make no sense"
+                problems.append(f"{op.code} at {place_of(index, op)}: {cause}.")
+                if not self._stand_in(op):
+                    break
+        refuse_all(problems)
+        return self.builder.finish([self.output(tensor) for tensor in self.file.outputs])
+
+    def _stand_in(self, op: FileOperator) -> bool:
+        """Go on past an operator that failed, to find the other problems too."""
+        try:
+            self.values |= {tensor: self.declared(tensor) for tensor in op.outputs}
+        except Refusal:
+            return False
+        return not self._resized and all(
+            t.dtype.itemsize == 1 or t.dtype == _FLOAT
+            for t in map(self.values.__getitem__, op.outputs)
+        )
+
+    def input_shape(self, tensor: FileTensor) -> Shape:
+        shape = tensor.shape
+        if len(shape) != 4 or not {1, 2} & set(tensor.open_axes):
+            return shape
+        if self._input_size is None:
+            require(
+                min(shape[axis] for axis in tensor.open_axes if axis) > 1,
+                f"the input {tensor.name!r} leaves its height and width open. "
+                "Give them with --input-size, such as --input-size 96x96",
+            )
+            return shape
+        self._resized = True
+        return (shape[0], *self._input_size, shape[3])
+
+    def input(self, tensor: FileTensor) -> Tensor:
+        declared = self.declared(tensor)
+        require(
+            declared.dtype == _FLOAT or is_integer(declared),
+            f"the input {tensor.name!r} is {declared.dtype} with no scale",
+        )
+        shape = self.input_shape(tensor)
+        return self.builder.input(tensor.name, shape, declared.dtype, declared.quantization)
+
+    def output(self, tensor: FileTensor) -> Tensor:
+        return self.value(tensor)
+
+    def declared(self, tensor: FileTensor) -> Tensor:
+        """A tensor as the graph holds it."""
+        stored = _as_stored(tensor)
+        quantization, data = stored.quantization, stored.data
+        if stored.dtype.kind == "f":
+            quantization = quantization if self.file.description == AUTHOR else None
+        elif not quantization:
+            return stored
+        if data is not None:
+            self._allowance.spend(data.size * _FLOAT.itemsize)
+            real = dequantize(data, quantization) if quantization and is_integer(stored) else data
+            data = real.astype(_FLOAT, copy=False)
+        if is_integer(stored):
+            quantization = _as_int8(stored)
+        return Tensor(tensor.name, tensor.shape, _FLOAT, quantization, data)
+
+    def value(self, tensor: FileTensor) -> Tensor:
+        if tensor not in self.values:
+            require(tensor.data is not None, f"nothing writes {tensor.name!r} before it is read")
+            self.values[tensor] = self.declared(tensor)
+        return self.values[tensor]
+
+    def run_rule(self, op: FileOperator, inputs: tuple[Tensor | None, ...]) -> list[Tensor]:
+        rule = rule_for(op)
+        assert rule
+        results = rule(Call(self.builder, op, inputs, tuple(map(self.declared, op.outputs))))
+        return results if isinstance(results, list) else [results]
+
+    def translate(self, op: FileOperator) -> None:
+        results = self.run_rule(op, tuple(tensor and self.value(tensor) for tensor in op.inputs))
+        for tensor, result in zip(op.outputs, results, strict=True):
+            self.values[tensor] = self._as_declared(result, tensor)
+
+    def _as_declared(self, result: Tensor, tensor: FileTensor) -> Tensor:
+        """A result in the shape and with the scale that the file gives it."""
+        declared = self.declared(tensor)
+        require(declared.data is None, f"it writes to the constant {tensor.name!r}")
+        shape = declared.shape
+        if (
+            self._resized
+            or result.data is not None
+            or (tensor.open_axes and result.size != declared.size)
+        ):
+            shape = result.shape
+        require(
+            result.size == np.prod(shape),
+            f"its output is {list(result.shape)}, and the file says {list(shape)}",
+        )
+        quantization = declared.quantization or result.quantization
+        if result.data is not None or (shape, quantization) == (result.shape, result.quantization):
+            return result
+        return self.builder.add(
+            ops.Reshape(shape), result, name=tensor.name, quantization=quantization
+        )
+
+
+def _as_int8(tensor: Tensor) -> Quantization | None:
+    """The same steps as int8 counts them, if they are 256."""
+    assert tensor.quantization
+    if tensor.dtype.itemsize > 1:
+        return None
+    offset = 128 if tensor.dtype == np.uint8 else 0
+    points = tuple(point - offset for point in tensor.quantization.zero_points)
+    return replace(tensor.quantization, zero_points=points)
+
+
+class _Lookup(NamedTuple):
+    """A tensor of any type that is a function of one int8 tensor, element by element."""
+
+    source: Tensor
+    table: Tensor  # a constant: the value for each byte, from -128 up
+    is_plain: bool = False  # it is the source's real value
+
+
+_BYTES = np.arange(-128, 128, dtype=np.int8)
+
+
+class ExactTranslator(RealTranslator):
+    """Keeps each integer as it is, and cuts off the float ends. Raises NotExact where it cannot.
+
+    Converters wrap a function that has no int8 kernel in DEQUANTIZE and QUANTIZE. Such a stretch is
+    run on all 256 bytes, and becomes one table.
+    """
+
+    def __init__(self, file: File, input_size: InputSize | None) -> None:
+        super().__init__(file, input_size)
+        self._lookups: dict[FileTensor, _Lookup] = {}
+
+    def declared(self, tensor: FileTensor) -> Tensor:
+        if DTYPES[tensor.type].kind == "f":
+            return super().declared(tensor)
+        if tensor.type == "INT16":
+            raise NotExact("it has 16-bit activations")
+        return _as_stored(tensor)
+
+    def input(self, tensor: FileTensor) -> Tensor:
+        if tensor.type != "FLOAT32":
+            return super().input(tensor)
+        readers = [op for op in self.file.operators if tensor in op.inputs and op.code != "SHAPE"]
+        if len(readers) != 1 or readers[0].code != "QUANTIZE":
+            raise NotExact(f"its input {tensor.name!r} is used in float")
+        quantized = readers[0].outputs[0]
+        inner = replace(tensor, type=quantized.type, quantization=quantized.quantization)
+        self.values[quantized] = super().input(inner)
+        return self.values[quantized]
+
+    def output(self, tensor: FileTensor) -> Tensor:
+        if tensor not in self._lookups:
+            return super().output(tensor)
+        if not self._lookups[tensor].is_plain:
+            raise NotExact(f"its output {tensor.name!r} is computed in float")
+        source = self._lookups[tensor].source
+        return self.builder.add(ops.Reshape(source.shape), source, name=tensor.name)
+
+    def translate(self, op: FileOperator) -> None:
+        if op.code == "QUANTIZE" and op.outputs[0] in self.values:
+            return  # the input's own
+        if any(tensor in self._lookups for tensor in op.inputs):
+            self._continue_lookup(op)
+        elif op.code in ("DEQUANTIZE", "CAST") and op.inputs[0] and op.inputs[0].quantization:
+            self._leave_integers(op, self.value(op.inputs[0]))
+        else:
+            operands = [self.value(tensor) for tensor in op.inputs if tensor]
+            if any(t.dtype == _FLOAT for t in operands) and any(t.data is None for t in operands):
+                raise NotExact(f"its {op.code} computes in float")
+            super().translate(op)
+
+    def _leave_integers(self, op: FileOperator, source: Tensor) -> None:
+        output = op.outputs[0]
+        require(source.quantization, f"{source.name!r} has no scale")
+        assert source.quantization
+        values = _BYTES.view(source.dtype) if source.data is None else source.data
+        if op.code == "DEQUANTIZE":
+            values = dequantize(values, source.quantization)
+        table = self.builder.constant(values.astype(DTYPES[output.type]), output.name)
+        if source.data is None:
+            self._lookups[output] = _Lookup(source, table, op.code == "DEQUANTIZE")
+        else:
+            self.values[output] = table
+
+    def _continue_lookup(self, op: FileOperator) -> None:
+        output = op.outputs[0]
+        lookups = [self._lookups[tensor] for tensor in op.inputs if tensor in self._lookups]
+        source, table = lookups[0].source, lookups[0].table.data
+        assert table is not None
+        others = [self.value(t) for t in op.inputs if t and t not in self._lookups]
+        if op.code == "QUANTIZE" and output.quantization:
+            steps = round_away(table / np.float32(output.quantization.scales[0]))
+            self._end_lookup(source, steps + output.quantization.zero_points[0], output)
+        elif op.code == "GATHER" and others[0].data is not None and len(others[0].shape) == 1:
+            self._end_lookup(source, others[0].data[table], output)
+        elif (
+            op.code in ELEMENTWISE
+            and all(lookup.source is source for lookup in lookups)
+            and all(tensor.data is not None and tensor.size == 1 for tensor in others)
+            and not output.quantization
+        ):
+            inputs = tuple(
+                self._lookups[t].table if t in self._lookups else t and self.value(t)
+                for t in op.inputs
+            )
+            result = self.builder.reshape(self.run_rule(op, inputs)[0], _BYTES.shape)
+            self._lookups[output] = _Lookup(source, result)
+        else:
+            raise NotExact(f"its {op.code} computes in float")
+
+    def _end_lookup(self, source: Tensor, integers: Array, output: FileTensor) -> None:
+        if source.dtype != np.int8 or output.type != "INT8":
+            raise NotExact(f"{output.name!r} is computed in float")
+        declared = self.declared(output)
+        require_sane(declared.shape)
+        xs = (_BYTES.astype(int) - source.zero_point) * source.scale
+        ys = (np.clip(integers.astype(int), -128, 127) - declared.zero_point) * declared.scale
+        op = ops.Curve(tuple(xs.tolist()), tuple(ys.tolist()))
+        result = self.builder.add(op, source, name=output.name, quantization=declared.quantization)
+        self.values[output] = self._as_declared(result, output)

@@ -1,0 +1,116 @@
+"""Rules that keep every value: each byte of an int8 graph, and each float of a float one."""
+
+import math
+from dataclasses import replace
+
+from pvc import ops
+from pvc.ir import Node, Tensor
+from pvc.ir.quantization import is_integer
+from pvc.ops.window import holds_input
+from pvc.passes.rewrite import Rule, Site
+
+
+def only_moves(node: Node) -> bool:
+    """Whether a node leaves the scale alone, so that it neither rounds nor relabels."""
+    source, output = node.inputs[0], node.output
+    if output.quantization is None:
+        return True
+    return (source.dtype, source.quantization) == (output.dtype, output.quantization)
+
+
+def _does_nothing(site: Site) -> Tensor | None:
+    op, source = site.op, site.inputs[0]
+    if source.shape != site.output.shape or not only_moves(site.node):
+        return None
+    match op:
+        case ops.Reshape() | ops.Pad() | ops.Concat() | ops.Requantize():
+            return source
+        case ops.Slice() if all(taken.step > 0 or len(taken) == 1 for taken in op.ranges):
+            return source
+        case ops.Resize() if not (op.align_corners and op.half_pixel):
+            return source
+    return None
+
+
+def _reshape_twice(site: Site) -> Tensor | None:
+    found = isinstance(site.op, ops.Reshape) and site.made_by(site.inputs[0], ops.Reshape)
+    return site.emit(site.op, found[1].inputs[0]) if found and only_moves(found[1]) else None
+
+
+def _transpose_twice(site: Site) -> Tensor | None:
+    op, found = site.op, site.made_by(site.inputs[0], ops.Transpose)
+    if not (isinstance(op, ops.Transpose) and found and only_moves(found[1])):
+        return None
+    first, node = found
+    return site.emit(ops.Transpose(tuple(first.perm[axis] for axis in op.perm)), node.inputs[0])
+
+
+def _transpose_of_ones(site: Site) -> Tensor | None:
+    """A transpose that moves only axes of size one moves no byte."""
+    if not isinstance(site.op, ops.Transpose):
+        return None
+    moved = [axis for axis in site.op.perm if site.inputs[0].shape[axis] > 1]
+    in_order = moved == sorted(moved)
+    return site.emit(ops.Reshape(site.output.shape), site.inputs[0]) if in_order else None
+
+
+def _slice_twice(site: Site) -> Tensor | None:
+    op, found = site.op, site.made_by(site.inputs[0], ops.Slice)
+    if not (isinstance(op, ops.Slice) and found and only_moves(found[1])):
+        return None
+    ranges = tuple(
+        outer[inner.start :: inner.step][: len(inner)]
+        for outer, inner in zip(found[0].ranges, op.ranges, strict=True)
+    )
+    return site.emit(ops.Slice(ranges), found[1].inputs[0])
+
+
+def _is_lowest(pad: ops.Pad, node: Node) -> bool:
+    return pad.fill(node) == -128 if is_integer(node.output) else pad.value == -math.inf
+
+
+def _pad_into_window(site: Site) -> Tensor | None:
+    """conv(pad(x, 0)) and max_pool(pad(x, lowest)) pad by themselves."""
+    op, found = site.op, site.made_by(site.inputs[0], ops.Pad)
+    if not (isinstance(op, ops.Convolution | ops.MaxPool2D) and found and only_moves(found[1])):
+        return None
+    pad, node = found
+    images, rows, columns, channels = pad.widths
+    if any((*images, *channels)):
+        return None
+    top, bottom, left, right = map(sum, zip(op.padding, (*rows, *columns), strict=True))
+    padding = top, bottom, left, right
+    if isinstance(op, ops.Pool):
+        inside = holds_input(node.inputs[0].shape, op.window, op.stride, padding)
+        if not (inside and _is_lowest(pad, node)):
+            return None
+    elif pad.value:
+        return None
+    return site.emit(replace(op, padding=padding), node.inputs[0], *site.inputs[1:])
+
+
+def _crop_into_transpose_conv(site: Site) -> Tensor | None:
+    op, source = site.op, site.inputs[0]
+    found = site.made_by(source, ops.TransposeConv)
+    if not (isinstance(op, ops.Slice) and found and site.is_private(source)):
+        return None
+    images, rows, columns, channels = op.ranges
+    whole = images == range(source.shape[0]) and channels == range(source.shape[3])
+    same_scale = source.quantization == site.output.quantization
+    if not (whole and same_scale and rows.step == columns.step == 1):
+        return None
+    layer, node = found
+    cut = rows.start, source.shape[1] - rows.stop, columns.start, source.shape[2] - columns.stop
+    top, bottom, left, right = map(sum, zip(layer.padding, cut, strict=True))
+    return site.emit(replace(layer, padding=(top, bottom, left, right)), *node.inputs)
+
+
+RULES: list[Rule] = [
+    _does_nothing,
+    _reshape_twice,
+    _transpose_twice,
+    _transpose_of_ones,
+    _slice_twice,
+    _pad_into_window,
+    _crop_into_transpose_conv,
+]
