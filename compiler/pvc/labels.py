@@ -1,5 +1,6 @@
 """Label files: one label a line, in the order of the model's outputs."""
 
+import csv
 import json
 import re
 import unicodedata
@@ -27,13 +28,24 @@ def checked_labels(labels: Sequence[str]) -> tuple[str, ...]:
     return trimmed
 
 
-def _without_numbers(lines: list[str]) -> list[str]:
+def _by_numbers(lines: list[str]) -> list[str] | None:
     """Teachable Machine and Coral write `0 cat`. There the numbers, not the lines, give order."""
     matches = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
     numbered = sorted((int(match[1]), match[2]) for match in matches)
     if [number for number, _ in numbered] != list(range(len(lines))):
-        return lines
+        return None
     return [label for _, label in numbered]
+
+
+def _from_lines(text: str, is_sheet: bool) -> list[str]:
+    lines = [line.strip() for line in text.split("\n") if line.strip(",; \t\xa0")]
+    if is_sheet:
+        lines = [line.rstrip(",;") for line in lines]
+    if len(lines) == 1 and (separator := next((s for s in "\t;," if s in lines[0]), None)):
+        return next(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    below_title = _by_numbers(lines[1:]) if len(lines) > 2 else None
+    labels = _by_numbers(lines) or below_title or lines
+    return [",".join(row) for row in csv.reader(labels)] if is_sheet else labels
 
 
 def _from_json(text: str) -> list[str]:
@@ -53,7 +65,8 @@ def read_labels(path: Path) -> tuple[str, ...]:
     try:
         if path.suffix.lower() == ".json":
             return checked_labels(_from_json(text))
-        lines = [line.strip() for line in text.split("\n") if line.strip()]
-        return checked_labels(_without_numbers(lines))
-    except (ValueError, RecursionError) as error:
+        return checked_labels(_from_lines(text, path.suffix.lower() == ".csv"))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise Refusal(f"{path}: this is not valid JSON: {error}") from None
+    except (ValueError, csv.Error) as error:
         raise Refusal(f"{path}: {error}") from None

@@ -1,5 +1,6 @@
 """TOML files that users type, checked by pydantic. Each error names its line and the way out."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
@@ -159,7 +160,10 @@ def parse_toml(path: Path) -> tuple[str, dict[str, Any]]:
         hint = 'Text, sizes and times go in straight quotes: ram = "48KiB".'
         if "\\" in text:
             hint += " Write a path with / or in 'single quotes'."
-        raise Refusal(f"{path}: this is not valid TOML: {error}. {hint}") from None
+        number = re.search(r"at line ([0-9]+)", str(error))
+        line = text.rstrip().split("\n")[int(number[1]) - 1 :][:1] if number else []
+        shown = f" in {line[0][:80]!r}" if line else ""
+        raise Refusal(f"{path}: this is not valid TOML: {error}{shown}. {hint}") from None
     except (RecursionError, ValueError):
         raise Refusal(f"{path}: a value is nested too deeply, or has too many digits") from None
 
