@@ -6,7 +6,9 @@ from typing import Any
 
 import click
 
+from pvc.cli.options import budget_options
 from pvc.cli.output import json_option, print_json, print_table
+from pvc.errors import CheckFailed
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -105,8 +107,70 @@ def _print_classes(summary: dict[str, Any]) -> None:
 
 
 @click.command()
-def sweep() -> None:
-    """Train and compile a family of networks, and show the best that fits."""
+@click.argument("recipe", type=click.Choice(CLASSIFIERS, case_sensitive=False))
+@click.option("--out", type=NEW_FOLDER, help="Where the models go.  [default: sweeps/RECIPE]")
+@click.option(
+    "--family",
+    "families",
+    multiple=True,
+    metavar="NAME",
+    help="compact, depth, size, separable, attention or mobilenet.  [default: all]",
+)
+@click.option("--architecture", "architectures", multiple=True, metavar="NAME", help="As in train.")
+@click.option("--size", "sizes", multiple=True, type=click.IntRange(1), help="An input's side.")
+@click.option(
+    "--from",
+    "starts",
+    multiple=True,
+    type=click.Choice(["scratch", "imagenet"], case_sensitive=False),
+    help="imagenet is for the MobileNets.  [default: scratch]",
+)
+@click.option("--target", metavar="esp32|openmv-h7|pi|host", help="[default: the recipe's]")
+@click.option("--board", metavar="NAME|FILE.toml", help="A board from `pvc targets`, or your own.")
+@budget_options
+@_training_options
+def sweep(recipe: str, out: Path | None, as_json: bool, **flags: Any) -> None:
+    """Train and compile a family of networks, and show the best that fits.
+
+    --family, --architecture, --size and --from may each be repeated, and every combination is
+    tried. Networks that an earlier call finished are not trained again.
+    """
+    from pvc_models.classify.recipes import RECIPES
+    from pvc_models.sweep import run
+    from pvc_models.sweep.family import candidates
+    from pvc_models.training.job import Options
+
+    out = out or Path("sweeps", recipe)
+    choices = [flags.pop(name) for name in ("families", "architectures", "sizes", "starts")]
+    keys = {name: flags.pop(name) for name in ("target", "board", "ram", "flash", "latency")}
+    family = candidates(RECIPES[recipe], *choices)
+    table = run.sweep(RECIPES[recipe], Options(**flags), family, keys, out, _say)
+    if as_json:
+        print_json(table | {"out": str(out)})
+    else:
+        _print_networks(table)
+    if table["best"] is None:
+        raise CheckFailed(f"no network fits. Of the fastest: {table['networks'][0]['problem']}")
+    if not as_json:
+        click.echo(f"The best that fits is {out / table['best']}. See {out / run.PLOT_FILE}.")
+
+
+def _print_networks(table: dict[str, Any]) -> None:
+    from pvc.units import format_size, format_time
+
+    def row(network: dict[str, Any]) -> tuple[str, ...]:
+        name = network["name"]
+        if network["accuracy"] is None:
+            _say(f"{name}: {network['problem']}")
+            return name, *"-----", "failed"
+        verdict = "best" if name == table["best"] else "yes" if network["fits"] else "no"
+        accuracies = (f"{network[key]:.1%}" for key in ("float_accuracy", "accuracy"))
+        sizes = (format_size(network[key]) for key in ("ram", "flash"))
+        return name, *accuracies, format_time(network["latency_ms"]), *sizes, verdict
+
+    header = ("Network", "Float", "Int8", "Latency (modelled)", "RAM", "Flash", "Fits")
+    print_table(header, [row(network) for network in table["networks"]])
+    click.echo(f"Board: {table['board']}. Held-out images: {table['held_out_images']:,}.")
 
 
 @click.command()

@@ -16,14 +16,13 @@ from pvc.labels import checked_labels
 from pvc.progress import progress
 from pvc.units import format_size
 from pvc.vision import Preprocessing, Preprocessor
-from pvc_models.classify.split import Indices
+from pvc_models.classify.split import Indices, Split
 from pvc_models.training.job import Pixels
 
 MOST_IMAGES = 200_000
 MOST_BYTES = 8 * 2**30
 _READERS = 4
 _NAMED_FAULTS = 20
-_COLOUR_PROBES = 16
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,9 @@ class Dataset:
         names = tuple(self.names[row] for row in rows)
         return Dataset(self.labels, self.pictures[rows], self.classes[rows], names)
 
+    def divide(self, split: Split) -> "Data":
+        return Data(self.take(split.training), self.take(split.held_out), split.set_aside)
+
     def counts(self) -> list[int]:
         return [int(n) for n in np.bincount(self.classes, minlength=len(self.labels))]
 
@@ -49,6 +51,13 @@ class Dataset:
         digest.update(self.pictures)
         digest.update(self.classes)
         return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Data:
+    training: Dataset
+    held_out: Dataset
+    set_aside: int = 0
 
 
 def training_classes(folder: Path) -> dict[str, list[Path]]:
@@ -89,12 +98,6 @@ def validation_classes(folder: Path, labels: Sequence[str]) -> dict[str, list[Pa
     if not any(classes.values()):
         raise Refusal(f"{folder} holds no images in a folder per class")
     return classes
-
-
-def has_colour(classes: dict[str, list[Path]]) -> bool:
-    paths = [path for paths in classes.values() for path in paths]
-    probes = (read_image(path) for path in paths[:: len(paths) // _COLOUR_PROBES + 1])
-    return any(np.ptp(image[::4, ::4], axis=2).max() > 4 for image in probes)
 
 
 def load_classes(classes: dict[str, list[Path]], spec: Preprocessing) -> Dataset:

@@ -10,7 +10,7 @@ from PIL import Image
 from pvc.class_names import class_key, mirrored_key
 from pvc.settings import FILE_NAME, Settings, save_settings
 from pvc.vision import Preprocessor
-from pvc_models.classify.dataset import Dataset
+from pvc_models.classify.dataset import Data, Dataset
 from pvc_models.classify.plan import MODEL_FILE, Plan
 from pvc_models.classify.recipes import Recipe
 from pvc_models.classify.split import Indices
@@ -19,11 +19,12 @@ from pvc_models.training.backend import keras
 from pvc_models.training.job import Floats, Job, Options, Pixels, Predict
 from pvc_models.training.plots import draw_confusion
 
-BATCH_SIZE = 32
+SMALL_BATCH, LARGE_BATCH = 32, 64
+LARGE_SET = 5000
 FEWEST_STEPS = 40
 """An epoch goes over a small set several times, so that any set gets enough steps."""
-EPOCHS_FROM_SCRATCH, EPOCHS_FINE_TUNING = 30, 15
-RATE_FROM_SCRATCH, RATE_FINE_TUNING = 4e-3, 1e-3
+FEW_EPOCHS, MANY_EPOCHS = 16, 48
+RATE_FROM_SCRATCH, RATE_FINE_TUNING = 8e-3, 1e-3
 LABEL_SMOOTHING = 0.05
 CALIBRATION_FOLDER, HELD_OUT_FOLDER = "calibration", "held-out"
 CALIBRATION_IMAGES = 200
@@ -31,26 +32,22 @@ _CHUNK = 256
 
 
 class ClassifierJob(Job):
-    def __init__(
-        self,
-        recipe: Recipe,
-        options: Options,
-        plan: Plan,
-        training: Dataset,
-        held_out: Dataset,
-        set_aside: int = 0,
-    ) -> None:
+    weight_decay = 0.05
+
+    def __init__(self, recipe: Recipe, options: Options, plan: Plan, data: Data) -> None:
+        training, held_out = data.training, data.held_out
         self.recipe, self.plan, self.training, self.held_out = recipe, plan, training, held_out
-        self.labels, self.set_aside = training.labels, set_aside
+        self.labels, self.set_aside = training.labels, data.set_aside
         self.network = starting_network(plan, self.labels)
         self.loss = keras.losses.CategoricalCrossentropy(label_smoothing=LABEL_SMOOTHING)
-        self.batch_size = options.batch_size or BATCH_SIZE
+        large, tuning = len(training) >= LARGE_SET, plan.pretrained
+        self.batch_size = options.batch_size or (LARGE_BATCH if large else SMALL_BATCH)
         self.steps_per_epoch = max(len(training) // self.batch_size, FEWEST_STEPS)
-        tuning = plan.pretrained
-        self.epochs = options.epochs or (EPOCHS_FINE_TUNING if tuning else EPOCHS_FROM_SCRATCH)
+        self.epochs = options.epochs or (FEW_EPOCHS if tuning or large else MANY_EPOCHS)
+        self.orthogonal_steps = not tuning
         rate = RATE_FINE_TUNING if tuning else RATE_FROM_SCRATCH
         self.learning_rate = options.learning_rate or rate
-        self.identity = training.digest() + held_out.digest()
+        self.identity = training.digest() + held_out.digest() + repr(plan.spec)
         mirror = recipe.mirror if options.mirror is None else options.mirror
         self._mirrored = mirrored_classes(self.labels) if mirror else np.full(len(self.labels), -1)
         self._preprocessor = Preprocessor(plan.spec)
@@ -125,6 +122,7 @@ class ClassifierJob(Job):
         return Settings.model_validate(trained | self.recipe.settings)
 
     def _notes(self) -> Iterator[str]:
+        yield from self.plan.notes
         height, width, channels = self.plan.spec.shape
         kind = "colour" if channels == 3 else "grey"
         kind = kind if self.plan.spec.binarize == "off" else "binarised"

@@ -1,13 +1,13 @@
 """Settles what a run will be, from its recipe, its flags and the model that it starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pvc.errors import Refusal
 from pvc.formats import load_model
 from pvc.settings import FILE_NAME, load_settings
 from pvc.vision import Preprocessing
-from pvc_models.classify.dataset import has_colour
+from pvc_models.classify.probe import has_colour, share_without_line
 from pvc_models.classify.recipes import Recipe
 from pvc_models.networks.names import Architecture
 from pvc_models.shipped import shipped_project
@@ -15,6 +15,8 @@ from pvc_models.training.job import Options
 
 MODEL_FILE = "model.keras"
 PIXEL_RANGE = (0.0, 1.0)
+PRETRAINED_SIZE = 96
+MOST_LOST_LINES = 0.15
 
 
 @dataclass(frozen=True)
@@ -31,15 +33,32 @@ class Plan:
     network: Architecture | Earlier
     pretrained: bool
     description: str
+    notes: tuple[str, ...] = ()
 
 
 def make_plan(recipe: Recipe, options: Options, classes: dict[str, list[Path]] | None) -> Plan:
+    plan = _as_asked(recipe, options, classes)
+    if not classes or plan.spec.binarize == "off":
+        return plan
+    # The firmware stops where it finds no line, however well the network has learned.
+    if (lost := share_without_line(classes, plan.spec)) <= MOST_LOST_LINES:
+        return plan
+    finding = f"Binarisation finds no line in {lost:.0%} of the frames that should have one"
+    if options.binarize or (options.start and isinstance(plan.network, Earlier)):
+        advice = "the robot will stop there. Try --binarize off, from scratch."
+        return replace(plan, notes=(f"{finding}, and {advice}",))
+    plain = _as_asked(recipe, replace(options, binarize="off"), classes)
+    return replace(plain, notes=(f"{finding}, so the network is given them as they are.",))
+
+
+def _as_asked(recipe: Recipe, options: Options, classes: dict[str, list[Path]] | None) -> Plan:
     shaped = [
         f"--{flag}"
         for flag in ("architecture", "size", "colour")
         if getattr(options, flag) is not None
     ]
-    fine_tunes = recipe.simulator and classes and not shaped and options.binarize != "off"
+    as_shipped = (recipe.binarize == "off") == ((options.binarize or recipe.binarize) == "off")
+    fine_tunes = recipe.simulator and classes and not shaped and as_shipped
     start = options.start or ("shipped" if fine_tunes else "scratch")
     if start in ("scratch", "imagenet"):
         return _new(recipe, options, classes, pretrained=start == "imagenet")
@@ -55,11 +74,11 @@ def make_plan(recipe: Recipe, options: Options, classes: dict[str, list[Path]] |
 def _new(
     recipe: Recipe, options: Options, classes: dict[str, list[Path]] | None, pretrained: bool
 ) -> Plan:
-    name = options.architecture or ("mobilenet-v2-1.0" if pretrained else recipe.architecture)
-    size = 96 if pretrained else recipe.size
-    if name == "reference" and recipe.reference:
-        name, size = recipe.reference
-    architecture, size = Architecture.parse(name), options.size or size
+    usual = "mobilenet-v2-1.0" if pretrained else recipe.architecture
+    name, own_size = recipe.network(options.architecture or usual)
+    architecture = Architecture.parse(name)
+    usual_size = PRETRAINED_SIZE if pretrained else max(recipe.size, architecture.sizes[0])
+    size = options.size or own_size or usual_size
     if size not in (sizes := architecture.sizes):
         raise Refusal(f"{name} takes a --size from {sizes[0]} to {sizes[-1]}, not {size}")
     if pretrained and not architecture.family.startswith("mobilenet"):
@@ -97,6 +116,8 @@ def _continued(place: Path, options: Options, description: str) -> Plan:
     _, height, width, channels = graph.inputs[0].shape
     if graph.outputs[0].shape[-1] != len(settings.labels):
         raise Refusal(f"{path.parent / FILE_NAME} does not have one label for each output")
+    if channels != 1 and options.binarize not in (None, "off"):
+        raise Refusal(f"{path} takes colour, and a binarised frame has none: drop --binarize")
     spec = Preprocessing(
         height,
         width,

@@ -32,6 +32,11 @@ class Recipe:
     settings: dict[str, Any] = field(default_factory=dict)
     """Further keys of the `pvc.toml` that training leaves."""
 
+    def network(self, name: str) -> tuple[str, int | None]:
+        """An architecture's own name and, for the reference, the size that goes with it."""
+        name = name.strip().lower()
+        return self.reference if name == "reference" and self.reference else (name, None)
+
 
 CLASSIFIER = Recipe(
     "classifier",
@@ -43,16 +48,17 @@ CLASSIFIER = Recipe(
 PIPE_FEATURES = Recipe(
     "pipe-features",
     size=64,
-    augmentation=Augmentation(degrees=6, shift=0.05, zoom=0.1, noise=0.01),
+    augmentation=Augmentation(degrees=6, shift=0.05, zoom=0.06, noise=0.01),
     reference=("conv5", 96),
     simulator=pipe_frames,
-    samples=18000,
+    samples=30000,
 )
 LINE_FOLLOW = Recipe(
     "line-follow",
     size=48,
     # The line's position is the answer, so nothing may move it far.
     augmentation=Augmentation(degrees=6, shift=0.015, zoom=0.05),
+    colour=None,
     resize="stretch",
     binarize="auto",
     reference=("mobilenet-v2-1.0+cbam", 224),

@@ -41,13 +41,17 @@ def folds(pictures: Pixels, classes: Indices, seed: int) -> Iterator[Split]:
         parts = [held_out for _, held_out in splitter.split(classes, classes, groups)]
     # With small classes some folds lack one, and the first is the one that training uses.
     for held_out in sorted(parts, key=lambda part: -len(set(classes[part]))):
-        while True:
-            training = np.flatnonzero(~_near_any(thumbnails, held_out))
-            kept = np.isin(classes[held_out], classes[training])
-            if len(set(classes[training])) == len(set(classes)):
-                break
-            held_out = held_out[kept] if not kept.all() else held_out[:0]
-        yield Split(training, held_out, len(classes) - len(training) - len(held_out))
+        yield _split_off(held_out, thumbnails, classes)
+
+
+def _split_off(held_out: Indices, thumbnails: Floats, classes: Indices) -> Split:
+    """A class that would have nothing left to train on is not held out."""
+    while True:
+        training = np.flatnonzero(~_near_any(thumbnails, held_out))
+        if len(set(classes[training])) == len(set(classes)):
+            return Split(training, held_out, len(classes) - len(training) - len(held_out))
+        kept = np.isin(classes[held_out], classes[training])
+        held_out = held_out[:0] if kept.all() else held_out[kept]
 
 
 def _thumbnails(pictures: Pixels) -> Floats:

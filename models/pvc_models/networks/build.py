@@ -11,7 +11,7 @@ from pvc_models.training.job import Network
 layers = keras.layers
 Attend: TypeAlias = Callable[[Any], Any]
 STACK_CHANNELS = (16, 32, 64, 128, 256, 256)
-COMPACT_CHANNELS = (16, 24, 40, 48)
+COMPACT_CHANNELS = (16, 16, 32, 48, 64)
 # Keras's default of 0.99 leaves the running statistics far behind in a run of a few hundred steps.
 NORM_MOMENTUM = 0.9
 DROPOUT = 0.2
@@ -58,11 +58,11 @@ def _compact(x: Any, architecture: Architecture, attend: Attend) -> Any:
 
     It flattens, and does not average, so the head knows where in the frame a thing lies.
     """
-    stem, *pooled = (max(4, round(c * architecture.width / 4) * 4) for c in COMPACT_CHANNELS)
+    stem, *pooled, last = (max(4, round(c * architecture.width / 4) * 4) for c in COMPACT_CHANNELS)
     x = _convolution(x, stem, stride=2)
     for channels in pooled:
         x = layers.MaxPooling2D()(_convolution(x, channels))
-    return layers.Flatten()(attend(_convolution(x, pooled[-1])))
+    return layers.Flatten()(attend(_convolution(x, last)))
 
 
 def mobilenet_body(architecture: Architecture, **arguments: Any) -> Network:

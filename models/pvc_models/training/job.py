@@ -51,6 +51,8 @@ class Job(ABC):
     learning_rate: float
     """The peak of the one-cycle schedule."""
     weight_decay: float = 0.02
+    orthogonal_steps: bool = False
+    """Muon for the convolutions. From scratch, it needs fewer epochs than Adam."""
     notes: tuple[str, ...] = ()
     """What the user should know before the first epoch."""
     identity: str

@@ -1,4 +1,4 @@
-"""The training loop: AdamW on a one-cycle schedule, with a checkpoint after each epoch."""
+"""The training loop, with a checkpoint after each epoch."""
 
 import io
 import json
@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from pvc.errors import CheckFailed
 from pvc.files import write_atomically
 from pvc.progress import progress
-from pvc_models.training.backend import keras, tensorflow
+from pvc_models.training.backend import tensorflow
 from pvc_models.training.job import Floats, Job, Network, Predict
+from pvc_models.training.optimizer import make_optimizer
 from pvc_models.training.twin import training_twin
 
 Epoch: TypeAlias = dict[str, float]
-WARM_UP_SHARE = 0.12
 PREDICT_BATCH = 64
 
 
@@ -33,7 +33,7 @@ def fit(
 
     The last epoch's weights are kept, not the best's, so held-out data chooses nothing.
     """
-    optimizer = _optimizer(job)
+    optimizer = make_optimizer(job)
     state = [*job.network.variables, *optimizer.variables]
     history = _restore(checkpoint, state) if checkpoint and checkpoint.exists() else []
     step, predict = _training_step(job, optimizer), predictor(job.network)
@@ -67,22 +67,6 @@ def predictor(network: Network) -> Predict:
         return np.concatenate([forward(part).numpy() for part in parts])
 
     return predict
-
-
-def _optimizer(job: Job) -> Any:
-    steps = job.epochs * job.steps_per_epoch
-    warm_up = int(steps * WARM_UP_SHARE)
-    schedule = keras.optimizers.schedules.CosineDecay(
-        job.learning_rate / 20,
-        steps - warm_up,
-        alpha=0.005,
-        warmup_target=job.learning_rate,
-        warmup_steps=warm_up,
-    )
-    optimizer = keras.optimizers.AdamW(schedule, weight_decay=job.weight_decay)
-    optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
-    optimizer.build(job.network.trainable_variables)
-    return optimizer
 
 
 def _training_step(job: Job, optimizer: Any) -> Any:

@@ -83,6 +83,15 @@ def carry_out(
     return summary
 
 
+def finished(job: Job, recipe: str, options: Options, out: Path) -> dict[str, Any] | None:
+    """The summary of this very run, if `out` holds its model."""
+    with suppress(OSError, ValueError):
+        summary: dict[str, Any] = json.loads((out / SUMMARY_FILE).read_bytes())
+        if summary.get("run") == fingerprint(job, recipe, options):
+            return summary
+    return None
+
+
 def fingerprint(job: Job, recipe: str, options: Options) -> str:
     """The same for two runs just when they would give the same model."""
     flags = asdict(options) | {"data": None, "validation": None, "start": None}

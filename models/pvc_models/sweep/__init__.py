@@ -1,0 +1,1 @@
+"""`pvc sweep`: trains and compiles a family of networks, and finds the best that fits."""

@@ -1,0 +1,60 @@
+"""The networks that a sweep tries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from pvc.errors import Refusal
+from pvc.tomlfile import nearest
+from pvc_models.classify.recipes import Recipe
+
+FAMILIES = {
+    "compact": ("compact-0.5", "compact", "compact-1.5"),
+    "depth": tuple(f"conv{depth}" for depth in range(2, 7)),
+    "size": ("compact",),
+    "separable": ("separable3", "separable5"),
+    "attention": ("compact+se", "compact+eca", "compact+cbam"),
+    "mobilenet": (
+        "mobilenet-v1-0.25", "mobilenet-v1-0.5", "mobilenet-v2-0.35", "mobilenet-v2-0.5",
+    ),
+}  # fmt: skip
+SIZE_FAMILY = (32, 48, 64, 96)
+MOST_CANDIDATES = 500
+
+
+@dataclass(frozen=True)
+class Candidate:
+    architecture: str
+    size: int | None
+    start: str
+
+
+def candidates(
+    recipe: Recipe,
+    families: Sequence[str] = (),
+    architectures: Sequence[str] = (),
+    sizes: Sequence[int] = (),
+    starts: Sequence[str] = (),
+) -> list[Candidate]:
+    """Each architecture at each size from each start. With no names given, every family."""
+    for family in families:
+        if family not in FAMILIES:
+            raise Refusal(f"there is no family {family!r}; {nearest(family, FAMILIES)}")
+    shapes: list[tuple[str, int | None]] = [*product(architectures, sizes or [None])]
+    for family in families or (() if architectures else FAMILIES):
+        own = SIZE_FAMILY if family == "size" else [None]
+        shapes += product(FAMILIES[family], sizes or own)
+    found = [
+        Candidate(name, size, start)
+        for (name, size), start in product(shapes, starts or ["scratch"])
+        if start == "scratch" or _is_mobilenet(name, recipe)
+    ]
+    if not found:
+        raise Refusal("--from imagenet has weights for the MobileNets, and this sweep has none")
+    if len(found) > MOST_CANDIDATES:
+        raise Refusal(f"these are {len(found):,} networks, and the limit is {MOST_CANDIDATES}")
+    return found
+
+
+def _is_mobilenet(name: str, recipe: Recipe) -> bool:
+    return recipe.network(name)[0].startswith("mobilenet")

@@ -1,0 +1,93 @@
+"""`pvc sweep` as a function."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from pvc.boards import choose_board
+from pvc.errors import CheckFailed, Refusal
+from pvc.files import write_atomically
+from pvc.settings import Settings
+from pvc_models.classify.job import ClassifierJob
+from pvc_models.classify.plan import Plan, make_plan
+from pvc_models.classify.prepare import Source
+from pvc_models.classify.recipes import Recipe
+from pvc_models.sweep.family import Candidate
+from pvc_models.sweep.measure import Outcome, best, measure
+from pvc_models.sweep.plot import draw_sweep
+from pvc_models.training import run
+from pvc_models.training.job import Options
+
+TABLE_FILE, PLOT_FILE = "sweep.json", "sweep.png"
+EPOCHS, SAMPLES = 12, 4000
+"""Enough to rank the networks. `pvc train` then gives the chosen one its full schedule."""
+
+
+def sweep(
+    recipe: Recipe,
+    options: Options,
+    candidates: Sequence[Candidate],
+    keys: dict[str, Any],
+    out: Path,
+    say: Callable[[str], None] = lambda line: None,
+) -> dict[str, Any]:
+    """Train each candidate in a folder of `out`, unless it is there already, and build it.
+
+    `keys` are the target, the board and the budgets, as `pvc build` takes them.
+    """
+    run.check_apart(out, options)
+    settings = Settings().with_flags(**keys)
+    usual = None if settings.board else recipe.settings.get("target")
+    board = choose_board(settings.target or usual, settings.board)
+    samples = options.samples or (None if options.data else SAMPLES)
+    options = replace(options, epochs=options.epochs or EPOCHS, samples=samples)
+    source = Source(recipe, options)
+    runs = _plan_all(recipe, options, candidates, source)
+    load, outcomes = lru_cache(maxsize=1)(source.load), []
+    for number, (name, (own, plan)) in enumerate(runs.items(), 1):
+        say(f"[{number}/{len(runs)}] {name}")
+        data = load(plan.spec)
+        if not len(data.held_out):
+            raise Refusal("no image can be held out to compare by: add more, or give --validation")
+        run.seed_everything(options.seed)
+        job, folder = ClassifierJob(recipe, own, plan, data), out / name
+        try:
+            summary = run.finished(job, recipe.name, own, folder) or run.carry_out(
+                job, recipe.name, own, folder, lambda line: say(f"  {line}")
+            )
+        except CheckFailed as diverged:
+            outcomes.append(Outcome(name, problem=str(diverged)))
+        else:
+            outcomes.append(measure(folder, summary["accuracy"], keys | {"target": board.target}))
+    outcomes.sort(key=lambda outcome: (outcome.accuracy is None, outcome.latency_ms))
+    winner = best(outcomes)
+    table = {
+        "format": 1,
+        "recipe": recipe.name,
+        "board": board.name,
+        "latency_method": "modelled",
+        "held_out_images": len(data.held_out),
+        "best": winner.name if winner else None,
+        "networks": [asdict(outcome) for outcome in outcomes],
+    }
+    write_atomically(out / TABLE_FILE, json.dumps(table, indent=2))
+    if any(outcome.accuracy is not None for outcome in outcomes):
+        draw_sweep(outcomes, f"{recipe.name} on the {board.title}", out / PLOT_FILE)
+    return table
+
+
+def _plan_all(
+    recipe: Recipe, options: Options, candidates: Sequence[Candidate], source: Source
+) -> dict[str, tuple[Options, Plan]]:
+    """By folder name, and by size so that each is loaded once. A bad name is refused here."""
+    runs = {}
+    for candidate in candidates:
+        own = replace(options, **asdict(candidate))
+        plan = make_plan(recipe, own, source.classes)
+        architecture, size = recipe.network(candidate.architecture)[0], plan.spec.height
+        name = f"{architecture}_{size}" + ("_imagenet" if plan.pretrained else "")
+        runs[name] = replace(own, architecture=architecture, size=size), plan
+    return dict(sorted(runs.items(), key=lambda item: item[1][1].spec.height))
