@@ -10,7 +10,7 @@ from pvc.ir.graph import Array, Graph
 
 @dataclass(frozen=True)
 class SelfTest:
-    """Input N is `pvc_test_pattern` with seed N."""
+    """Input N is `pvc_test_pattern` with the first seed plus N."""
 
     outputs: tuple[bytes, ...]
 
@@ -27,11 +27,11 @@ def pattern(size: int, seed: int) -> Array:
     return np.asarray(mixed >> 24, np.uint8)
 
 
-def self_test(graph: Graph) -> SelfTest:
+def self_test(graph: Graph, first_seed: int = 0) -> SelfTest:
     from pvc.ir.run import run_graph
 
     inputs = [
         pattern(tensor.nbytes, seed).view(tensor.dtype).reshape(tensor.shape)
-        for seed, tensor in enumerate(graph.inputs)
+        for seed, tensor in enumerate(graph.inputs, first_seed)
     ]
     return SelfTest(tuple(output.tobytes() for output in run_graph(graph, inputs)))

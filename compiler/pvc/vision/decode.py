@@ -31,9 +31,9 @@ class Task:
         """From the model's real values, (..., values), to (..., classes)."""
         if self.values == 1:
             second = np.exp(-np.logaddexp(0, -real)) if self.scores == "logits" else real
-            return np.clip(np.concatenate([1 - second, second], axis=-1), 0, 1)
+            return np.asarray(np.clip(np.concatenate([1 - second, second], axis=-1), 0, 1))
         if self.scores == "probabilities":
-            return np.clip(real, 0, 1)
+            return np.asarray(np.clip(real, 0, 1))
         powers = np.exp(real - real.max(axis=-1, keepdims=True))
         return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
 

@@ -44,7 +44,8 @@ class Preprocessing:
         """The real value of each pixel level, by channel: (channels, 256)."""
         low, high = self.pixel_range
         scaled = np.tile(low + np.arange(256) * (high - low) / 255, (self.channels, 1))
-        return (scaled - np.reshape(self.mean, (-1, 1))) / np.reshape(self.std, (-1, 1))
+        mean, std = np.reshape(self.mean, (-1, 1)), np.reshape(self.std, (-1, 1))
+        return np.asarray((scaled - mean) / std)
 
     def as_struct(self, encoding: Encoding) -> native.Preprocessing:
         """The C value. It holds no pointers, so its bytes suit every target."""
@@ -58,7 +59,7 @@ class Preprocessing:
             self.channel_order == "bgr",
             self.resize == "stretch",
             native.BINARIZE_MODES.index(self.binarize),
-            (ctypes.c_uint8 * table.size).from_buffer_copy(table),
+            (ctypes.c_uint8 * table.size).from_buffer_copy(table.tobytes()),
         )
 
 

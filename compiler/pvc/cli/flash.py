@@ -1,0 +1,65 @@
+"""`pvc flash`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pvc.cli.output import json_option, print_json
+from pvc.errors import CheckFailed
+
+_FRAMES_IN_JSON = 10
+_BOOT_SECONDS = 15
+
+
+@click.command("flash")
+@click.argument("folder", metavar="BUILD", type=Path)
+@click.option("--port", metavar="URL", help="The board's port. Default: the only USB one.")
+@click.option(
+    "--frames",
+    type=click.IntRange(0),
+    metavar="N",
+    help=f"Stop after N results; 0 only uploads. Default: Ctrl-C, or {_FRAMES_IN_JSON} in JSON.",
+)
+@click.option("--upload/--no-upload", default=True, help="Without the upload, it only shows.")
+@json_option
+def command(
+    folder: Path, port: str | None, frames: int | None, upload: bool, as_json: bool
+) -> None:
+    """Upload an ESP32 build through PlatformIO, and show the board's results."""
+    from contextlib import suppress
+
+    from pvc.build.folder import open_build
+    from pvc.hil import monitor, ports
+    from pvc.hil import upload as platformio
+
+    build = open_build(folder)
+    platformio.require_esp32(build)
+    port = port or ports.only_usb_port()
+    if upload:
+        platformio.upload(build, port)
+    wanted = _FRAMES_IN_JSON if frames is None and as_json else frames
+    document: dict[str, Any] = {"port": port, "uploaded": upload, "boot": None, "frames": []}
+    latency, last, shown = build.report.latency, {}, 0
+    timeout = _BOOT_SECONDS + (
+        6 * latency.ms / 1000 if latency else 0
+    )  # the self-test, and a frame
+    if wanted != 0:
+        patience = _BOOT_SECONDS if upload else 0
+        with ports.open_port(port, "esp32", patience=patience) as line, suppress(KeyboardInterrupt):
+            for record in monitor.read_lines(line, timeout):
+                text = record if isinstance(record, str) else monitor.describe(record)
+                click.echo("".join(filter(str.isprintable, text)), err=as_json)
+                if isinstance(record, str) or record.get("status") == "starting":
+                    continue
+                if "status" not in record:
+                    document["boot"] = record
+                    continue
+                last, shown = record, shown + 1
+                document["frames"] += [record] * as_json
+                if shown == wanted or record["status"] == "failed":
+                    break
+    if as_json:
+        print_json(document)
+    if "error" in last:
+        raise CheckFailed(f"the board reports: {last['error']!r}")

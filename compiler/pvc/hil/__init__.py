@@ -1,0 +1,1 @@
+"""Hardware in the loop: proves that a board computes what the desk did."""

@@ -1,0 +1,37 @@
+"""From a build and a port's name to a rig."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from pvc.build.folder import INT8_MODEL, Build
+from pvc.errors import Refusal
+from pvc.hil.emulator import emulated_port
+from pvc.hil.link import Link
+from pvc.hil.ports import BAUD, open_port
+from pvc.hil.rig import Rig
+from pvc.hil.upload import upload
+
+EMULATOR = "emulator"
+TIMEOUT = 10.0
+
+
+@contextmanager
+def connect(
+    build: Build, port: str, *, flash: bool = False, baud: int = BAUD, timeout: float = TIMEOUT
+) -> Iterator[Rig]:
+    """`port` is a device, a pyserial URL or "emulator". The board has yet to be greeted."""
+    if build.report.runtime != "c":
+        raise Refusal(f"{build.folder}: the rig compares bytes, and needs a build with --runtime c")
+    graph, emulated = build.int8_graph(), port == EMULATOR
+    if graph is None:
+        raise Refusal(f"{build.folder / INT8_MODEL}: it is missing: run `pvc build` again")
+    if flash and emulated:
+        raise Refusal("the emulator needs no flashing: it compiles the build folder itself")
+    if flash:
+        upload(build, port)
+    with ExitStack() as stack:
+        url = stack.enter_context(emulated_port(build)) if emulated else port
+        line = open_port(url, build.report.target, baud, patience=timeout if flash else 0)
+        rig = Rig(build, graph, Link(stack.enter_context(line), timeout), emulated)
+        stack.callback(rig.release)
+        yield rig

@@ -1,0 +1,63 @@
+"""Opens serial ports the way that each board needs."""
+
+import time
+
+import serial
+from serial.tools.list_ports import comports
+
+from pvc.boards import Target
+from pvc.errors import Refusal
+
+BAUD = 115_200
+_READ_WAIT = 0.02
+_WRITE_WAIT = 2.0
+_OPENMV_IDE_BAUDS = (921_600, 12_000_000)
+
+
+def usb_ports() -> list[str]:
+    return sorted(port.device for port in comports() if port.vid)
+
+
+def only_usb_port() -> str:
+    ports = usb_ports()
+    if len(ports) != 1:
+        raise Refusal(f"name the board's port with --port; {_choice(ports)}")
+    return ports[0]
+
+
+def _choice(ports: list[str]) -> str:
+    if ports:
+        return f"the USB serial ports here are {', '.join(ports)}"
+    return "there is no USB serial port here: plug the board in with a cable that carries data"
+
+
+def open_port(url: str, target: Target, baud: int = BAUD, patience: float = 0) -> serial.Serial:
+    """A device or any pyserial URL. After flashing, a USB port may need `patience` seconds."""
+    if target == "openmv-h7" and baud in _OPENMV_IDE_BAUDS:
+        raise Refusal(f"--baud {baud} switches an OpenMV camera to its IDE's protocol; use {BAUD}")
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            return _opened(url, target, baud)
+        except (OSError, ValueError) as error:
+            if time.monotonic() >= deadline:
+                raise Refusal(
+                    f"{url}: the port does not open ({error}). Close any serial monitor, and on "
+                    f"Linux join the group `dialout`; {_choice(usb_ports())}"
+                ) from None
+        time.sleep(0.2)
+
+
+def _opened(url: str, target: Target, baud: int) -> serial.Serial:
+    port = serial.serial_for_url(url, baud, do_not_open=True, timeout=_READ_WAIT, exclusive=True)
+    if not url.startswith("rfc2217://"):  # it has a time limit of its own, and refuses this one
+        port.write_timeout = _WRITE_WAIT
+    # An ESP32-CAM-MB wires both to reset and the camera's clock. OpenMV sends nothing without DTR.
+    port.dtr, port.rts = target != "esp32", False
+    port.open()
+    return port
+
+
+def read_some(port: serial.Serial) -> bytes:
+    """What has come, after a short wait if nothing has."""
+    return port.read(max(port.in_waiting, 1))

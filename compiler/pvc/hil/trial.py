@@ -1,0 +1,90 @@
+"""The test that `pvc hil` puts a board through."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+
+import numpy as np
+
+from pvc.errors import CheckFailed
+from pvc.evaluate.inputs import run_sources
+from pvc.hil.protocol import NOT_KNOWN
+from pvc.hil.result import RigResult, Timing
+from pvc.hil.rig import Rig, Run
+from pvc.ir.graph import Array, Tensor
+from pvc.progress import progress
+from pvc.runtime.model import Model
+
+VECTORS = 10
+_SOAK_PATTERNS = 8
+
+
+def _vector(tensor: Tensor, number: int) -> Array:
+    """Noise, both extremes, and then patches of many sizes, which reach deeper than noise does."""
+    limits, random = np.iinfo(tensor.dtype), np.random.default_rng([number, tensor.size])
+    if number in (1, 2):
+        return np.full(tensor.shape, limits.min if number == 1 else limits.max, tensor.dtype)
+    values = random.integers(limits.min, limits.max, tensor.shape, tensor.dtype, endpoint=True)
+    for axis, length in enumerate(tensor.shape[:-1] if number else ()):
+        patch = int(random.integers(1, length // 2 + 2))
+        values = values.take(np.arange(length) // patch, axis)
+    return values
+
+
+def _vectors(rig: Rig, count: int | None, data: Sequence[str]) -> Iterator[str]:
+    """Runs each vector as its place is taken."""
+    if data:
+        with closing(run_sources(Model(rig, rig.build.description), data)) as results:
+            yield from (result.place for result in islice(results, count))
+        return
+    for number in range(count or VECTORS):
+        rig.run([_vector(tensor, number) for tensor in rig.graph.inputs])
+        yield str(number)
+
+
+def _timing(runs: Sequence[Run]) -> Timing:
+    times = np.array([run.microseconds for run in runs]) / 1000
+    p95 = np.percentile(times, 95, method="higher")
+    return Timing(runs=len(runs), median_ms=np.median(times), p95_ms=p95, worst_ms=times.max())
+
+
+def _least(runs: Sequence[Run], figure: Callable[[Run], int]) -> int | None:
+    return min((value for value in map(figure, runs) if value != NOT_KNOWN), default=None)
+
+
+def verify(
+    rig: Rig, vectors: int | None = None, soak: int = 0, data: Sequence[str] = ()
+) -> RigResult:
+    """Greet, compare vectors, and soak. It stops at the first fault, which the result then names.
+
+    `data` is what `pvc run` takes, in place of made-up vectors. A reset during the soak is a fault.
+    """
+    earlier_runs, earlier_resets, repeats = len(rig.runs), len(rig.resets), rig.link.repeats
+    compared, soaked, place, failures = 0, 0, "", []
+    try:
+        rig.greet()
+        place = "vector 1: "
+        for _ in progress(_vectors(rig, vectors, data), "Vectors", vectors):
+            compared += 1
+            place = f"vector {compared + 1}: "
+        for frame in progress(range(soak), "Soak"):
+            place = f"soak frame {frame + 1}: "
+            rig.run_pattern(frame % _SOAK_PATTERNS)
+            soaked += 1
+    except CheckFailed as failure:
+        failures.append(f"{place}{failure}")
+    report = rig.build.report
+    measured = [] if rig.emulated else rig.runs[earlier_runs:]
+    return RigResult(
+        passed=compared > 0 and not failures,
+        **report.model_dump(include={"name", "target", "board", "build_id"}),
+        emulated=rig.emulated,
+        vectors=compared,
+        soak_frames=soaked,
+        failures=tuple(failures),
+        resets=tuple(rig.resets[earlier_resets:]),
+        repeats=rig.link.repeats - repeats,
+        latency=_timing(measured) if measured else None,
+        free_ram=_least(measured, lambda run: run.free_ram),
+        free_stack=_least(measured, lambda run: run.free_stack),
+    )

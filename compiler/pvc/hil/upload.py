@@ -1,0 +1,50 @@
+"""Compiles and uploads an ESP32 project through PlatformIO."""
+
+import subprocess
+import sys
+from shutil import which
+
+import click
+
+from pvc.build.folder import Build
+from pvc.errors import CheckFailed, Refusal
+from pvc.resources import require_extra
+
+_HOW_ELSE = {
+    "openmv-h7": "copy the files in its camera/ folder to the camera's USB drive, and reset it",
+    "pi": "copy the folder to the Pi; its README.md has the commands",
+    "host": "it runs here as it is, with `pvc run`",
+}
+
+
+def _platformio() -> list[str]:
+    if found := which("pio") or which("platformio"):
+        return [found]
+    require_extra("flash", "flashing a board", "platformio")
+    return [sys.executable, "-m", "platformio"]
+
+
+def require_esp32(build: Build) -> None:
+    if way := _HOW_ELSE.get(build.report.target):
+        raise Refusal(f"{build.folder}: pvc flashes ESP32 builds; for this one, {way}")
+
+
+def upload(build: Build, port: str) -> None:
+    """PlatformIO's output goes to standard error. At its first use it downloads the SDK."""
+    require_esp32(build)
+    command = [*_platformio(), "run", "--target", "upload", f"--upload-port={port}"]
+    with subprocess.Popen(
+        command,
+        cwd=build.folder,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    ) as process:
+        for line in process.stdout or ():
+            click.echo(line, err=True, nl=False)
+    if process.returncode:
+        raise CheckFailed(
+            "PlatformIO failed, as it says above. If it could not connect: tie GPIO 0 to ground "
+            "(or hold BOOT), press reset, and try again; afterwards, undo that and reset once more"
+        )
