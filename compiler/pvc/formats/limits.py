@@ -1,7 +1,8 @@
 """What a model file may ask for. Each limit is checked before the memory or time is spent."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pvc.errors import Refusal
@@ -41,3 +42,22 @@ def file_inside(folder: Path, name: str) -> Path:
     if not path.is_file():
         raise Refusal(f"its weights are in {name!r}, which is missing. Copy it beside the model")
     return path
+
+
+@contextmanager
+def malformed(what: str) -> Iterator[None]:
+    """Around code that follows a file's own description of itself, which may be any nonsense."""
+    try:
+        yield
+    except (
+        ArithmeticError,
+        AssertionError,
+        AttributeError,
+        LookupError,
+        RuntimeError,
+        StopIteration,
+        TypeError,
+        ValueError,
+    ) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:300]
+        raise Refusal(f"{what} is not valid, or has a form that pvc lacks ({cause})") from error

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from pvc.errors import Refusal
 from pvc.formats.identify import identify
+from pvc.formats.limits import malformed
 from pvc.formats.loaded import InputSize, LoadedModel
 
 
 def load_model(path: Path | str, input_size: InputSize | None = None) -> LoadedModel:
     """Read a model. `input_size` is the height and width, where the file leaves them open."""
     path = Path(path)
-    with naming(path):
+    with naming(path), malformed("the file"):
         match identify(path):
             case "tflite":
                 from pvc.formats.tflite import load_tflite

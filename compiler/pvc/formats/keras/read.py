@@ -1,0 +1,72 @@
+"""Reads a `.keras` or `.h5` file."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from pvc.errors import Refusal
+from pvc.formats.keras.file import MODELS, Layer, open_h5, open_keras
+from pvc.formats.keras.functions import kind_of
+from pvc.formats.keras.layers import IDLE
+from pvc.formats.keras.wiring import CHAINS, ends, is_known, leaves, run_model
+from pvc.formats.lacking import refuse_lacking
+from pvc.formats.loaded import Format, InputSize, LoadedModel
+from pvc.formats.trace.model import trace_model
+from pvc.formats.trace.ports import Port
+from pvc.formats.trace.tracer import Tracer, Value
+
+_WAY_ROUND = "For a layer of your own, call `model.export('folder')`, and give pvc that folder."
+
+
+def read_keras(path: Path, kind: Format, size: InputSize | None = None) -> LoadedModel:
+    try:
+        model = open_keras(path) if kind == "keras" else open_h5(path)
+    except (zipfile.BadZipFile, zlib.error, EOFError):
+        raise Refusal("the archive is damaged or cut short. Copy or download it again") from None
+    lacking = ((kind_of(layer), layer.name) for layer in model.walk() if not is_known(layer))
+    refuse_lacking(lacking, _WAY_ROUND)
+    ports, told = _ports(model), {}
+    first = next(_working_layers(model), model)
+    if first.kind == "Resizing" and len(ports) == 1 and not first.config.get("pad_to_aspect_ratio"):
+        # The firmware resizes each frame anyway, so the model can start behind this layer.
+        told["resize"] = "crop" if first.config.get("crop_to_aspect_ratio") else "stretch"
+        if None in ports[0].shape[1:]:
+            size = size or (first.config["height"], first.config["width"])
+
+    def body(t: Tracer, inputs: list[Value]) -> list[tuple[str, Value]]:
+        outputs = run_model(t, model, inputs if len(inputs) > 1 else inputs[0])
+        values = list(outputs.values() if isinstance(outputs, dict) else leaves(outputs))
+        if model.kind in CHAINS:
+            last = model.layers[-1].name
+            names = [f"{last}_{i}" if i else last for i in range(len(values))]
+        else:
+            names = [name for name, _ in ends(model, "output_layers")]
+        return list(zip(names, values, strict=True))
+
+    loaded = trace_model(kind, ports, size, body)
+    return replace(loaded, preprocessing={**told, **loaded.preprocessing})
+
+
+def _ports(model: Layer) -> list[Port]:
+    if model.kind not in CHAINS:
+        layers = {layer.name: layer for layer in model.layers}
+        sources = ends(model, "input_layers")
+        return [Port(name, _declared(layers[source.layer])) for name, source in sources]
+    first = model.layers[0]
+    if shape := _declared(first) or model.config.get("build_input_shape"):
+        return [Port(first.name if first.kind == "InputLayer" else "input", shape)]
+    if first.kind in MODELS:
+        return _ports(first)
+    raise Refusal("the model was saved before it knew its input. Start it with `keras.Input`")
+
+
+def _declared(layer: Layer) -> list[int | None]:
+    return list(layer.config.get("batch_shape") or layer.config.get("batch_input_shape") or [])
+
+
+def _working_layers(model: Layer) -> Iterator[Layer]:
+    passive = (*MODELS, *CHAINS, "InputLayer", "Rescaling")
+    return (k for k in model.walk() if k.kind not in passive and not re.fullmatch(IDLE, k.kind))

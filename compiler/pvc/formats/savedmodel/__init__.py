@@ -1,0 +1,1 @@
+"""TensorFlow SavedModels, read as data: no operator in the file is ever run."""

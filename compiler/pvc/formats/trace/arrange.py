@@ -1,0 +1,202 @@
+"""Operations that pick and place elements."""
+
+import itertools
+from collections.abc import Sequence
+from types import EllipsisType
+
+import numpy as np
+
+from pvc import ops
+from pvc.formats.trace.constants import rearranged
+from pvc.formats.trace.tracer import Tracer, Value, integers, known, order_of
+from pvc.formats.trace.view import View
+from pvc.ir import compose
+from pvc.ir.compose import axis_of
+from pvc.ir.graph import Array
+from pvc.ops.base import require
+
+Index = int | slice | EllipsisType | None
+
+
+def shape_of(x: Value) -> Array:
+    return np.array(x.shape, np.int64)
+
+
+def filled(t: Tracer, shape: Sequence[int], value: Array) -> Array:
+    t.reserve(shape)
+    return np.full(shape, value.item(), value.dtype)
+
+
+def arange(t: Tracer, start: Value, stop: Value, step: Value) -> Array:
+    first, last, each = (known(value, "range").item() for value in (start, stop, step))
+    t.reserve([max(0, int((last - first) / each))])
+    return np.arange(first, last, each).astype(known(start, "range").dtype)
+
+
+def expand_dims(t: Tracer, x: Value, axes: Sequence[int]) -> Value:
+    rank, sizes = x.ndim + len(axes), iter(x.shape)
+    added = {axis_of(axis, rank) for axis in axes}
+    require(len(added) == len(axes), f"the axes {list(axes)} repeat")
+    return t.reshape(x, [1 if axis in added else next(sizes) for axis in range(rank)])
+
+
+def squeeze(t: Tracer, x: Value, axes: Sequence[int] | None = None) -> Value:
+    ones = (axis for axis, size in enumerate(x.shape) if size == 1)
+    gone = {axis_of(axis, x.ndim) for axis in axes or ones}
+    return t.reshape(x, [size for axis, size in enumerate(x.shape) if axis not in gone])
+
+
+def move_axis(t: Tracer, x: Value, source: int, target: int) -> Value:
+    order = list(range(x.ndim))
+    order.insert(axis_of(target, x.ndim), order.pop(axis_of(source, x.ndim)))
+    return t.transpose(x, order)
+
+
+def cut(t: Tracer, x: Value, slices: dict[int, slice]) -> Value:
+    """Python's slices, by axis."""
+    by_axis = {axis_of(axis, x.ndim): part for axis, part in slices.items()}
+    parts = [by_axis.get(axis, slice(None)) for axis in range(x.ndim)]
+    if not isinstance(x, View):
+        return rearranged(x, lambda array: array[tuple(parts)])
+    ranges = [range(size)[part] for size, part in zip(x.shape, parts, strict=True)]
+    if not all(ranges):
+        return np.zeros([len(taken) for taken in ranges], np.float32)
+    if ranges == [range(size) for size in x.shape]:
+        return x
+    order = order_of(x)
+    op = ops.Slice(tuple(ranges[axis] for axis in order))
+    return t.result(t.add(op, t.tensor(x, order)), order)
+
+
+def index(t: Tracer, x: Value, key: Sequence[Index]) -> Value:
+    """`x[key]`."""
+    parts = list(key) if Ellipsis in key else [*key, Ellipsis]
+    spare = x.ndim - sum(isinstance(part, int | slice) for part in parts)
+    require(spare >= 0, f"it indexes more axes than the shape {list(x.shape)} has")
+    place = parts.index(Ellipsis)
+    parts[place : place + 1] = [slice(None)] * spare
+    slices: dict[int, slice] = {}
+    shape = []
+    for part in parts:
+        axis = len(slices)
+        if part is None:
+            shape.append(1)
+        elif isinstance(part, slice):
+            slices[axis] = part
+            shape.append(len(range(x.shape[axis])[part]))
+        else:
+            assert isinstance(part, int)
+            start = range(x.shape[axis])[part]
+            slices[axis] = slice(start, start + 1)
+    return t.reshape(cut(t, x, slices), shape)
+
+
+def split(t: Tracer, x: Value, sizes: Sequence[int] | int, axis: int) -> list[Value]:
+    """Into pieces of these sizes, of which one may be -1, or into so many equal pieces."""
+    total = x.shape[axis_of(axis, x.ndim)]
+    if isinstance(sizes, int):
+        require(0 < sizes <= min(total, 4096), f"{total} elements do not make {sizes} pieces")
+        each = -(-total // sizes)
+        sizes = [*[each] * (sizes - 1), -1]
+    sizes = [total - sum(sizes) - 1 if size == -1 else size for size in sizes]
+    require(sum(sizes) == total and min(sizes) >= 0, f"pieces of {sizes} do not make {total}")
+    ends = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [cut(t, x, {axis: slice(*pair)}) for pair in ends]
+
+
+def unstack(t: Tracer, x: Value, axis: int) -> list[Value]:
+    return [squeeze(t, part, [axis]) for part in split(t, x, x.shape[axis], axis)]
+
+
+def concatenate(t: Tracer, parts: Sequence[Value], axis: int) -> Value:
+    if not any(isinstance(part, View) for part in parts):
+        t.reserve([sum(part.size for part in parts)])
+        return np.concatenate([known(part, "input") for part in parts], axis)
+    parts = [part for part in parts if part.size]
+    order = order_of(*parts)
+    tensors = [t.tensor(part, order) for part in parts]
+    place = order.index(axis_of(axis, len(order)))
+    return t.result(compose.join(t.builder, tensors, place, t.name), order)
+
+
+def stack(t: Tracer, parts: Sequence[Value], axis: int) -> Value:
+    return concatenate(t, [expand_dims(t, part, [axis]) for part in parts], axis)
+
+
+def gather(t: Tracer, x: Value, indices: Value, axis: int) -> Value:
+    axis, chosen = axis_of(axis, x.ndim), known(indices, "index")
+    shape = (*x.shape[:axis], *chosen.shape, *x.shape[axis + 1 :])
+    if not isinstance(x, View):
+        t.reserve(shape)
+        return rearranged(x, lambda array: array.take(chosen, axis))
+    order = order_of(x)
+    places = integers(chosen, "index")
+    taken = compose.gather(t.builder, t.tensor(x, order), order.index(axis), places, t.name)
+    return t.reshape(t.result(taken, order), shape)
+
+
+def tile(t: Tracer, x: Value, multiples: Sequence[int]) -> Value:
+    x = t.reshape(x, (1,) * (len(multiples) - x.ndim) + x.shape)
+    counts = [*[1] * (x.ndim - len(multiples)), *multiples]
+    if not isinstance(x, View):
+        t.reserve([size * times for size, times in zip(x.shape, counts, strict=True)])
+        return np.tile(np.asarray(x), counts)
+    repeated = [axis for axis, times in enumerate(counts) if times != 1]
+    if len(repeated) == 1 and (axis := repeated[0]) and x.shape[axis] == 1:  # how `repeat` is spelt
+        shape = (*x.shape[:axis], counts[axis], *x.shape[axis + 1 :])
+        return t.reshape(repeat(t, squeeze(t, x, [axis]), counts[axis], axis - 1), shape)
+    order = order_of(x)
+    ordered = [counts[axis] for axis in order]
+    return t.result(compose.tile(t.builder, t.tensor(x, order), ordered, t.name), order)
+
+
+def repeat(t: Tracer, x: Value, times: int, axis: int) -> Value:
+    order = order_of(x)
+    tensor, place = t.tensor(x, order), order.index(axis_of(axis, x.ndim))
+    if x.ndim == 4 and place in (1, 2):
+        size = (tensor.shape[1] * times ** (place == 1), tensor.shape[2] * times ** (place == 2))
+        return t.result(t.add(ops.ResizeNearest(size, half_pixel=True), tensor), order)
+    return t.result(compose.repeat(t.builder, tensor, place, times, t.name), order)
+
+
+def broadcast(t: Tracer, x: Value, shape: Sequence[int]) -> Value:
+    full = np.broadcast_shapes(x.shape, tuple(shape))
+    x = t.reshape(x, (1,) * (len(full) - x.ndim) + x.shape)
+    return tile(t, x, [to if size == 1 else 1 for size, to in zip(x.shape, full, strict=True)])
+
+
+def pad(
+    t: Tracer, x: Value, widths: Sequence[Sequence[int]], mode: str = "constant", fill: float = 0.0
+) -> Value:
+    """In one of NumPy's modes. A negative width crops."""
+    require(len(widths) == x.ndim, f"it needs a pair of widths for each of {x.ndim} axes")
+    x = cut(t, x, {i: slice(max(-a, 0), min(b, 0) or None) for i, (a, b) in enumerate(widths)})
+    order = order_of(x)
+    grown = tuple((max(int(widths[axis][0]), 0), max(int(widths[axis][1]), 0)) for axis in order)
+    if not any(map(any, grown)):
+        return x
+    require(mode in ("constant", "reflect", "symmetric", "edge", "wrap"), f"its mode is {mode!r}")
+    tensor = t.tensor(x, order)
+    if mode == "constant":
+        padded = t.result(t.add(ops.Pad(grown, float(fill)), tensor), order)
+    else:
+        padded = t.result(compose.mirror_pad(t.builder, tensor, grown, mode, t.name), order)
+    return padded if isinstance(x, View) else known(padded, "input").astype(x.dtype)
+
+
+def depth_to_space(t: Tracer, x: Value, block: int, channels_outermost: bool = False) -> Value:
+    """For NHWC. A pixel's channels are (row, column, channel), or else (channel, row, column)."""
+    images, height, width, depth = x.shape
+    inner = (-1, block, block) if channels_outermost else (block, block, -1)
+    order = (0, 1, 4, 2, 5, 3) if channels_outermost else (0, 1, 3, 2, 4, 5)
+    cells = t.transpose(t.reshape(x, (images, height, width, *inner)), order)
+    return t.reshape(cells, (images, height * block, width * block, depth // block**2))
+
+
+def space_to_depth(t: Tracer, x: Value, block: int) -> Value:
+    """For NHWC."""
+    images, height, width, depth = x.shape
+    cells = t.reshape(x, (images, height // block, block, width // block, block, depth))
+    return t.reshape(
+        t.transpose(cells, (0, 1, 3, 2, 4, 5)), (images, height // block, width // block, -1)
+    )

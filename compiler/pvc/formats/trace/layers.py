@@ -1,0 +1,199 @@
+"""Convolutions, pools, dense layers and resizing, for values with their channels last.
+
+A value with three axes is a sequence, which becomes an image of one row.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pvc import ops
+from pvc.errors import Refusal
+from pvc.formats.trace import arithmetic, arrange
+from pvc.formats.trace.constants import rearranged
+from pvc.formats.trace.tracer import Tracer, Value, known, order_of
+from pvc.formats.trace.view import View
+from pvc.ir.builder import GraphBuilder
+from pvc.ir.graph import Array, Tensor
+from pvc.ops.base import require
+
+Sizes = Sequence[int]  # one for each axis that a window moves along
+Widths = Sequence[Sequence[int]]  # before and after, likewise
+_MAX_PRODUCTS = 2**22
+
+
+def same_widths(x: Value, window: Sizes, stride: Sizes, dilation: Sizes | None = None) -> Widths:
+    """TensorFlow's SAME padding."""
+    sizes = _pair(x.shape[1:-1]), _pair(window), _pair(stride), _pair(dilation or [1])
+    top, bottom, left, right = ops.same_padding(*sizes)
+    return [(top, bottom), (left, right)][2 - len(window) :]
+
+
+def crop_to(
+    x: Value, sizes: Sizes, window: Sizes, stride: Sizes, dilation: Sizes, *, centred: bool
+) -> Widths:
+    """What TensorFlow cuts off a transposed convolution's full result, to leave `sizes`."""
+    crop = []
+    for axis, size in enumerate(sizes):
+        full = (x.shape[1 + axis] - 1) * stride[axis] + (window[axis] - 1) * dilation[axis] + 1
+        before = max(full - size, 0) // 2 if centred else 0
+        crop.append((before, full - size - before))
+    return crop
+
+
+def _pair(sizes: Sizes) -> ops.Pair:
+    require(len(sizes) in (1, 2), f"it works in {len(sizes)} dimensions, and pvc in one or two")
+    return int(sizes[0]) if len(sizes) == 2 else 1, int(sizes[-1])
+
+
+def _padding(widths: Widths) -> ops.Padding:
+    (top, bottom), (left, right) = [(0, 0), (0, 0), *widths][-2:]
+    return int(top), int(bottom), int(left), int(right)
+
+
+def _image(t: Tracer, x: Value) -> Tensor:
+    return t.tensor(x, shape=(x.shape[0], *_pair(x.shape[1:-1]), x.shape[-1]))
+
+
+def _like(t: Tracer, image: Tensor, x: Value) -> Value:
+    result = t.result(image)
+    return result if x.ndim == 4 else arrange.squeeze(t, result, [1])
+
+
+def _weighted(
+    t: Tracer, op: ops.Weighted, x: Tensor, weights: Tensor, bias: Value | None
+) -> Tensor:
+    if bias is None:
+        return t.add(op, x, weights)
+    return t.add(op, x, weights, t.tensor(np.asarray(known(bias, "bias")).ravel()))
+
+
+def _unshuffled(x: Value, weights: Array) -> tuple[Value, Array]:
+    """For weights whose last axis meets that of `x`."""
+    found = isinstance(x, View) and weights.shape[-1] == x.shape[-1] and x.unshuffled()
+    if not found:
+        return x, weights
+    return found[0], rearranged(weights, lambda array: array.take(found[1], -1))
+
+
+def convolve(
+    t: Tracer,
+    x: Value,
+    kernel: Value,
+    bias: Value | None,
+    stride: Sizes,
+    dilation: Sizes,
+    widths: Widths,
+) -> Value:
+    """The kernel is (outputs, *window, inputs of a group)."""
+    require(kernel.ndim == x.ndim, f"weights of {list(kernel.shape)} do not fit {list(x.shape)}")
+    x, weights = _unshuffled(x, known(kernel, "kernel"))
+    shaped = t.reshape(weights, (len(weights), *_pair(weights.shape[1:-1]), weights.shape[-1]))
+    kind: type[ops.Convolution] = ops.Conv2D
+    if weights.shape[-1] == 1 < x.shape[-1]:
+        kind, shaped = ops.DepthwiseConv2D, t.transpose(shaped, (3, 1, 2, 0))
+    op = kind(stride=_pair(stride), dilation=_pair(dilation), padding=_padding(widths))
+    return _like(t, _weighted(t, op, _image(t, x), t.tensor(shaped), bias), x)
+
+
+def convolve_transposed(
+    t: Tracer,
+    x: Value,
+    kernel: Value,
+    bias: Value | None,
+    stride: Sizes,
+    dilation: Sizes,
+    crop: Widths,
+) -> Value:
+    """The kernel is (outputs, *window, inputs of a group). A negative crop adds empty pixels."""
+    weights = known(kernel, "kernel")
+    require(weights.ndim == x.ndim, f"weights of {list(weights.shape)} do not fit {list(x.shape)}")
+    weights = _spread(t, weights, dilation, x.shape[-1] // weights.shape[-1])
+    if any(before < 0 for before, _ in crop):  # the same as a kernel that starts with zeros
+        lead = [(0, 0), *((max(-before, 0), 0) for before, _ in crop), (0, 0)]
+        weights = known(arrange.pad(t, weights, lead), "kernel")
+    op = ops.TransposeConv(
+        stride=_pair(stride), padding=_padding([(max(a, 0), b) for a, b in crop])
+    )
+    return _like(t, _weighted(t, op, _image(t, x), _image(t, weights), bias), x)
+
+
+def _spread(t: Tracer, weights: Array, dilation: Sizes, groups: int) -> Array:
+    """A dilated or grouped kernel as a plain one, with zeros where it has no weights."""
+    if groups == 1 and set(dilation) == {1}:
+        return weights
+    outputs, *window, inputs = weights.shape
+    reach = [(size - 1) * step + 1 for size, step in zip(window, dilation, strict=True)]
+    plain = arrange.filled(t, (outputs, *reach, inputs * groups), arithmetic.number(0))
+    taps = [slice(None, None, step) for step in dilation]
+    blocks = zip(np.split(plain, groups), np.split(np.asarray(weights), groups), strict=True)
+    for group, (target, block) in enumerate(blocks):
+        target[:, *taps, group * inputs : (group + 1) * inputs] = block
+    return plain
+
+
+def pool(
+    t: Tracer, kind: type[ops.Pool], x: Value, window: Sizes, stride: Sizes, widths: Widths
+) -> Value:
+    op = kind(window=_pair(window), stride=_pair(stride), padding=_padding(widths))
+    return _like(t, t.add(op, _image(t, x)), x)
+
+
+def dense(t: Tracer, x: Value, kernel: Value, bias: Value | None = None) -> Value:
+    """Over the last axis. The kernel is (outputs, inputs)."""
+    x, weights = _unshuffled(x, known(kernel, "kernel"))
+    order = [*(axis for axis in order_of(x) if axis != x.ndim - 1), x.ndim - 1]
+    source = t.tensor(x, order)
+    return t.result(_weighted(t, ops.FullyConnected(), source, t.tensor(weights), bias), order)
+
+
+def matmul(t: Tracer, a: Value, b: Value) -> Value:
+    """NumPy's."""
+    if b.ndim == 1:
+        return arrange.squeeze(t, matmul(t, a, t.reshape(b, (-1, 1))), [-1])
+    if a.ndim == 1:
+        return arrange.squeeze(t, matmul(t, t.reshape(a, (1, -1)), b), [-2])
+    require(a.shape[-1] == b.shape[-2], f"{list(a.shape)} and {list(b.shape)} do not multiply")
+    if not isinstance(b, View) and b.size == b.shape[-2] * b.shape[-1] and b.ndim <= a.ndim:
+        return dense(t, a, t.transpose(t.reshape(b, b.shape[-2:])))
+    if not isinstance(a, View) and a.ndim == 2:
+        return arrange.move_axis(t, dense(t, arrange.move_axis(t, b, -2, -1), a), -1, -2)
+    rows, columns = arrange.expand_dims(t, a, [-1]), arrange.expand_dims(t, b, [-3])
+    count = int(np.prod(np.broadcast_shapes(rows.shape, columns.shape), dtype=float))
+    require(
+        count <= _MAX_PRODUCTS,
+        f"it multiplies two computed matrices with {count:,} products; the limit is "
+        f"{_MAX_PRODUCTS:,}",
+    )
+    return arithmetic.reduction(t, ops.Sum, arithmetic.multiply(t, rows, columns), [-2])
+
+
+def resize(t: Tracer, op: ops.Resize, x: Value) -> Value:
+    return x if op.size == x.shape[1:3] else t.result(t.add(op, t.tensor(x)))
+
+
+def resample(t: Tracer, kind: type[ops.Resize], x: Value, places: Sequence[Array]) -> Value:
+    """Resize so that each output row and column lies at the given place in the input."""
+    rows, columns = [np.zeros(1), *places][-2:]
+    image = _image(t, x)
+    for corners, half_pixel in ((False, False), (False, True), (True, False)):
+        if all(
+            np.allclose(_places(kind((len(wanted), 1), corners, half_pixel), size), wanted, 0, 1e-3)
+            for wanted, size in zip((rows, columns), image.shape[1:3], strict=True)
+        ):
+            op = kind((len(rows), len(columns)), corners, half_pixel)
+            return _like(t, t.add(op, image), x)
+    if kind is not ops.ResizeNearest:
+        raise Refusal(
+            "it samples at places that TFLite Micro's bilinear resize does not. Export it with "
+            "an output size, and not a scale that gives a fraction of a pixel"
+        )
+    for axis, wanted in enumerate(places, 1):
+        x = arrange.gather(t, x, wanted.astype(np.int64), axis)
+    return x
+
+
+def _places(op: ops.Resize, size: int) -> Array:
+    builder = GraphBuilder()
+    ramp = builder.constant(np.arange(size, dtype=np.float32).reshape(1, size, 1, 1))
+    return np.asarray(builder.add(op, ramp).data).ravel()

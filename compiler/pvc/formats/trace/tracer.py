@@ -1,0 +1,156 @@
+"""Records the operators that a reader asks for, and moves data only where a layer needs it."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from pvc import ops
+from pvc.errors import Refusal
+from pvc.formats.limits import MAX_LAYERS, Allowance, check_shape, malformed
+from pvc.formats.trace.constants import rearranged, scales_of
+from pvc.formats.trace.view import View
+from pvc.ir.builder import GraphBuilder
+from pvc.ir.compose import axis_of
+from pvc.ir.graph import Array, Shape, Tensor
+from pvc.ops.base import require
+
+Value = View | Array
+"""A tensor that depends on the model's inputs, or a constant."""
+
+
+class _Placed(Refusal):
+    """A refusal that names its layer already."""
+
+
+class Tracer:
+    def __init__(self) -> None:
+        self.builder = GraphBuilder()
+        self.name = ""  # of the source's layer, which the recorded nodes take
+        self._allowance = Allowance()
+        self._layers = 0
+        self._moved: dict[tuple[object, ...], Tensor] = {}
+
+    @contextmanager
+    def at(self, name: str, kind: str) -> Iterator[None]:
+        """Trace one layer of the source. Whatever is wrong with it is refused by its name."""
+        self._layers += 1
+        require(self._layers <= MAX_LAYERS, f"the model runs more than {MAX_LAYERS:,} layers")
+        outer, self.name = self.name, name
+        try:
+            with malformed("it"), np.errstate(all="ignore"):
+                yield
+        except _Placed:
+            raise
+        except Refusal as refusal:
+            cause = str(refusal).partition(f" {name!r}: ")[2] or refusal
+            raise _Placed(f"{kind} {name!r}: {cause}") from None
+        finally:
+            self.name = outer
+
+    def reserve(self, shape: Sequence[int]) -> None:
+        """Call this before computing a constant."""
+        check_shape(shape)
+        self._allowance.spend(4 * math.prod(int(size) for size in shape))
+
+    def add(self, op: ops.Operator, *inputs: Tensor) -> Tensor:
+        return self.builder.add(op, *inputs, name=self.name)
+
+    def result(self, tensor: Tensor, order: Sequence[int] | None = None) -> Value:
+        """The value of `tensor`, whose axes are the value's axes in `order`."""
+        if tensor.data is None:
+            return View.of(tensor, order)
+        self.reserve(tensor.shape)
+        return tensor.data if order is None else tensor.data.transpose(np.argsort(order))
+
+    def tensor(
+        self, value: Value, order: Sequence[int] | None = None, shape: Shape | None = None
+    ) -> Tensor:
+        """The value as it is stored with its axes in `order`, and then reshaped to `shape`."""
+        if order is not None:
+            value = self.transpose(value, order)
+        if shape is not None:
+            value = self.reshape(value, shape)
+        if not isinstance(value, View):
+            self.reserve(value.shape)
+            data = np.asarray(value, np.float32)
+            return self.builder.constant(data, f"{self.name}/constant", scales_of(value))
+        stored = value.stored
+        if not value.is_contiguous:
+            split, perm = value.movement()
+            stored = self._move(self._move(stored, ops.Reshape(split)), ops.Transpose(perm))
+        return self._move(stored, ops.Reshape(value.shape))
+
+    def _move(self, tensor: Tensor, op: ops.Reshape | ops.Transpose) -> Tensor:
+        if op == ops.Reshape(tensor.shape):
+            return tensor
+        if (tensor, op) not in self._moved:
+            self._moved[tensor, op] = self.add(op, tensor)
+        return self._moved[tensor, op]
+
+    def reshape(self, value: Value, shape: Sequence[int]) -> Value:
+        """One size may be -1."""
+        sizes = [int(size) for size in shape]
+        if sizes.count(-1) == 1 and (known := -math.prod(sizes)):
+            sizes[sizes.index(-1)] = value.size // known
+        require(
+            min(sizes, default=0) >= 0 and math.prod(sizes) == value.size,
+            f"the shape {list(value.shape)} cannot become {[int(size) for size in shape]}",
+        )
+        if isinstance(value, View):
+            return value.reshape(tuple(sizes))
+        if not value.flags.c_contiguous:
+            self.reserve(sizes)
+        return rearranged(value, lambda array: array.reshape(sizes))
+
+    def transpose(self, value: Value, order: Sequence[int] | None = None) -> Value:
+        backwards = range(value.ndim - 1, -1, -1)
+        axes = [axis_of(axis, value.ndim) for axis in (backwards if order is None else order)]
+        require(
+            sorted(axes) == sorted(backwards),
+            f"{axes} is no order of the axes of {list(value.shape)}",
+        )
+        if not isinstance(value, View):
+            return rearranged(value, lambda array: array.transpose(axes))
+        if axes == sorted(axes):
+            return value
+        return value.transpose(axes) or self.transpose(View.of(self.tensor(value)), axes)
+
+    def map(self, value: Value, step: Callable[[Tensor], Tensor]) -> Value:
+        """Apply a step that treats all elements alike, wherever they are stored."""
+        if isinstance(value, View):
+            return replace(value, stored=step(value.stored))
+        return self.result(step(self.tensor(value)))
+
+    def apply(self, op: ops.Unary, value: Value) -> Value:
+        return self.map(value, lambda tensor: self.add(op, tensor))
+
+
+def order_of(*values: Value) -> tuple[int, ...]:
+    """The order of axes in which the largest computed value is stored."""
+    views = [value for value in values if isinstance(value, View)]
+    if not views:
+        return tuple(range(values[0].ndim))
+    return max(views, key=lambda view: view.size).stored_order()
+
+
+def known(value: Value | None, what: str) -> Array:
+    if value is None or isinstance(value, View):
+        state = "missing" if value is None else "computed from the input, and must be constant"
+        raise Refusal(f"its {what} is {state}")
+    return value
+
+
+def integers(value: Value | Sequence[int] | int | None, what: str) -> list[int]:
+    """A short list, such as a shape or axes."""
+    array = np.asarray(known(value, what) if value is None or isinstance(value, View) else value)
+    require(array.size <= 4096, f"its {what} has {array.size:,} numbers")
+    return [int(number) for number in array.ravel().tolist()]
+
+
+def scalar(value: Value | None, what: str) -> float:
+    array = known(value, what)
+    require(array.size and (array == array.flat[0]).all(), f"its {what} must be one number")
+    return float(array.flat[0])
