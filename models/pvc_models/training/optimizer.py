@@ -23,14 +23,14 @@ def make_optimizer(job: Job) -> Any:
         warmup_target=job.learning_rate,
         warmup_steps=warm_up,
     )
-    kind = _Muon if job.orthogonal_steps else keras.optimizers.AdamW
+    kind = Muon if job.orthogonal_steps else keras.optimizers.AdamW
     optimizer = kind(schedule, weight_decay=job.weight_decay)
     optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
     optimizer.build(job.network.trainable_variables)
     return optimizer
 
 
-class _Muon(keras.optimizers.AdamW):  # type: ignore[misc,name-defined]
+class Muon(keras.optimizers.AdamW):  # type: ignore[misc,name-defined]
     """Steps a convolution along the orthogonal matrix nearest to its momentum; the rest by Adam.
 
     Keras's own Muon is made for dense layers.
