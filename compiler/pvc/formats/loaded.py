@@ -36,7 +36,7 @@ class LoadedModel:
 
     def to_graph_layout(self, array: Array, index: int = 0) -> Array:
         """A view of inputs, batch first and as the framework takes them, as the graph does."""
-        return array.transpose(self.input_axes.get(index))
+        return array.transpose(self.input_axes.get(index, range(array.ndim)))
 
     def to_file_layout(self, outputs: Sequence[Array]) -> list[Array]:
         """The graph's outputs as the model's own framework gives them."""

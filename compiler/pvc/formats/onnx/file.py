@@ -26,7 +26,7 @@ def parse_onnx(path: Path) -> onnx.ModelProto:
     if not model.graph.output or not model.opset_import:
         raise Refusal("the file holds no ONNX graph, or is cut short")
     allowance = Allowance()
-    for part in _parts(model):
+    for part in parts(model):
         if isinstance(part, onnx.SparseTensorProto):
             raise Refusal("the model has sparse weights. Export it with dense ones")
         if isinstance(part, onnx.TensorProto):
@@ -48,7 +48,7 @@ def declared_shape(value: onnx.ValueInfoProto) -> list[int | None]:
     return [d.dim_value if d.dim_value > 0 else None for d in value.type.tensor_type.shape.dim]
 
 
-def _parts(message: Message) -> Iterator[Message]:
+def parts(message: Message) -> Iterator[Message]:
     for field in message.DESCRIPTOR.fields:
         if field.message_type is None:
             continue
@@ -58,7 +58,7 @@ def _parts(message: Message) -> Iterator[Message]:
         for part in value:
             yield part
             if isinstance(part, _HOLDS_TENSORS):
-                yield from _parts(part)
+                yield from parts(part)
 
 
 def _load_side_file(tensor: onnx.TensorProto, folder: Path, allowance: Allowance) -> None:
@@ -84,7 +84,7 @@ def _count_nodes(model: onnx.ModelProto) -> int:
     def count(body: Message, depth: int) -> int:
         return sum(
             count_call((node.domain, node.op_type, node.overload), depth + 1)
-            for node in _parts(body)
+            for node in parts(body)
             if isinstance(node, onnx.NodeProto)
         )
 

@@ -20,7 +20,7 @@ class Call:
     """A file may leave out each attribute that has its default value."""
 
     inputs: Sequence[Value]
-    attributes: Mapping[str, Any]  # a type is its name, such as DT_FLOAT
+    attributes: Mapping[str, Any]  # a type is its name, such as float32 or DT_FLOAT
 
     def __getitem__(self, index: int) -> Value:
         return self.inputs[index]
@@ -132,7 +132,7 @@ def _matmul(t: Tracer, call: Call) -> Value:
 
 def _cast(t: Tracer, call: Call) -> Value:
     name = call.get("DstT").removeprefix("DT_").lower()
-    if name in ("float", "half", "double", "bfloat16"):
+    if "float" in name or name in ("half", "double"):
         return call[0] if isinstance(call[0], View) else fold(t, np.float32, call[0])
     require(not isinstance(call[0], View), f"pvc cannot cast a tensor to {name}")
     return fold(t, lambda values: values.astype(name), call[0])

@@ -150,13 +150,16 @@ def tile(t: Tracer, x: Value, multiples: Sequence[int]) -> Value:
     return t.result(compose.tile(t.builder, t.tensor(x, order), ordered, t.name), order)
 
 
-def repeat(t: Tracer, x: Value, times: int, axis: int) -> Value:
+def repeat(t: Tracer, x: Value, repeats: int, axis: int) -> Value:
     order = order_of(x)
     tensor, place = t.tensor(x, order), order.index(axis_of(axis, x.ndim))
     if x.ndim == 4 and place in (1, 2):
-        size = (tensor.shape[1] * times ** (place == 1), tensor.shape[2] * times ** (place == 2))
+        size = (
+            tensor.shape[1] * repeats ** (place == 1),
+            tensor.shape[2] * repeats ** (place == 2),
+        )
         return t.result(t.add(ops.ResizeNearest(size, half_pixel=True), tensor), order)
-    return t.result(compose.repeat(t.builder, tensor, place, times, t.name), order)
+    return t.result(compose.repeat(t.builder, tensor, place, repeats, t.name), order)
 
 
 def broadcast(t: Tracer, x: Value, shape: Sequence[int]) -> Value:

@@ -12,6 +12,7 @@ from pvc.formats.trace.tracer import Tracer, Value
 from pvc.formats.trace.view import View, channels_last
 from pvc.ir.check import check_graph
 from pvc.ir.graph import Graph, Shape
+from pvc.passes import simplify
 from pvc.units import format_shape
 
 Body = Callable[[Tracer, list[Value]], Sequence[tuple[str, Value]]]
@@ -35,7 +36,7 @@ def trace_model(
             if _transposed(other[0]) < _transposed(best[0]):
                 best, moved = other, moved | {index}
     graph, output_axes = best
-    check_graph(graph)
+    graph = simplify(check_graph(graph))
     input_axes = {index: channels_last(len(shapes[index])) for index in sorted(moved)}
     ends = [graph.inputs[i] for i in input_axes] + [graph.outputs[i] for i in output_axes]
     notes = []

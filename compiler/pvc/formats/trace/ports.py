@@ -26,11 +26,15 @@ class Port:
             return first is not None
         return first in _PIXEL_DEPTHS and last not in _PIXEL_DEPTHS
 
+    @property
+    def unbatched(self) -> list[int | None]:
+        """An open batch is 1, and so is the batch of images that an exporter was shown."""
+        is_batch = self.shape and (self.shape[0] is None or len(self.shape) == 4)
+        return [1, *self.shape[1:]] if is_batch else list(self.shape)
+
     def fixed_shape(self, size: InputSize | None) -> Shape:
         """With a batch of 1, and `size` for an open height and width."""
-        shape = list(self.shape)
-        if shape and (shape[0] is None or len(shape) == 4):
-            shape[0] = 1
+        shape = self.unbatched
         first = 2 if self.is_planar_image else 1
         if size and len(shape) in (3, 4) and None in (given := shape[first : first + 2]):
             shape[first : first + 2] = [old or new for old, new in zip(given, size, strict=True)]

@@ -1,0 +1,46 @@
+"""What an ONNX file's metadata tells of its pixels and labels: pvc's own, ONNX's, and YOLO's."""
+
+import json
+import re
+from typing import Any
+
+import onnx
+
+from pvc.formats.onnx.file import model_inputs
+from pvc.runtime.onnx import METADATA_PREFIX
+
+_RANGES = {
+    "nominalrange_0_255": (0.0, 255.0),
+    "normalized_0_1": (0.0, 1.0),
+    "normalized_1_1": (-1.0, 1.0),
+}
+
+
+def told_by_metadata(model: onnx.ModelProto) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The preprocessing by the keys of pvc.toml, and the labels."""
+    entries = {entry.key.lower(): entry.value for entry in model.metadata_props}
+    if f"{METADATA_PREFIX}preprocessing" in entries:
+        return _own(entries)
+    told: dict[str, Any] = {}
+    if [value.type.tensor_type.elem_type for value in model_inputs(model)] == [
+        onnx.TensorProto.UINT8
+    ]:
+        told["pixel_range"] = (0.0, 255.0)
+    if pixel_range := _RANGES.get(entries.get("image.nominalpixelrange", "").lower()):
+        told["pixel_range"] = pixel_range
+    if entries.get("image.bitmappixelformat", "").lower() == "bgr8":
+        told["channel_order"] = "bgr"
+    if entries.get("author") != "Ultralytics":
+        return told, ()
+    names = re.findall(r"""\d: (?:'([^']*)'|"([^"]*)")""", entries.get("names", ""))
+    return {"pixel_range": (0.0, 1.0), **told}, tuple(map("".join, names))
+
+
+def _own(entries: dict[str, str]) -> tuple[dict[str, Any], tuple[str, ...]]:
+    from pvc.settings import Settings
+
+    table = json.loads(entries[f"{METADATA_PREFIX}preprocessing"]) or {}
+    keys = table.keys() & {"pixel_range", "mean", "std", "channel_order", "resize", "binarize"}
+    checked = Settings.model_validate({key: table[key] for key in keys})
+    labels = json.loads(entries.get(f"{METADATA_PREFIX}labels", "[]"))
+    return {key: getattr(checked, key) for key in keys}, tuple(map(str, labels))

@@ -1,0 +1,133 @@
+"""Reads an ONNX model, in float, QDQ or QLinear form."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from graphlib import TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from pvc.formats.lacking import refuse_lacking
+from pvc.formats.loaded import InputSize, LoadedModel
+from pvc.formats.onnx import numeric, quantized, shaping, spatial
+from pvc.formats.onnx.call import Call, array_of, attributes_of
+from pvc.formats.onnx.file import declared_shape, model_inputs, parse_onnx
+from pvc.formats.onnx.metadata import told_by_metadata
+from pvc.formats.onnx.quantized import Steps, Stored
+from pvc.formats.trace.model import trace_model
+from pvc.formats.trace.ports import Port
+from pvc.formats.trace.tracer import Tracer, Value
+from pvc.formats.trace.view import View
+from pvc.ops.base import require
+
+KERNELS = {
+    **numeric.KERNELS,
+    **shaping.KERNELS,
+    **shaping.ON_CONSTANTS,
+    **spatial.KERNELS,
+    **quantized.KERNELS,
+}
+OPSETS = range(7, 26)
+_PICKING = {*shaping.MOVEMENTS, "MaxPool", "Resize", "DepthToSpace", "SpaceToDepth"}
+_WAY_ROUND = "A Raspberry Pi or a computer can run it as it is: --target pi --runtime onnx."
+
+
+def read_onnx(path: Path, size: InputSize | None = None) -> LoadedModel:
+    return import_onnx(parse_onnx(path), size)
+
+
+def ports_of(model: onnx.ModelProto) -> list[Port]:
+    return [Port(value.name, declared_shape(value)) for value in model_inputs(model)]
+
+
+def import_onnx(model: onnx.ModelProto, size: InputSize | None) -> LoadedModel:
+    opset = max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=0)
+    require(
+        opset in OPSETS,
+        f"it has opset {opset}, and pvc reads {OPSETS[0]} to {OPSETS[-1]}. Export it with opset 18",
+    )
+    nodes = _needed(model.graph)
+    refuse_lacking(_lacking(model, nodes), _WAY_ROUND)
+    ports = ports_of(model)
+    types = [_dtype(value) for value in model_inputs(model)]
+    batch = next((port.shape[0] or 1 for port in ports if len(port.shape) == 4), 1)
+    weights = {tensor.name: array_of(tensor) for tensor in model.graph.initializer}
+
+    def body(t: Tracer, inputs: list[Value]) -> list[tuple[str, Value]]:
+        values: dict[str, Any] = dict(weights)
+        for port, dtype, x in zip(ports, types, inputs, strict=True):
+            values[port.name] = quantized.rounded(t, x, 1, 0, dtype) if dtype.itemsize == 1 else x
+        for node in nodes:
+            with t.at(_name(node), _kind(node)):
+                operands = [values[name] if name else None for name in node.input]
+                call = Call(operands, attributes_of(node), opset, len(node.output), batch)
+                values.update(zip(node.output, _run(t, _kind(node), call), strict=False))
+        results = [(value.name, values[value.name]) for value in model.graph.output]
+        return [(name, x.real if isinstance(x, Steps) else x) for name, x in results]
+
+    loaded = trace_model("onnx", ports, size, body)
+    if batch > 1:
+        require(
+            all(tensor.shape[:1] == (1,) for tensor in loaded.graph.outputs),
+            f"it works on a batch of {batch} images. Export it with a batch of 1",
+        )
+    preprocessing, labels = told_by_metadata(model)
+    return replace(loaded, preprocessing={**loaded.preprocessing, **preprocessing}, labels=labels)
+
+
+def _run(t: Tracer, kind: str, call: Call) -> list[Stored]:
+    operands: list[Any] = list(call.inputs)
+    steps = operands[0] if operands and isinstance(operands[0], Steps) else None
+    if steps and kind in _PICKING:
+        operands[0] = steps.real
+    if kind not in quantized.KERNELS:
+        operands = [x.as_numbers(t) if isinstance(x, Steps) else x for x in operands]
+    results = KERNELS[kind](t, replace(call, inputs=operands))
+    results = results if isinstance(results, list) else [results]
+    if steps and kind in _PICKING:
+        return [replace(steps, real=x) if isinstance(x, View) else x for x in results]
+    return list(results)
+
+
+def _kind(node: onnx.NodeProto) -> str:
+    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+
+
+def _name(node: onnx.NodeProto) -> str:
+    return str(node.name or next(iter(node.output), ""))
+
+
+def _dtype(value: onnx.ValueInfoProto) -> np.dtype[Any]:
+    dtype: np.dtype[Any] = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+    require(
+        dtype.name in ("float32", "float16", "float64", "bfloat16", "uint8", "int8"),
+        f"the input {value.name!r} is {dtype.name}, and pvc takes floats and bytes. {_WAY_ROUND}",
+    )
+    return dtype
+
+
+def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """The nodes that the outputs depend on, each after those that it reads."""
+    makers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
+    reads: dict[int, list[int]] = {}
+    waiting = [makers[value.name] for value in graph.output if value.name in makers]
+    while waiting:
+        if (index := waiting.pop()) not in reads:
+            reads[index] = [makers[name] for name in graph.node[index].input if name in makers]
+            waiting += reads[index]
+    is_sorted = all(maker < index for index, found in reads.items() for maker in found)
+    order = sorted(reads) if is_sorted else TopologicalSorter(reads).static_order()
+    return [graph.node[index] for index in order]
+
+
+def _lacking(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> Iterator[tuple[str, str]]:
+    computed = {value.name for value in model_inputs(model)}
+    for node in nodes:
+        kind = _kind(node)
+        is_computed = kind not in ("Shape", "Size") and not computed.isdisjoint(node.input)
+        if kind not in KERNELS or (is_computed and kind in shaping.ON_CONSTANTS):
+            yield kind, _name(node)
+        elif is_computed:
+            computed.update(node.output)

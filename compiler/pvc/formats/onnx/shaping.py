@@ -1,0 +1,156 @@
+"""ONNX's operators that rearrange a tensor, and those that only compute shapes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+
+from pvc.formats.onnx.call import Call, Kernel
+from pvc.formats.trace import arrange
+from pvc.formats.trace.arithmetic import fold, number
+from pvc.formats.trace.tracer import Tracer, Value, known
+from pvc.formats.trace.view import View
+from pvc.ir.compose import axis_of
+from pvc.ops.base import require
+
+
+def _shape(call: Call) -> list[int]:
+    """The shape that a node asks for. A fixed batch in it follows the input's."""
+    shape = call.integers("shape", 1)
+    if isinstance(call[0], View) and call[0].shape[:1] == (1,) and shape[:1] == [call.batch]:
+        shape[0] = 1
+    return shape
+
+
+def _reshape(t: Tracer, call: Call) -> Value:
+    shape = _shape(call)
+    if not call.get("allowzero"):
+        shape = [size or call[0].shape[axis] for axis, size in enumerate(shape)]
+    return t.reshape(call[0], shape)
+
+
+def flatten(t: Tracer, x: Value, axis: int) -> Value:
+    return t.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+
+
+def _slice(t: Tracer, call: Call) -> Value:
+    starts, ends = call.integers("starts", 1), call.integers("ends", 2)
+    axes = call.integers("axes", 3, range(len(starts)))
+    steps = call.integers("steps", 4, [1] * len(starts))
+    parts = {}
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        # Python takes nothing backwards from before the start, where ONNX takes the first.
+        parts[axis] = slice(max(start, -call[0].shape[axis]), end, step)
+    return arrange.cut(t, call[0], parts)
+
+
+def _split(t: Tracer, call: Call) -> list[Value]:
+    return arrange.split(t, call[0], call.integers("split", 1) or call.outputs, call.get("axis", 0))
+
+
+def _pad(t: Tracer, call: Call) -> Value:
+    x, pads = call[0], call.integers("pads", 1)
+    widths = [(0, 0)] * x.ndim
+    axes = call.integers("axes", 3, range(x.ndim))
+    for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
+        widths[axis_of(axis, x.ndim)] = before, after
+    return arrange.pad(t, x, widths, call.get("mode", "constant"), call.number("value", 2, 0.0))
+
+
+def _cast(t: Tracer, x: Value, dtype: np.dtype[Any]) -> Value:
+    if "float" in dtype.name:
+        is_float = isinstance(x, View) or x.dtype == np.float32
+        return x if is_float else fold(t, lambda values: values.astype(np.float32), x)
+    require(not isinstance(x, View), f"pvc cannot cast a tensor to {dtype.name}")
+    require(dtype.kind in "iub", f"pvc lacks the type {dtype.name}")
+    return fold(t, lambda values: values.astype(dtype), x)
+
+
+def _cast_like(t: Tracer, call: Call) -> Value:
+    like = call[1]
+    return _cast(t, call[0], np.dtype(np.float32) if isinstance(like, View) else like.dtype)
+
+
+def _constant(t: Tracer, call: Call) -> Value:
+    ((name, value),) = call.attributes.items()
+    require("string" not in name, "it holds text")
+    return np.asarray(value, np.float32 if "float" in name else None)
+
+
+def _identity(t: Tracer, call: Call) -> Value:
+    return call[0]
+
+
+def _dropout(t: Tracer, call: Call) -> Value:
+    require(
+        not call.number("training_mode", 2, 0), "it was exported in training. Call model.eval()"
+    )
+    return call[0]
+
+
+def _folded(function: Callable[..., Any]) -> Kernel:
+    return lambda t, call: fold(t, function, *call.values)
+
+
+def _product(t: Tracer, call: Call) -> Value:
+    axes = tuple(call.integers("axes", 1)) or None
+    return np.asarray(known(call[0], "input").prod(axes, keepdims=bool(call.get("keepdims", 1))))
+
+
+def _scatter(t: Tracer, call: Call) -> Value:
+    require(call.get("reduction", "none") == "none", "pvc lacks its reduction")
+    target = fold(t, np.copy, call[0])
+    target[tuple(np.moveaxis(known(call[1], "index"), -1, 0))] = known(call[2], "update")
+    return target
+
+
+MOVEMENTS: dict[str, Kernel] = {
+    "Identity": _identity,
+    "Reshape": _reshape,
+    "Flatten": lambda t, call: flatten(t, call[0], call.get("axis", 1)),
+    "Transpose": lambda t, call: t.transpose(call[0], call.get("perm")),
+    "Squeeze": lambda t, call: arrange.squeeze(t, call[0], call.integers("axes", 1)),
+    "Unsqueeze": lambda t, call: arrange.expand_dims(t, call[0], call.integers("axes", 1)),
+    "Slice": _slice,
+    "Split": _split,
+    "Gather": lambda t, call: arrange.gather(t, call[0], call[1], call.get("axis", 0)),
+    "Tile": lambda t, call: arrange.tile(t, call[0], call.integers("repeats", 1)),
+    "Expand": lambda t, call: arrange.broadcast(t, call[0], _shape(call)),
+    "Shape": lambda t, call: arrange.shape_of(call[0])[call.get("start") : call.get("end")],
+    "Size": lambda t, call: np.array(call[0].size),
+}
+KERNELS: dict[str, Kernel] = {
+    **MOVEMENTS,
+    "Concat": lambda t, call: arrange.concatenate(t, call.values, call.get("axis")),
+    "Pad": _pad,
+    "Dropout": _dropout,
+    "Cast": lambda t, c: _cast(t, c[0], onnx.helper.tensor_dtype_to_np_dtype(c.get("to"))),
+    "CastLike": _cast_like,
+    "Constant": _constant,
+}
+ON_CONSTANTS: dict[str, Kernel] = {
+    "ConstantOfShape": lambda t, c: arrange.filled(
+        t, c.integers("shape", 0), c.get("value", number(0))
+    ),
+    "Range": lambda t, call: arrange.arange(t, *call.values),
+    "ReduceProd": _product,
+    "ScatterND": _scatter,
+    "Mod": lambda t, call: fold(t, np.fmod if call.get("fmod") else np.mod, *call.values),
+    "Floor": _folded(np.floor),
+    "Ceil": _folded(np.ceil),
+    "Round": _folded(np.rint),
+    "Sign": _folded(np.sign),
+    "Sin": _folded(np.sin),
+    "Cos": _folded(np.cos),
+    "Equal": _folded(np.equal),
+    "Less": _folded(np.less),
+    "LessOrEqual": _folded(np.less_equal),
+    "Greater": _folded(np.greater),
+    "GreaterOrEqual": _folded(np.greater_equal),
+    "Not": _folded(np.logical_not),
+    "And": _folded(np.logical_and),
+    "Or": _folded(np.logical_or),
+    "Where": _folded(np.where),
+}

@@ -1,0 +1,51 @@
+"""TensorFlow spells a dilated convolution as a plain one between two reshuffles of the batch."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pvc.formats.savedmodel.kernels import KERNELS, Call
+from pvc.formats.trace import arrange
+from pvc.formats.trace.tracer import Tracer, Value
+from pvc.ops.base import require
+
+DILATING = ("SpaceToBatchND", "BatchToSpaceND")
+_CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A value between the two, which has stayed where it was."""
+
+    value: Value
+    widths: list[list[int]]  # the padding that is still to be added, for each axis of the image
+    dilation: list[int]
+    kernel: tuple[str, Call] | None = None  # the convolution, which waits for the crop
+
+
+def dilated(t: Tracer, op: str, call: Call) -> Spread | Value:
+    x = call.inputs[0]
+    if op == "SpaceToBatchND":
+        return Spread(x, np.reshape(call.integers(2), (-1, 2)).tolist(), call.integers(1))
+    require(isinstance(x, Spread), "pvc has it only round a dilated convolution")
+    assert isinstance(x, Spread)
+    if op in _CONVOLUTIONS and x.kernel is None:
+        return replace(x, kernel=(op, call))
+    if op in ("ExpandDims", "Squeeze"):  # round the 2D convolution of a Conv1D
+        return x
+    require(op == "BatchToSpaceND" and x.kernel, "pvc lacks it inside a dilated convolution")
+    assert x.kernel
+    kind, convolution = x.kernel
+    require(
+        convolution.get("padding") == "VALID" and set(convolution.get("strides")) == {1},
+        "pvc has it only round a dilated convolution",
+    )
+    widths = np.subtract(x.widths, np.reshape(call.integers(2), (-1, 2))).tolist()
+    padded = arrange.pad(t, x.value, [(0, 0), *widths, (0, 0)])
+    is_sequence = padded.ndim == 3
+    image = arrange.expand_dims(t, padded, [1]) if is_sequence else padded
+    dilation = [1, *[1, *x.dilation][-2:], 1]
+    result: Value = KERNELS[kind](
+        t, Call([image, convolution[1]], {**convolution.attributes, "dilations": dilation})
+    )
+    return arrange.squeeze(t, result, [1]) if is_sequence else result

@@ -1,0 +1,90 @@
+"""Writes a SavedModel's nested functions out as one list of nodes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from typing import Any
+
+from pvc.formats.limits import MAX_LAYERS, MAX_NESTING
+from pvc.ops.base import require
+
+_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+Output = tuple["Step", int]
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    node: Any  # the NodeDef
+    inputs: tuple[Output, ...]
+
+
+class Flow:
+    def __init__(self, graph: Any) -> None:
+        self._functions = {function.signature.name: function for function in graph.library.function}
+        self.steps: list[Step] = []
+        self._calls = 0
+        self._top = self._expand(graph.node, {}, 0)
+
+    def output(self, reference: str) -> Output:
+        """What a name such as `node:1` stands for in the main graph."""
+        return _find(self._top, reference)
+
+    def _expand(self, nodes: Sequence[Any], scope: dict[str, Any], depth: int) -> dict[str, Any]:
+        """Give each node's name its step, or the outputs of the function that it calls."""
+        require(depth <= MAX_NESTING, f"its functions nest more than {MAX_NESTING} deep")
+        by_name = {node.name: node for node in nodes}
+        reads = {
+            # A loop of TensorFlow 1 goes back through this operator, which is refused later.
+            node.name: [] if node.op == "NextIteration" else [r for r in node.input if r[0] != "^"]
+            for node in nodes
+        }
+        needs = {name: [r.partition(":")[0] for r in found] for name, found in reads.items()}
+        for name in TopologicalSorter(needs).static_order():
+            if (node := by_name.get(name)) is None:
+                continue
+            self._calls += 1
+            require(self._calls <= 10 * MAX_LAYERS, f"it has more than {10 * MAX_LAYERS:,} nodes")
+            inputs = tuple(_find(scope, reference) for reference in reads[name])
+            callee = node.attr["f"].func.name if node.op in _CALLS else node.op
+            if function := self._functions.get(callee):
+                names = (argument.name for argument in function.signature.input_arg)
+                given = {name: [value] for name, value in zip(names, inputs, strict=True)}
+                inner = self._expand(function.node_def, given, depth + 1)
+                results = function.signature.output_arg
+                scope[name] = [_find(inner, function.ret[result.name]) for result in results]
+            else:
+                scope[name] = Step(node, inputs)
+                self.steps.append(scope[name])
+        return scope
+
+    def leading_to(self, outputs: Sequence[Output]) -> list[Step]:
+        needed = {step for step, _ in outputs}
+        for step in reversed(self.steps):
+            if step in needed:
+                needed.update(source for source, _ in step.inputs)
+        return [step for step in self.steps if step in needed]
+
+    def restored(self) -> Iterator[tuple[Step, Step, int]]:
+        """Each variable that the model restores, the constant that lists the keys, and its place."""
+        for step in self.steps:
+            if step.node.op in ("AssignVariableOp", "Assign"):
+                source, place = _through_copies(step.inputs[1])
+                if source.node.op == "RestoreV2":
+                    yield _through_copies(step.inputs[0])[0], source.inputs[1][0], place
+
+
+def _through_copies(output: Output) -> Output:
+    while output[0].node.op == "Identity":
+        output = output[0].inputs[0]
+    return output
+
+
+def _find(scope: dict[str, Any], reference: str) -> Output:
+    """A graph says `node:1`, and a function `node:argument:1`."""
+    name, *rest = reference.split(":")
+    found, index = scope[name], int(rest[-1]) if rest else 0
+    if not isinstance(found, Step):
+        output: Output = found[index]
+        return output
+    is_statistic = found.node.op.startswith("FusedBatchNorm") and rest[:-1] not in ([], ["y"])
+    return found, index + is_statistic

@@ -1,0 +1,91 @@
+"""Reads a SavedModel's serving signature."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from pvc.errors import Refusal
+from pvc.formats.lacking import refuse_lacking
+from pvc.formats.limits import Allowance
+from pvc.formats.loaded import InputSize, LoadedModel
+from pvc.formats.savedmodel.dilation import DILATING, Spread, dilated
+from pvc.formats.savedmodel.file import Checkpoint, Variable, attributes_of, serving_graph
+from pvc.formats.savedmodel.flow import Flow, Step
+from pvc.formats.savedmodel.kernels import KERNELS, Call
+from pvc.formats.trace.model import trace_model
+from pvc.formats.trace.ports import Port
+from pvc.formats.trace.tracer import Tracer, Value
+
+_SOURCES = ("Const", "Placeholder", "VarHandleOp", "VariableV2")
+_WAY_ROUND = "If TFLiteConverter can convert the model, give pvc the .tflite file."
+
+
+def read_saved_model(path: Path, size: InputSize | None = None) -> LoadedModel:
+    folder = path if path.is_dir() else path.parent
+    graph = serving_graph(folder)
+    signature, flow = _signature(graph), Flow(graph.graph_def)
+    inputs, outputs = _in_order(signature.inputs), _in_order(signature.outputs)
+    ends = [flow.output(info.name) for _, info in outputs]
+    steps = flow.leading_to(ends)
+    known = {*KERNELS, *DILATING, *_SOURCES}
+    refuse_lacking(((s.node.op, s.node.name) for s in steps if s.node.op not in known), _WAY_ROUND)
+
+    allowance = Allowance()
+    checkpoint = Checkpoint(folder, allowance)
+    variables = {
+        variable: Variable(keys.node.attr["value"].tensor.string_val[place].decode())
+        for variable, keys, place in flow.restored()
+    }
+    attributes = {step: attributes_of(step.node, allowance) for step in steps}
+
+    def body(t: Tracer, given: list[Value]) -> list[tuple[str, Value]]:
+        values: dict[Step, list[Any]] = {
+            flow.output(info.name)[0]: [x] for (_, info), x in zip(inputs, given, strict=True)
+        }
+        for step in steps:
+            if step in values:
+                continue
+            with t.at(step.node.name, step.node.op):
+                call = Call([values[source][i] for source, i in step.inputs], attributes[step])
+                result = checkpoint[variables[step]] if step in variables else _run(t, step, call)
+                values[step] = result if isinstance(result, list) else [result]
+        return [(name, values[step][i]) for (name, _), (step, i) in zip(outputs, ends, strict=True)]
+
+    return trace_model("savedmodel", [_port(name, info) for name, info in inputs], size, body)
+
+
+def _run(t: Tracer, step: Step, call: Call) -> Any:
+    op = step.node.op
+    if op == "Const":
+        return call.get("value")
+    if op in _SOURCES:
+        raise Refusal("neither the signature nor the checkpoint gives it a value")
+    if op in DILATING or any(isinstance(value, Spread) for value in call.inputs):
+        return dilated(t, op, call)
+    return KERNELS[op](t, call)
+
+
+def _signature(graph: Any) -> Any:
+    names = sorted(name for name in graph.signature_def if not name.startswith("__"))
+    if not names:
+        raise Refusal(
+            "it has no signature, so its inputs are unknown. Call `model.export('folder')`"
+        )
+    if "serving_default" not in names and len(names) > 1:
+        raise Refusal(f"it has the signatures {', '.join(names)}. Save one as serving_default")
+    return graph.signature_def["serving_default" if "serving_default" in names else names[0]]
+
+
+def _in_order(ends: Any) -> list[tuple[str, Any]]:
+    """A signature has names and no order. Numbers count as such: output_2 is before output_10."""
+
+    def key(name: str) -> list[int | str]:
+        return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"([0-9]{1,9})", name))]
+
+    return [(name, ends[name]) for name in sorted(ends, key=key)]
+
+
+def _port(name: str, info: Any) -> Port:
+    if info.tensor_shape.unknown_rank:
+        raise Refusal(f"the input {name!r} has no shape. Export the model with an input signature")
+    return Port(name, [None if dim.size < 0 else dim.size for dim in info.tensor_shape.dim])
