@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 from pvc import units
 from pvc.boards import Size, Target, board_file, load_board
 from pvc.compiled import Optimize
+from pvc.data.cameras import Sensor
 from pvc.files import relative_path, write_atomically
 from pvc.labels import checked_labels
 from pvc.tomlfile import FilePath, Table, from_file_folder, load_toml, parse_flags
@@ -37,6 +38,10 @@ class CameraSettings(Table):
     @property
     def orientation(self) -> Orientation:
         return Orientation(self.rotation, self.mirror, self.flip)
+
+    @property
+    def sensor(self) -> Sensor:
+        return Sensor(self.warm_up_frames, self.exposure)
 
 
 class UartSettings(Table):

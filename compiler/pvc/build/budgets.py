@@ -95,6 +95,8 @@ def _over_flash(report: Report, room: Room) -> str | None:
 def _flash_needs(report: Report, room: Room) -> str:
     board, flash = report.hardware, report.flash
     whole = format_size(flash.total + flash.firmware)
+    if board.target == "openmv-h7" and flash.total <= (room.flash_chip or 0):
+        return f"the {board.title} holds {whole} only with an SD card or in its ROMFS"
     if board.target != "esp32":
         return f"the {board.title} holds {whole} only in custom firmware, built from the plain C"
     if room.flash_chip is not None and flash.total > room.flash_chip:

@@ -53,4 +53,5 @@ class Meaning:
             self.task,
             settings.window,
             settings.camera.orientation,
+            settings.camera.sensor,
         )

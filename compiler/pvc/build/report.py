@@ -107,9 +107,9 @@ class Report(_Part):
 
     @property
     def description(self) -> Description:
-        ends, orientation = (self.inputs, self.outputs), self.camera.orientation
+        ends, camera = (self.inputs, self.outputs), (self.camera.orientation, self.camera.sensor)
         return Description(
-            self.name, *ends, self.labels, self.preprocessing, self.task, self.window, orientation
+            self.name, *ends, self.labels, self.preprocessing, self.task, self.window, *camera
         )
 
     def as_json(self) -> dict[str, object]:

@@ -35,6 +35,7 @@ def command(
     from pvc.evaluate.drive import evaluate_drive, labels_beside
     from pvc.evaluate.engines import built_model, float_model
     from pvc.evaluate.folder import evaluate_folder
+    from pvc.evaluate.layers import worst_layers
     from pvc.evaluate.recording import recording
     from pvc.evaluate.scoring import require_classifier
 
@@ -59,7 +60,7 @@ def command(
             document = findings.of_drive(drive, build.description.window)
         else:
             evaluation = evaluate_folder(model, data, float_model=source, record=record)
-            document = findings.of_folder(evaluation, [])
+            document = findings.of_folder(evaluation, worst_layers(build, data))
     if as_json:
         print_json(document)
     else:

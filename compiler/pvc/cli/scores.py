@@ -32,16 +32,8 @@ def print_findings(found: Document) -> None:
     if found.get("worst_layers"):
         _section("The layers that lose most to quantisation:")
         print_table(
-            ["layer", "operator", "own signal to noise", "with all before it"],
-            (
-                [
-                    one["name"],
-                    one["operator"],
-                    f"{one['own_db']:.1f} dB",
-                    f"{one['total_db']:.1f} dB",
-                ]
-                for one in found["worst_layers"]
-            ),
+            ["layer", "operator", "share of the error"],
+            ([one["name"], one["kind"], _share(one["loss"])] for one in found["worst_layers"]),
             left=2,
         )
     if found.get("mistakes"):

@@ -1,20 +1,17 @@
 """An image, a folder, a video or a camera as a stream of frames."""
 
 import itertools
-import os
 import re
 import time
 from collections.abc import Generator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from pvc.data.cameras import Sensor, opencv, pi_camera, usb_camera
 from pvc.data.images import Pixels, is_image, list_images, read_image
 from pvc.errors import Refusal
-
-PI_CAMERA_SIZE = (640, 480)
 
 
 @dataclass(frozen=True)
@@ -28,20 +25,6 @@ class Frame:
 Stream = Generator[Frame, None, None]
 
 
-def opencv() -> Any:
-    """OpenCV, loaded only for videos and cameras, and with its own complaints turned off."""
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    try:
-        import cv2
-    except ImportError as error:
-        raise Refusal(
-            f"videos and USB cameras need OpenCV ({error}): "
-            "install python3-opencv with apt, or opencv-python-headless with pip"
-        ) from None
-    return cv2
-
-
 def _camera(source: str | Path) -> re.Match[str] | None:
     if Path(source).is_file() or Path(source).is_dir():
         return None
@@ -52,7 +35,7 @@ def is_camera(source: str | Path) -> bool:
     return _camera(source) is not None
 
 
-def read_frames(source: str | Path) -> Stream:
+def read_frames(source: str | Path, sensor: Sensor | None = None) -> Stream:
     """Frames, one in memory at a time. Closing the stream releases its file or camera.
 
     A source is a path, or a camera: `usb`, `usb:1`, `/dev/video0`, `picamera` or `picamera:1`.
@@ -60,7 +43,9 @@ def read_frames(source: str | Path) -> Stream:
     path = Path(source)
     if camera := _camera(source):
         number = int(camera[2] or camera[3] or 0)
-        return _pi_camera(number) if camera[1] == "picamera" else _usb_camera(number)
+        kind, sensor = camera[1] or "usb", sensor or Sensor()
+        stream = usb_camera(number) if kind == "usb" else pi_camera(number, sensor.exposure)
+        return _live(f"{kind}:{number}", stream, sensor.warm_up_frames)
     if path.is_dir():
         if images := list_images(path):
             return _stills(images)
@@ -126,51 +111,9 @@ def _video(path: Path) -> Stream:
         capture.release()
 
 
-def _usb_camera(number: int) -> Stream:
-    cv2, name = opencv(), f"usb:{number}"
-    capture = cv2.VideoCapture(number)
-    try:
-        if not capture.isOpened():
-            raise Refusal(
-                f"{name}: no camera opens: plug it in, close other programs that use it, and check "
-                "that this user may use cameras (on Linux, the `video` group)"
-            )
-        capture.set(cv2.CAP_PROP_BUFFERSIZE, 1)  # a queued frame is a stale one
-        start = time.monotonic()
-        for index in itertools.count():
-            received, pixels = capture.read()
-            if not received:
-                raise Refusal(f"{name}: the camera gave no frame: check its cable and its power")
-            rgb = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
-            yield Frame(rgb, name, index, time.monotonic() - start)
-    finally:
-        capture.release()
-
-
-def _pi_camera(number: int) -> Stream:
-    name = f"picamera:{number}"
-    try:
-        from picamera2 import Picamera2
-    except ImportError:
-        raise Refusal(
-            f"{name}: Picamera2 is missing: run `sudo apt install python3-picamera2`, "
-            "and make any virtual environment with --system-site-packages"
-        ) from None
-    try:
-        camera = Picamera2(number)
-    except (IndexError, RuntimeError) as error:
-        raise Refusal(
-            f"{name}: no camera opens ({error}): check its ribbon, close other programs that use "
-            "it, and see whether `rpicam-hello --list-cameras` finds it"
-        ) from None
-    try:
-        # Picamera2 names formats backwards: BGR888 is red, green, blue in memory.
-        stream = {"size": PI_CAMERA_SIZE, "format": "BGR888"}
-        camera.configure(camera.create_video_configuration(main=stream, queue=False))
-        camera.start()
-        start = time.monotonic()
-        for index in itertools.count():
-            pixels = np.ascontiguousarray(camera.capture_array("main"))
+def _live(name: str, camera: Generator[Pixels, None, None], warm_up: int) -> Stream:
+    start = None
+    with closing(camera):
+        for index, pixels in enumerate(itertools.islice(camera, warm_up, None)):
+            start = start or time.monotonic()
             yield Frame(pixels, name, index, time.monotonic() - start)
-    finally:
-        camera.close()

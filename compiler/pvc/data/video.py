@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pvc.data.frames import count_frames, opencv
+from pvc.data.cameras import opencv
+from pvc.data.frames import count_frames
 from pvc.data.images import Pixels
 from pvc.errors import Refusal
 

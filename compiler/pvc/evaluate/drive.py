@@ -20,6 +20,7 @@ from pvc.progress import progress
 from pvc.runtime.model import Model
 from pvc.vision import Smoother
 
+UNLABELLED = "-"  # for frames that are not to be scored, such as those between two labels
 WINDOWS = (1, 3, 5, 7, 9, 11, 15)
 MARGIN = 5  # frames on each side of a change of label that do not count as steady
 GOOD_ENOUGH = 0.0025  # of the steady frames: a longer window must gain more than this
@@ -51,13 +52,17 @@ class Drive:
 
 
 def score_windows(
-    truth: Sequence[int],
+    truth: Sequence[int | None],
     votes: Sequence[int | None],
     classes: int,
     windows: Iterable[int] = WINDOWS,
 ) -> list[WindowScore]:
-    """Put each frame's vote through the firmware's smoother, once for each window."""
-    true = np.asarray(truth)
+    """Put each frame's vote through the firmware's smoother, once for each window.
+
+    A frame whose truth is None votes, and is then left out of every figure but `switches`.
+    """
+    labelled = np.array([label is not None for label in truth])
+    true = np.array([label for label in truth if label is not None])
     changes = (np.flatnonzero(np.diff(true)) + 1).tolist()
     steady = np.ones(len(true), bool)
     for change in changes:
@@ -66,7 +71,7 @@ def score_windows(
 
     def score(window: int) -> WindowScore:
         answers = list(map(Smoother(classes, window).vote, votes))
-        right = np.array(answers) == true
+        right = np.array(answers)[labelled] == true
         waits = [int(right[a:b].argmax()) if right[a:b].any() else None for a, b in stretches]
         delays = [wait for wait in waits[1:] if wait is not None]
         return WindowScore(
@@ -119,7 +124,10 @@ def evaluate_drive(
     """`data` is a video or a folder of frames, and `labels` is its CSV."""
     require_classifier(model)
     timeline = read_timeline(labels)
-    indices = match_labels(dict.fromkeys(row.label for row in timeline.rows), model.labels, labels)
+    given = dict.fromkeys(row.label for row in timeline.rows)
+    indices = match_labels([name for name in given if name != UNLABELLED], model.labels, labels)
+    if not indices:
+        raise Refusal(f"{labels}: no row has a label")
     if timeline.timed and data.is_dir() and not fps:
         raise Refusal(f"{labels}: it gives times, and a folder of frames has none: give --fps")
     names, seconds, votes, found, float_found = [], [], [], [], []
@@ -138,14 +146,16 @@ def evaluate_drive(
             votes.append(answer.vote)
             found.append(answer.index)
             float_found.append(other.index if other else -1)
-    truth = [indices[name] for name in timeline.by_frame(names, seconds)]
+    truth = [indices.get(name) for name in timeline.by_frame(names, seconds)]
     windows = score_windows(truth, votes, len(model.labels), [*WINDOWS, model.description.window])
+    scored = [row for row in zip(truth, found, float_found, strict=True) if row[0] is not None]
+    true, built, in_float = zip(*scored, strict=True)
     return Drive(
-        Scores.of(model.labels, truth, found),
-        Scores.of(model.labels, truth, float_found) if float_model else None,
-        float(np.mean(np.equal(found, float_found))) if float_model else None,
+        Scores.of(model.labels, true, built),
+        Scores.of(model.labels, true, in_float) if float_model else None,
+        float(np.mean(np.equal(built, in_float))) if float_model else None,
         fps or frame_rate(data),
-        int(np.count_nonzero(np.diff(truth))),
+        int(np.count_nonzero(np.diff(true))),
         windows,
         recommend(windows),
     )

@@ -1,5 +1,6 @@
 """Chooses what runs a build on this computer: its C, an emulator, or ONNX Runtime."""
 
+import ctypes
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,15 +27,20 @@ def built_model(build: Build, *, emulate: bool = False) -> Model:
         model: Model = plugin("onnx-runtime")(build.folder)
         return model
     if report.target == "host":
-        code = build.model_code()
-        engine = ThreadedEngine(
-            load_library(code.files, code.cflags), build.description, code.blocks
-        )
-        return Model(engine, build.description)
+        return _own_code(build)
     graph = build.int8_graph()
     if graph is None:
         raise Refusal(f"{build.folder / INT8_MODEL}: it is missing: run `pvc build` again")
     return graph_model(graph, build.description)
+
+
+def _own_code(build: Build) -> Model:
+    code = build.model_code()
+    library = load_library(code.files, code.cflags)
+    sizes = (ctypes.c_size_t * len(code.blocks)).in_dll(library, f"{code.name}_block_bytes")
+    if tuple(sizes) != code.blocks:
+        raise Refusal(f"{build.folder}: its report and its code differ: run `pvc build` again")
+    return Model(ThreadedEngine(library, build.description, code.blocks), build.description)
 
 
 def graph_model(graph: Graph, description: Description) -> Model:

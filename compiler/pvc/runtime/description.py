@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+from pvc.data.cameras import Sensor
 from pvc.vision import Encoding, Orientation, Preprocessing, Task
 
 
@@ -37,6 +38,7 @@ class Description:
     task: Task = field(default_factory=Task)
     window: int = 5
     orientation: Orientation = field(default_factory=Orientation)  # of cameras, not of files
+    sensor: Sensor = field(default_factory=Sensor)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2) + "\n"
@@ -50,6 +52,6 @@ class Description:
         for side in ("inputs", "outputs"):
             fields[side] = tuple(End(**end) for end in fields[side])
         parts = {"preprocessing": Preprocessing, "task": Task, "orientation": Orientation}
-        for key, part in parts.items():
+        for key, part in (parts | {"sensor": Sensor}).items():
             fields[key] = fields[key] and part(**fields[key])
         return cls(**fields)

@@ -77,7 +77,11 @@ class Model:
             _found(point.label, point.confidence, in_frame(point.box))
             for point in prediction.points
         )
-        return replace(prediction, track=view.track and in_frame(view.track), points=points)
+        if not view.track:
+            return replace(prediction, points=points)
+        width = preprocessor.spec.width
+        offset = int(100 * (2 * view.track.x + view.track.width - width) / width)
+        return replace(prediction, track=in_frame(view.track), offset=offset, points=points)
 
     def step(
         self, frame: Array | str | Path, pixel_format: str | None = None, *, camera: bool = False
@@ -101,7 +105,7 @@ class Model:
         """Step through a folder, a video, or a camera: `usb`, `usb:1`, `picamera`."""
         self.reset()
         camera = is_camera(source)
-        with closing(read_frames(source)) as frames:
+        with closing(read_frames(source, self.description.sensor)) as frames:
             for frame in frames:
                 yield frame, self.step(frame.pixels, camera=camera)
 

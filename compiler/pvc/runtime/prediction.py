@@ -26,6 +26,7 @@ class Prediction:
     milliseconds: float  # for the model alone: measured or, with `instructions`, emulated
     quality: str = "usable"  # or why the frame votes "unknown": "dark", "bright" or "blank"
     track: Box | None = None  # round the binarised line, in the frame's pixels
+    offset: int | None = None  # of that box: -100 is the upright picture's left edge, 100 its right
     points: tuple[Found, ...] | None = None  # for a grid model
     instructions: int | None = None  # counted, under an emulator
     # The rest is for a classifier.

@@ -28,6 +28,7 @@ def serve(
     library: ctypes.CDLL,
     name: str,
     block_bytes: Sequence[int],
+    weights: NDArray[np.uint8],
     port: Port,
     capture: Callable[[], NDArray[np.uint8] | None] | None = None,
     orientation: Orientation | None = None,
@@ -36,16 +37,16 @@ def serve(
     blocks = [aligned_bytes(size) for size in block_bytes]
     pointers = (ctypes.c_void_p * len(blocks))(*(block.ctypes.data for block in blocks))
     rig, wire = (ctypes.c_uint64 * _STATE_WORDS)(), (ctypes.c_uint8 * _WIRE_BYTES)()
-    weights = ctypes.byref(ctypes.c_uint8.in_dll(library, f"{name}_weights"))
-    library[f"{name}_describe"](rig, pointers, weights)  # the model is the rig's first member
+    address = ctypes.c_void_p(weights.ctypes.data)
+    library[f"{name}_describe"](rig, pointers, address)  # the model is the rig's first member
     library.pvc_rig_start(rig, _BOARD)
-    run = library[f"{name}_run"]
+    run = library[f"{name}_run_with_weights"]
     while True:
         received = port.read(max(port.in_waiting, 1))
         action = library.pvc_rig_feed(rig, received, len(received))
         if action == _RUN:
             start = time.perf_counter_ns()
-            run(pointers)
+            run(pointers, address)
             library.pvc_rig_ran(rig, (time.perf_counter_ns() - start) // 1000, *[_NOT_KNOWN] * 2)
         if action == _CAPTURE:
             pixels = capture() if capture else None  # alive until the next, as the rig reads it

@@ -1,0 +1,156 @@
+"""The OpenMV project: a native module, its weights and scripts, for stock firmware."""
+
+from dataclasses import replace
+
+from pvc.emit import mpy, openmv_memory
+from pvc.emit.commands import command_files, command_letters
+from pvc.emit.host import template_values, with_sources
+from pvc.emit.library import library_files, library_flash
+from pvc.emit.project import Design, Emitted, Overhead, Project
+from pvc.emit.runtime import runtime_files
+from pvc.errors import Refusal
+from pvc.files import as_bytes
+from pvc.templating import render
+from pvc.vision.native import QUALITIES
+
+# The sensor modes that firmware 4.6 to 5.0 all have, and the 4:3 ones that pvc chooses among.
+FRAME_SIZES = {
+    "QQQVGA": (80, 60), "QQVGA": (160, 120), "QVGA": (320, 240), "VGA": (640, 480),
+    "QCIF": (176, 144), "CIF": (352, 288), "HQVGA": (240, 160), "HVGA": (480, 320),
+    "SVGA": (800, 600), "XGA": (1024, 768), "HD": (1280, 720),
+}  # fmt: skip
+_USUAL_SIZES = ("QQVGA", "QVGA", "VGA")
+_FRAME_BYTES_WITHOUT_SDRAM = 400 * 1024
+_UARTS = (1, 3)
+_SCRIPT_BYTES = 12_000  # on the disk, before they are written
+
+
+def overhead(design: Design) -> Overhead:
+    """A lower bound, since the module's size is known only once it is linked."""
+    return openmv_memory.Footprint(design, library_flash(design) // 2, 0, _SCRIPT_BYTES).overhead()
+
+
+def _exports(task: str, takes_image: bool) -> dict[str, tuple[int, int]]:
+    """The native module's functions, each with its fewest and most arguments."""
+    counts = {"layout": 0, "start": 2, "tensor": 2, "run": 1, "message": 3, "rig_feed": 2}
+    counts |= {"see": 5} if takes_image else {}
+    counts |= {
+        "classify": {"label": 1, "classify": 1, "reset": 1, "vote": 2},
+        "grid": {"label": 1, "points": 5},
+        "raw": {},
+    }[task]
+    return {name: (count, count) for name, count in counts.items()} | {"rig_reply": (2, 6)}
+
+
+def _sensor_mode(design: Design, notes: list[str]) -> dict[str, str]:
+    """The smallest mode with as many pixels as the model's input."""
+    spec, camera = design.preprocessing, design.settings.camera
+    assert spec
+    grey = spec.channels == 1 or spec.binarize != "off"
+    wanted = (spec.height, spec.width) if camera.rotation % 180 else (spec.width, spec.height)
+
+    def fits(name: str) -> bool:
+        width, height = FRAME_SIZES[name]
+        frame_bytes = width * height * (1 if grey else 2)
+        return bool(design.board.memory.external_ram) or frame_bytes <= _FRAME_BYTES_WITHOUT_SDRAM
+
+    def covers(name: str) -> bool:
+        return all(have >= need for have, need in zip(FRAME_SIZES[name], wanted, strict=True))
+
+    usable = list(filter(fits, _USUAL_SIZES))
+    size = next(filter(covers, usable), usable[-1])
+    asked = (camera.frame_size or size).upper()
+    if asked not in FRAME_SIZES:  # such as an ESP32's mode, in a pvc.toml that serves both
+        notes.append(f"OpenMV has no frame size {asked!r}, so the camera runs at {size}.")
+    elif fits(asked):
+        size = asked
+    else:
+        raise Refusal(
+            f"camera.frame_size: {asked} frames do not fit the {design.board.title}'s frame "
+            f"memory; the largest usual size that does is {usable[-1]}"
+        )
+    return {"pixel_format": "GRAYSCALE" if grey else "RGB565", "frame_size": size}
+
+
+def _steering(design: Design) -> dict[str, object]:
+    uart = design.settings.uart
+    if uart is None:
+        return {"uart": None}
+    if design.task.kind != "classify":
+        raise Refusal("uart: commands come from labels, and this model is no classifier")
+    if uart.port not in _UARTS:
+        raise Refusal(f"uart.port: an OpenMV H7 has UART 3 (P4) and 1 (P1), and no {uart.port}")
+    return {"uart": uart, "commands": command_letters(design.labels, uart.commands)}
+
+
+def _reported(design: Design, takes_image: bool) -> tuple[str, ...]:
+    """The members of a result that go into its JSON line."""
+    keys = {"classify": ["label", "confidence", "smoothed"], "grid": ["points"], "raw": []}
+    binarised = design.preprocessing and design.preprocessing.binarize != "off"
+    optional = {"quality": takes_image, "track": binarised, "command": design.settings.uart}
+    return (*keys[design.task.kind], *(key for key, used in optional.items() if used), "ms")
+
+
+def emit(project: Project) -> Emitted:
+    design, model, name = project.design, project.model, project.design.name
+    notes: list[str] = []
+    values = template_values(project)
+    takes_image = values["image"] is not None
+    exports = _exports(design.task.kind, takes_image)
+    blocks = model.blocks
+    values |= _steering(design) | (_sensor_mode(design, notes) if takes_image else {})
+    values |= {
+        "exports": exports,
+        "graph": design.graph,
+        "build_id": project.build_id,
+        "qualities": QUALITIES,
+        "reported": _reported(design, takes_image),
+        "blocks": tuple(block.size for block in blocks),
+        "block_order": sorted(
+            range(len(blocks)), key=lambda i: (blocks[i].external, -blocks[i].size)
+        ),
+    }
+
+    def filled(folder: str, *names: str) -> dict[str, str]:
+        return {file: render(f"openmv/{folder}/{file}.j2", values) for file in names}
+
+    binding = runtime_files("binding.h", folder="openmv/module") | filled("module", "binding.c")
+    module = mpy.native_module(
+        f"{name}_native",
+        list(exports),
+        library_files(project) | command_files() | binding | filled("module", "loadable.c"),
+        [*model.cflags, f"-D{name.upper()}_EXTERNAL_WEIGHTS"],
+    )
+    scripts = filled("camera", "main.py", "pvc_rig.py", *["pvc_camera.py"] * takes_image)
+    scripts[f"{name}_vision.py"] = render(
+        "openmv/camera/vision.py.j2", values, module_bytes=len(module)
+    )
+    starters = filled("camera", "robot.py")
+    script_bytes = sum(map(openmv_memory.on_disk, map(as_bytes, (scripts | starters).values())))
+    footprint = openmv_memory.Footprint(
+        design, len(module), len(model.weights), script_bytes, model
+    )
+    notes += footprint.notes()
+
+    weights = f"{name}_weights.bin"
+    folders: dict[str, dict[str, str] | dict[str, str | bytes]] = {
+        "camera": {**scripts, f"{name}_native.mpy": module},
+        "module": binding | filled("module", "built_in.c", "micropython.mk"),
+        "controller": command_files(),
+    }
+    start = with_sources(project)
+    files = {
+        f"{folder}/{file}": one for folder, held in folders.items() for file, one in held.items()
+    }
+    if footprint.weights_in_heap:
+        files[f"camera/{weights}"] = model.weights
+    if footprint.wants_rom:
+        files["romfs.img"] = mpy.rom_image(weights, model.weights)
+    files["README.md"] = render("openmv/README.md.j2", values, notes=notes)
+    return replace(
+        start,
+        files={**start.files, **files},
+        user_files={f"camera/{file}": text for file, text in starters.items()},
+        overhead=footprint.overhead(),
+        notes=tuple(notes),
+    )
