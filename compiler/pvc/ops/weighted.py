@@ -83,6 +83,23 @@ class Weighted(Operator):
             weights.shape[self.channel_axis], -1
         )
 
+    def from_filters(self, filters: Array, shape: Shape) -> Array:
+        others = (size for axis, size in enumerate(shape) if axis != self.channel_axis)
+        return np.moveaxis(filters.reshape(-1, *others), 0, self.channel_axis)
+
+    def scale_outputs(self, weights: Array, factors: Array) -> Array:
+        """The weights that give each output channel's sums times a factor."""
+        return np.asarray(
+            weights * factors.reshape(-1, *(1,) * (weights.ndim - 1 - self.channel_axis))
+        )
+
+    def scale_inputs(self, weights: Array, factors: Array) -> Array:
+        """The weights that act as if each input channel were multiplied by a factor."""
+        groups = factors.reshape(-1, 1, weights.shape[-1])
+        return np.asarray(weights.reshape(len(groups), -1, weights.shape[-1]) * groups).reshape(
+            weights.shape
+        )
+
     def run_float(self, node: Node, *values: Array) -> Array:
         sums = self.accumulate(values[0], values[1][0])
         sums += values[2][0]
@@ -175,6 +192,9 @@ class DepthwiseConv2D(Convolution):
 
     def _fits(self, channels: int, weights: Shape) -> bool:
         return weights[0] == 1 and weights[3] % channels == 0
+
+    def scale_inputs(self, weights: Array, factors: Array) -> Array:
+        return np.asarray(weights * factors.repeat(weights.shape[3] // len(factors)))
 
     def accumulate(self, values: Array, weights: Array) -> Array:
         multiplier = weights.shape[3] // values.shape[-1]

@@ -50,6 +50,12 @@ class Site:
         name = f"{self.node.name}/{op.kind.lower()}"
         return self._sweep.builder.add(op, *inputs, name=name, quantization=quantization)
 
+    def copy(self, node: Node, *inputs: Tensor) -> Tensor:
+        """An earlier node again, on other inputs."""
+        return self._sweep.builder.add(
+            node.op, *inputs, name=node.output.name, quantization=node.output.quantization
+        )
+
     def emit(self, op: Operator, *inputs: Tensor) -> Tensor:
         """The new node that gives the result, with the old one's name, type and scale."""
         output = self.output
@@ -86,8 +92,8 @@ class _Sweep:
             result = self._named(site, result)
         self.changed |= result is not None
         self._new[output] = result or self.builder.append(site.node)
-        if self._new[output] is not output:
-            self.readers[self._new[output]] += self.readers[output]
+        if result:
+            self.readers[result] += self.readers[output]
 
     def _named(self, site: Site, result: Tensor) -> Tensor | None:
         """An output of the graph keeps its name, and stays a tensor of its own."""
@@ -97,6 +103,10 @@ class _Sweep:
         if isinstance(site.op, Reshape) and site.inputs[0] is result:
             return None
         return site.emit(Reshape(result.shape), result)
+
+
+def rewrite_once(graph: Graph, rules: Sequence[Rule]) -> Graph:
+    return _Sweep(graph, rules).result
 
 
 def rewrite(graph: Graph, rules: Sequence[Rule]) -> Graph:

@@ -1,0 +1,7 @@
+"""Post-training quantisation of a float graph to int8."""
+
+from pvc.quantize.blame import LayerLoss
+from pvc.quantize.comparison import Comparison, compare
+from pvc.quantize.convert import Quantized, needs_calibration, to_int8
+
+__all__ = ["Comparison", "LayerLoss", "Quantized", "compare", "needs_calibration", "to_int8"]

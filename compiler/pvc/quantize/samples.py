@@ -1,0 +1,82 @@
+"""Calibration samples: all of them as a stream, and as many as fit a fixed memory at once."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from pvc.errors import Refusal
+from pvc.ir import Array, Graph
+from pvc.ir.run import LiveValues, batch_size
+from pvc.progress import progress
+
+Sample = Sequence[Array]  # one array for each input, in its tensor's shape
+Samples = Callable[[], Iterable[Sample]]  # each call starts again
+Batch = list[Array]  # for each input, (samples, *the tensor's shape)
+
+_KEPT_VALUES = 48 << 20
+_FEWEST_KEPT, _MOST_KEPT = 4, 256
+_OUTLIER = 6  # times the peak that nine samples in ten stay below
+
+
+def batches(samples: Iterable[Sample], size: int) -> Iterator[Batch]:
+    stream = iter(samples)
+    while rows := list(islice(stream, size)):
+        yield [
+            np.stack(column).astype(np.float32, copy=False) for column in zip(*rows, strict=True)
+        ]
+
+
+def _peak_values(graph: Graph) -> int:
+    live = LiveValues(graph)
+    peak = 0
+    for node in graph.nodes:
+        live[node.output] = np.empty(0)
+        peak = max(peak, sum(tensor.size for tensor in live))
+        live.release(node)
+    return peak + sum(tensor.size for tensor in graph.inputs)
+
+
+def _peaks(sample: Sample) -> Array:
+    return np.array([np.abs(values).max() for values in sample])
+
+
+class Calibration:
+    """`kept` is an even draw from the samples. Those far out of the others' range are left out."""
+
+    def __init__(self, graph: Graph, samples: Samples, count: int | None) -> None:
+        self._samples = samples
+        self._batch_size = batch_size(graph)
+        room = min(max(_KEPT_VALUES // _peak_values(graph), _FEWEST_KEPT), _MOST_KEPT)
+        rng = np.random.default_rng(0)
+        drawn: list[Sample] = []
+        self.count = 0
+        for sample in progress(samples(), "Reading calibration data", count):
+            self.count += 1
+            place = len(drawn) if len(drawn) < room else rng.integers(self.count)
+            if place < room:
+                drawn[place : place + 1] = [[np.array(values, np.float32) for values in sample]]
+        if not drawn:
+            raise Refusal("there are no calibration samples")
+        usual = np.quantile([_peaks(sample) for sample in drawn], 0.9, axis=0, method="higher")
+        self._fence = np.where(usual > 0, _OUTLIER * usual, np.inf)
+        self._whole = drawn if self.count == len(drawn) else None
+        self.kept = [sample for sample in drawn if self._is_usual(sample)] or drawn
+        self.outliers = 0
+
+    def _is_usual(self, sample: Sample) -> bool:
+        return not (_peaks(sample) > self._fence).any()
+
+    def kept_batches(self) -> Iterator[Batch]:
+        return batches(self.kept, self._batch_size)
+
+    def all_batches(self, what: str) -> Iterator[Batch]:
+        def usual() -> Iterator[Sample]:
+            self.outliers = 0
+            for sample in progress(self._whole or self._samples(), what, self.count):
+                if self._is_usual(sample):
+                    yield sample
+                else:
+                    self.outliers += 1
+
+        return batches(usual(), self._batch_size)
