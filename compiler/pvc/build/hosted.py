@@ -31,7 +31,7 @@ def _require_host(request: Request) -> None:
 
 
 def hosted_project(request: Request, remarks: Remarks) -> Product:
-    from pvc.emit import onnx
+    from pvc.emit import onnx, pi
 
     _require_host(request)
     settings, path = request.settings, request.model
@@ -50,14 +50,15 @@ def hosted_project(request: Request, remarks: Remarks) -> Product:
         about = replace(prepared.description, inputs=portable.inputs, outputs=portable.outputs)
         figures["fidelity"] = prepared.fidelity
         files |= model_files(prepared)
-    files |= onnx.emit(portable, about)
+    package, starters = pi.onnx_package(about, settings.uart, request.board.target)
+    files |= package | onnx.emit(portable, about)
     model = as_bytes(files["model.onnx"])
     goal = goal_of(settings, request.board, Overhead())
     figures |= {
         "build_id": digest(model)[:16],
         "macs": portable.macs,
-        "ram": Ram(total=portable.weight_bytes, budget=goal.ram),
+        "ram": Ram(total=portable.ram_bytes, budget=goal.ram),
         "flash": Flash(total=len(model), budget=goal.flash, weights=portable.weight_bytes),
         "latency": None,
     }
-    return Product(about, figures, files=files)
+    return Product(about, figures, files=files, starters=starters)

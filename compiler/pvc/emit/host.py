@@ -13,9 +13,9 @@ def overhead(design: Design) -> Overhead:
     return Overhead()
 
 
-def with_sources(project: Project, more: dict[str, str] | None = None) -> Emitted:
+def with_sources(project: Project) -> Emitted:
     """The start of a project: the model and the runtime as plain C, in one folder."""
-    model, files = project.model, library_files(project) | (more or {})
+    model, files = project.model, library_files(project)
     return Emitted(
         files={f"{SOURCE_FOLDER}/{name}": text for name, text in files.items()},
         header=f"{SOURCE_FOLDER}/{model.header}",

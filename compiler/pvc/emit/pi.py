@@ -4,16 +4,19 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from pvc.boards import Target
 from pvc.device import zig
 from pvc.device.cores import AARCH64
 from pvc.device.tools import Files, Words, cached, support_files
 from pvc.emit.commands import command_files, command_letters
-from pvc.emit.host import template_values, with_sources
+from pvc.emit.host import SOURCE_FOLDER, with_sources
 from pvc.emit.library import library_files
 from pvc.emit.package import carried_modules
 from pvc.emit.project import Design, Emitted, Overhead, Project
+from pvc.emit.runtime import VISION, runtime_files
 from pvc.errors import Refusal
 from pvc.runtime.description import Description, End
+from pvc.settings import UartSettings
 from pvc.templating import render
 
 # By Python's name for them. Every supported Pi has a 64-bit core, whichever system runs on it.
@@ -60,40 +63,66 @@ def _description(design: Design) -> Description:
     )
 
 
-def emit(project: Project) -> Emitted:
-    design, model = project.design, project.model
-    package, uart = f"{design.name}_vision", design.settings.uart
-    values = template_values(project)
-    if uart and not (design.task.kind == "classify" and values["image"]):
+def _package(
+    about: Description, uart: UartSettings | None, code: Files, flags: Words, **values: object
+) -> tuple[dict[str, str | bytes], dict[str, str]]:
+    """The generated files, and the user's. `code` is what the package's library is made of."""
+    package = f"{about.name}_vision"
+    image = about.preprocessing is not None and len(about.inputs) == 1
+    if uart and not (about.task.kind == "classify" and image):
         raise Refusal("[uart]: commands come from a classifier of images; remove that table")
-    flags = [*model.cflags, f"-D{design.name.upper()}_EXTERNAL_WEIGHTS"]
     values |= {
+        "name": about.name,
         "package": package,
+        "about": about,
+        "image": image,
+        "task": about.task.kind,
         "flags": flags,
         "uart": uart,
-        "commands": uart and command_letters(design.labels, uart.commands),
-        "weights_crc": project.weights_crc,
+        "commands": uart and command_letters(about.labels, uart.commands),
     }
-    code = library_files(project) | command_files()
+    systems = list(_SYSTEMS) if values["target"] == "pi" else []
     with ThreadPoolExecutor() as pool:
-        libraries = pool.map(lambda system: _shared_library(system, code, flags), _SYSTEMS)
-    inside: dict[str, str | bytes] = {
-        "__init__.py": render("pi/init.py.j2", values),
-        "__main__.py": render("pi/main.py.j2", values),
-        "py.typed": "",
-        "description.json": _description(design).to_json(),
-        "weights.bin": model.weights,
-        **{f"{system}.so": library for system, library in zip(_SYSTEMS, libraries, strict=True)},
-    }
-    start = with_sources(project, command_files())
-    files = {
-        **start.files,
+        libraries = pool.map(lambda system: _shared_library(system, code, flags), systems)
+    files: dict[str, str | bytes] = {
+        **{f"{SOURCE_FOLDER}/{name}": text for name, text in code.items()},
         **carried_modules(package),
-        **{f"{package}/{name}": content for name, content in inside.items()},
-        **{name: render(f"pi/{name}.j2", values) for name in ("README.md", "pyproject.toml")},
+        **{f"{package}/{system}.so": one for system, one in zip(systems, libraries, strict=True)},
+        f"{package}/__init__.py": render("pi/init.py.j2", values),
+        f"{package}/py.typed": "",
+        "README.md": render("pi/README.md.j2", values),
     }
-    starters = {
-        "robot.py": render("pi/robot.py.j2", values),
-        f"{design.name}.service": render("pi/service.j2", values),
+    if image or values["model"]:
+        files[f"{package}/__main__.py"] = render("pi/main.py.j2", values)
+    starters = {"robot.py": render("pi/robot.py.j2", values)} if image else {}
+    if image and systems:
+        starters[f"{about.name}.service"] = render("pi/service.j2", values)
+    return files, starters
+
+
+def emit(project: Project) -> Emitted:
+    design, model = project.design, project.model
+    about, package = _description(design), f"{design.name}_vision"
+    files, starters = _package(
+        about,
+        design.settings.uart,
+        library_files(project) | command_files(),
+        [*model.cflags, f"-D{design.name.upper()}_EXTERNAL_WEIGHTS"],
+        target="pi",
+        model=model,
+        weights_crc=project.weights_crc,
+    )
+    files |= {
+        f"{package}/description.json": about.to_json(),
+        f"{package}/weights.bin": model.weights,
+        "pyproject.toml": render("pi/pyproject.toml.j2", package=package),
     }
-    return replace(start, files=files, user_files=starters if values["image"] else {})
+    return replace(with_sources(project), files=files, user_files=starters)
+
+
+def onnx_package(
+    about: Description, uart: UartSettings | None, target: Target
+) -> tuple[dict[str, str | bytes], dict[str, str]]:
+    """The same package round the `model.onnx` beside it: its generated files, and the user's."""
+    code = runtime_files(*VISION) | command_files()
+    return _package(about, uart, code, [], target=target, model=None)

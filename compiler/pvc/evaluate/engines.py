@@ -15,6 +15,7 @@ from pvc.resources import plugin
 from pvc.runtime.description import Description, End
 from pvc.runtime.model import Model
 from pvc.runtime.native import ThreadedEngine, aligned_copy
+from pvc.runtime.onnx import OnnxEngine
 from pvc.runtime.prediction import Prediction
 from pvc.vision import View
 
@@ -54,20 +55,16 @@ def graph_model(graph: Graph, description: Description) -> Model:
     return Model(ThreadedEngine(library, description, blocks, weights), description)
 
 
-class _FloatEngine:
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
-        from pvc.ir.run import run_graph
-
-        return run_graph(self._graph, inputs)
-
-
 def float_model(graph: Graph, description: Description) -> Model:
     """The graph that a build was quantised from, behind that build's preprocessing and labels."""
-    inputs, outputs = (tuple(map(End.of, side)) for side in (graph.inputs, graph.outputs))
-    return Model(_FloatEngine(graph), replace(description, inputs=inputs, outputs=outputs))
+    from pvc.formats.onnx.export import export_onnx
+
+    engine = OnnxEngine(export_onnx(graph).SerializeToString(), threads=1)
+    inputs, outputs = (
+        tuple(End(tensor.name, tensor.shape, "float32") for tensor in side)
+        for side in (graph.inputs, graph.outputs)
+    )
+    return Model(engine, replace(description, inputs=inputs, outputs=outputs))
 
 
 def emulated_core(board: Board) -> str | None:
