@@ -16,6 +16,7 @@ from pvc.vision import Preprocessing
 
 KEYS = ("pixel_range", "mean", "std", "channel_order", "resize", "binarize")
 _SMALLEST_SIDE = 16
+_WHOLE_RANGE = 0.95
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ def _told_by_quantization(spec: Preprocessing, end: End) -> Preprocessing | None
             return 0.0
         share = float((high - low) / np.ptp(levels))
         # Dull images fill only part of a plain range. A mean and deviation need a close match.
-        return share if share > (0.55 if candidate.mean == (0.0,) else 0.95) else 0.0
+        return share if share > (0.55 if candidate.mean == (0.0,) else _WHOLE_RANGE) else 0.0
 
     best = max(usual_preprocessings(spec), key=overlap)
     return best if overlap(best) else None
@@ -151,7 +152,16 @@ class Pixels:
             return None
         if told := _told_by_quantization(draft, end):
             told = replace(told, **self.given)
-            remarks.notes.append(f"The input's quantisation tells its pixels: {as_flags(told)}.")
+            low, high = _real_range(end)
+            if high - low > _WHOLE_RANGE * np.ptp(told.levels()):
+                remarks.notes.append(
+                    f"The input's quantisation tells its pixels: {as_flags(told)}."
+                )
+            else:
+                remarks.warnings.append(
+                    f"The input's quantisation, {low:.3g} to {high:.3g}, suggests "
+                    f"{as_flags(told)}, which is used. Give the flag to confirm or correct it."
+                )
         elif self.is_image:
             raise Refusal(ASK_FOR_RANGE)
         else:

@@ -70,7 +70,8 @@ def _calibration(
 
 def _quantized(
     path: Path, graph: Graph, data: calibration.Calibration | None, remarks: Remarks
-) -> tuple[Graph, Fidelity | None]:
+) -> tuple[Graph, Graph, Fidelity | None]:
+    """The int8 graph, the float one with the same tensors, and how far apart they are."""
     from pvc.quantize import to_int8
 
     if data is None:
@@ -86,7 +87,7 @@ def _quantized(
     remarks.notes += result.notes
     comparison = result.comparison
     if comparison is None:
-        return result.graph, None
+        return result.graph, result.float_graph, None
     if comparison.collapse:
         raise CheckFailed(
             f"{path}: the int8 model has collapsed, and was not built. {comparison.collapse} "
@@ -94,11 +95,15 @@ def _quantized(
             "--target pi --runtime onnx."
         )
     worst = comparison.worst_layers(1)
-    return result.graph, Fidelity(
-        samples=comparison.samples,
-        agreement=comparison.agreement,
-        output_error=max(output.rms for output in comparison.outputs),
-        worst_layer=worst[0].name if worst else None,
+    return (
+        result.graph,
+        result.float_graph,
+        Fidelity(
+            samples=comparison.samples,
+            agreement=comparison.agreement,
+            output_error=max(output.rms for output in comparison.outputs),
+            worst_layer=worst[0].name if worst else None,
+        ),
     )
 
 
@@ -128,7 +133,7 @@ def prepare(request: Request, remarks: Remarks) -> Prepared:
     stays_float = settings.runtime == "onnx" and source is None
     if loaded.kind != "int8" and not stays_float:
         data = _calibration(settings, path, loaded, pixels, trial)
-        float_graph, (graph, fidelity) = graph, _quantized(path, graph, data, remarks)
+        graph, float_graph, fidelity = _quantized(path, graph, data, remarks)
     elif source and not trial:
         remarks.notes.append("The model is int8 already, so the calibration data is not used.")
 

@@ -10,7 +10,7 @@ from pvc.build.prepare import ends_of
 from pvc.build.remarks import Remarks
 from pvc.build.request import Request
 from pvc.build.task import ending_of
-from pvc.formats import load_model
+from pvc.formats.load import load_model, naming
 from pvc.ir.graph import Node, Shape
 from pvc.runtime.description import End
 from pvc.settings import Settings
@@ -49,17 +49,20 @@ class Survey:
 
 def survey(model: Path | str, input_size: str | None = None) -> Survey:
     """What `pvc inspect` shows. A model that pvc cannot compile is refused, with every cause."""
-    from pvc.quantize import needs_calibration
+    from pvc.quantize import needs_calibration, to_int8
 
     settings, remarks = Settings().with_flags(model=model, input_size=input_size), Remarks()
     loaded = load_model(model, settings.input_size)
     graph, request = loaded.graph, Request(settings, Path(model))
     ends = ends_of(graph)
     meaning = Meaning(request, loaded, *ends, ending_of(graph), remarks)
-    about = meaning.describe(*ends)
     needs = []
     if loaded.kind != "int8" and needs_calibration(graph):
         needs.append("--calibration, with real inputs to quantise it")
+    elif loaded.kind != "int8":
+        with naming(request.model):
+            ends = ends_of(to_int8(graph, None).graph)
+    about = meaning.describe(*ends)
     if remarks.warnings and not about.preprocessing:
         needs.append(f"For a camera: {ASK_FOR_RANGE}")
     if about.labels and not loaded.labels:
