@@ -9,10 +9,11 @@
 enum {
     GRID = 16,
     CELLS = GRID * GRID,
-    REACH = 3,           /* in cells: a line may be up to twice this wide */
+    REACH = 3,           /* in cells: a line may be up to twice this wide. `spread` relies on it */
     LEAST_CONTRAST = 64, /* in 256ths of the brighter of line and floor */
     NOISE_LEVEL = 12,    /* added to that brightness, so that noise in the dark is no contrast */
     PEAK_SHIFT = 8,      /* the line's contrast is that of the strongest 1 pixel in 256 */
+    EDGE_SHIFT = 8,      /* and as many pixels must lie on its edge */
     LEVEL_SHIFT = 2,
     LEVELS = 256 >> LEVEL_SHIFT
 };
@@ -21,14 +22,28 @@ static int32_t clamp(int32_t value, int32_t low, int32_t high) {
     return value < low ? low : value > high ? high : value;
 }
 
+static int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
+
+/* A cell has at least one row and one column, however small the picture. */
+static int32_t cell_end(int32_t cell, int32_t size) {
+    return larger((cell + 1) * size / GRID, cell * size / GRID + 1);
+}
+
 static void cell_means(const uint8_t *grey, int32_t width, int32_t height, uint8_t *cells) {
-    for (int32_t cell = 0; cell < CELLS; cell++) {
-        int32_t left = cell % GRID * width / GRID, top = cell / GRID * height / GRID;
-        int32_t right = clamp((cell % GRID + 1) * width / GRID, left + 1, width);
-        int32_t bottom = clamp((cell / GRID + 1) * height / GRID, top + 1, height), sum = 0;
-        for (int32_t y = top; y < bottom; y++)
-            for (int32_t x = left; x < right; x++) sum += grey[y * width + x];
-        cells[cell] = (uint8_t)(sum / ((right - left) * (bottom - top)));
+    for (int32_t column = 0; column < GRID; column++) {
+        const int32_t left = column * width / GRID, across = cell_end(column, width) - left;
+        for (int32_t row = 0; row < GRID; row++) {
+            const int32_t top = row * height / GRID, down = cell_end(row, height) - top;
+            const uint8_t *at = grey + top * width + left;
+            uint32_t sum = 0;
+            for (int32_t y = 0; y < down; y++, at += width) {
+                const uint8_t *pixel = at;
+                PVC_SHORT_LOOP
+                do sum += *pixel++;
+                while (pixel != at + across);
+            }
+            cells[row * GRID + column] = (uint8_t)(sum / (uint32_t)(across * down));
+        }
     }
 }
 
@@ -36,33 +51,37 @@ static int32_t median(const uint8_t *cells) {
     int32_t level = 0;
     for (int32_t bit = 128; bit; bit >>= 1) {
         int32_t below = 0;
+        PVC_UNROLL
         for (int32_t cell = 0; cell < CELLS; cell++) below += cells[cell] < level + bit;
         if (below <= CELLS / 2) level += bit;
     }
     return level;
 }
 
-/* Give each cell the largest value within REACH along one axis; with `invert` 255, the smallest. */
-static void spread(uint8_t *cells, int32_t along, int32_t across, int32_t invert) {
-    for (int32_t lane = 0; lane < GRID; lane++, cells += across) {
-        uint8_t old[GRID];
-        for (int32_t i = 0; i < GRID; i++) old[i] = (uint8_t)(cells[i * along] ^ invert);
-        for (int32_t i = 0; i < GRID; i++) {
-            int32_t most = 0, last = clamp(i + REACH, 0, GRID - 1);
-            for (int32_t k = clamp(i - REACH, 0, GRID); k <= last; k++)
-                if (old[k] > most) most = old[k];
-            cells[i * along] = (uint8_t)(most ^ invert);
+/* Give each cell the largest value within REACH along its row; with `invert` 255, the smallest.
+ * The result is transposed, so the next call does the columns. */
+static void spread(const uint8_t *restrict cells, uint8_t *restrict result, int32_t invert) {
+    for (int32_t lane = 0; lane < GRID; lane++, cells += GRID, result++) {
+        int32_t one = 0, two[2] = {0, 0}, four[3] = {0, 0, 0}; /* of the last so many cells */
+#pragma GCC unroll 19
+        for (int32_t i = 0; i < GRID + REACH; i++) {
+            const int32_t value = i < GRID ? cells[i] ^ invert : 0, pair = larger(value, one);
+            const int32_t quad = larger(pair, two[1]);
+            if (i >= REACH) result[(i - REACH) * GRID] = (uint8_t)(larger(quad, four[2]) ^ invert);
+            one = value;
+            two[1] = two[0], two[0] = pair;
+            four[2] = four[1], four[1] = four[0], four[0] = quad;
         }
     }
 }
 
 /* `light` is 255 for a light line and 0 for a dark one, here and below. */
 static void estimate_floor(const uint8_t *cells, int32_t light, uint8_t *ground) {
-    for (int32_t cell = 0; cell < CELLS; cell++) ground[cell] = cells[cell];
-    spread(ground, 1, GRID, light);
-    spread(ground, GRID, 1, light);
-    spread(ground, 1, GRID, light ^ 255);
-    spread(ground, GRID, 1, light ^ 255);
+    uint8_t turned[CELLS];
+    spread(cells, turned, light);
+    spread(turned, ground, light);
+    spread(ground, turned, light ^ 255);
+    spread(turned, ground, light ^ 255);
 }
 
 static int32_t contrast(int32_t value, int32_t ground, int32_t light) {
@@ -75,48 +94,94 @@ static int32_t evidence(const uint8_t *cells, const uint8_t *ground, int32_t usu
     int32_t sum = 0;
     for (int32_t cell = 0; cell < CELLS; cell++) {
         int32_t narrow = contrast(cells[cell], ground[cell], light);
+        if (!narrow) continue;
         int32_t both = clamp(contrast(cells[cell], usual, light), 0, narrow);
         sum += both * both * (cell / GRID);
     }
     return sum;
 }
 
-/* Replace each pixel by its contrast with the floor, and give the line's own. */
+/* `floors` has the floor at each cell's centre and its slope from there, in 256ths. */
+static inline __attribute__((always_inline)) void
+measure_span(uint8_t *restrict grey, int32_t width, const int32_t (*restrict floors)[2],
+             uint32_t *restrict counts, int32_t light) {
+    const int32_t step = (GRID << 16) / width;
+    uint32_t at = (uint32_t)(step / 2 + 32768); /* cell 0 is the margin before the first centre */
+    for (const uint8_t *end = grey + width; grey != end; at += (uint32_t)step, grey++) {
+        const int32_t *near = floors[at >> 16];
+        const int32_t level = (near[0] + near[1] * (int32_t)(at >> 8 & 255)) >> 16;
+        const int32_t found = contrast(*grey, level, light);
+        *grey = (uint8_t)found;
+        if (found >= LEAST_CONTRAST) counts[found >> LEVEL_SHIFT]++;
+    }
+}
+
+static __attribute__((noinline)) void measure_row(uint8_t *grey, int32_t width,
+                                                  const uint8_t *above, int32_t fraction,
+                                                  uint32_t *counts, int32_t light) {
+    int32_t floors[GRID + 1][2], before = above[0] * 256 + (above[GRID] - above[0]) * fraction;
+    PVC_UNROLL
+    for (int32_t i = 0; i < GRID; i++) {
+        const int32_t level = above[i] * 256 + (above[i + GRID] - above[i]) * fraction;
+        floors[i][0] = before * 256, floors[i][1] = level - before;
+        before = level;
+    }
+    floors[GRID][0] = before * 256, floors[GRID][1] = 0;
+    if (light)
+        measure_span(grey, width, (const int32_t(*)[2])floors, counts, 255);
+    else
+        measure_span(grey, width, (const int32_t(*)[2])floors, counts, 0);
+}
+
+/* Replace each pixel by its contrast with the floor, and give the line's own, or 0 without one. */
 static int32_t measure_contrast(uint8_t *grey, int32_t width, int32_t height, const uint8_t *ground,
                                 int32_t light) {
-    int32_t counts[LEVELS], row[GRID + 1], step = (GRID << 16) / width;
-    for (int32_t level = 0; level < LEVELS; level++) counts[level] = 0;
-    for (int32_t y = 0; y < height; y++) {
+    uint32_t counts[LEVELS];
+    for (int32_t y = 0; y < height; y++, grey += width) {
+        if (y == 0 || y == height / 4) /* the top of a frame may hold walls and lamps */
+            for (int32_t level = 0; level < LEVELS; level++) counts[level] = 0;
         int32_t v = clamp((2 * y + 1) * GRID * 128 / height - 128, 0, (GRID - 1) * 256 - 1);
-        const uint8_t *above = ground + (v >> 8) * GRID;
-        for (int32_t i = 0; i < GRID; i++)
-            row[i] = above[i] * 256 + (above[i + GRID] - above[i]) * (v & 255);
-        row[GRID] = row[GRID - 1];
-        int32_t near = y >= height / 4; /* the top of a frame may hold walls and lamps */
-        for (int32_t x = 0, at = step / 2 - 32768; x < width; x++, at += step, grey++) {
-            int32_t u = at < 0 ? 0 : at >> 8;
-            int32_t level = row[u >> 8] * 256 + (row[(u >> 8) + 1] - row[u >> 8]) * (u & 255);
-            *grey = (uint8_t)contrast(*grey, level >> 16, light);
-            counts[*grey >> LEVEL_SHIFT] += near;
-        }
+        measure_row(grey, width, ground + (v >> 8) * GRID, v & 255, counts, light);
     }
     int32_t level = LEVELS - 1, wanted = (width * height >> PEAK_SHIFT) + 1;
-    while (level > 0 && (wanted -= counts[level]) > 0) level--;
+    while (level > 0 && (wanted -= (int32_t)counts[level]) > 0) level--;
     return level << LEVEL_SHIFT;
+}
+
+/* A line has an edge. Light that fades towards the frame's border is as narrow, but has none. */
+static int has_edge(const uint8_t *grey, int32_t width, int32_t height, int32_t step) {
+    const int32_t across = larger(width / GRID, 1), down = larger(height / GRID, 1);
+    int32_t wanted = (width * height >> EDGE_SHIFT) + 1;
+    for (int32_t y = height - 1; y >= down; y--)
+        for (const uint8_t *at = grey + y * width + across, *end = grey + (y + 1) * width; at < end;
+             at++) {
+            const int32_t sideways = *at - at[-across], upwards = *at - at[-down * width];
+            const int32_t most = larger(larger(sideways, -sideways), larger(upwards, -upwards));
+            if (most >= step && --wanted == 0) return 1;
+        }
+    return 0;
 }
 
 /* Apply the threshold. The box holds the pixels with a neighbour in the row above: not specks. */
 static void cut(uint8_t *grey, int32_t width, int32_t height, int32_t threshold, pvc_box *track) {
     int32_t left = width, right = -1, top = height, bottom = -1;
-    for (int32_t y = 0; y < height; y++)
-        for (int32_t x = 0; x < width; x++, grey++) {
-            *grey = *grey >= threshold ? 255 : 0;
-            if (!*grey || y == 0 || !grey[-width]) continue;
-            if (x < left) left = x;
-            if (x > right) right = x;
-            if (y <= top) top = y - 1;
-            bottom = y;
+    for (int32_t y = 0; y < height; y++, grey += width) {
+        const uint8_t *above = y ? grey - width : grey;
+        uint32_t joined = 0;
+        PVC_UNROLL
+        for (int32_t x = 0; x < width; x++) {
+            const uint32_t level = (uint32_t)(threshold - 1 - grey[x]) >> 24;
+            joined |= level & above[x];
+            grey[x] = (uint8_t)level;
         }
+        if (!joined || y == 0) continue;
+        if (bottom < 0) top = y - 1;
+        bottom = y;
+        for (int32_t x = 0; x < left; x++)
+            if (grey[x] & above[x]) left = x;
+        for (int32_t x = width - 1; x > right; x--)
+            if (grey[x] & above[x]) right = x;
+    }
     int found = right >= 0;
     track->x = found ? left : 0;
     track->y = found ? top : 0;
@@ -125,18 +190,17 @@ static void cut(uint8_t *grey, int32_t width, int32_t height, int32_t threshold,
 }
 
 void pvc_binarize(uint8_t *grey, int32_t width, int32_t height, int32_t mode, pvc_box *track) {
-    uint8_t cells[CELLS], ground[CELLS];
+    uint8_t cells[CELLS], for_dark[CELLS], for_light[CELLS];
     int32_t light = mode == PVC_BINARIZE_LIGHT ? 255 : 0;
     cell_means(grey, width, height, cells);
-    estimate_floor(cells, light, ground);
+    if (mode != PVC_BINARIZE_LIGHT) estimate_floor(cells, 0, for_dark);
+    if (mode != PVC_BINARIZE_DARK) estimate_floor(cells, 255, for_light);
     if (mode == PVC_BINARIZE_AUTO) {
-        int32_t usual = median(cells), for_dark = evidence(cells, ground, usual, 0);
-        estimate_floor(cells, 255, ground);
-        if (evidence(cells, ground, usual, 255) > for_dark)
+        int32_t usual = median(cells);
+        if (evidence(cells, for_light, usual, 255) > evidence(cells, for_dark, usual, 0))
             light = 255;
-        else
-            estimate_floor(cells, 0, ground);
     }
-    int32_t peak = measure_contrast(grey, width, height, ground, light);
-    cut(grey, width, height, peak < LEAST_CONTRAST ? 256 : peak / 2, track);
+    int32_t peak = measure_contrast(grey, width, height, light ? for_light : for_dark, light);
+    int found = peak >= LEAST_CONTRAST && has_edge(grey, width, height, peak * 5 / 8);
+    cut(grey, width, height, found ? peak / 2 : 256, track);
 }

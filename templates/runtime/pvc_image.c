@@ -33,34 +33,36 @@ static int32_t exposure(const uint8_t *values, int32_t count) {
 void pvc_picture(const pvc_preprocessing *spec, const pvc_frame *frame, uint8_t *picture,
                  pvc_view *view) {
     int32_t pixels = spec->width * spec->height;
-    int32_t channels = spec->binarize ? 1 : spec->channels;
+    int32_t channels = spec->binarize || frame->format == PVC_GREY ? 1 : spec->channels;
     pvc_resize(spec, frame, channels, picture);
     view->quality = exposure(picture, pixels * channels);
     view->track.x = view->track.y = view->track.width = view->track.height = 0;
-    if (!spec->binarize) {
-        if (view->quality == PVC_FRAME_USABLE && !varies(picture, pixels * channels, channels))
-            view->quality = PVC_FRAME_BLANK;
-        return;
+    if (spec->binarize) {
+        pvc_binarize(picture, spec->width, spec->height, spec->binarize, &view->track);
+        /* A thin line on a black or a white floor is all that a line follower needs. */
+        if (view->track.width) view->quality = PVC_FRAME_USABLE;
+    } else if (view->quality == PVC_FRAME_USABLE && !varies(picture, pixels * channels, channels)) {
+        view->quality = PVC_FRAME_BLANK;
     }
-    pvc_binarize(picture, spec->width, spec->height, spec->binarize, &view->track);
-    /* A thin line on a black or a white floor is all that a line follower needs. */
-    if (view->track.width) view->quality = PVC_FRAME_USABLE;
-    if (spec->channels == 3)
-        while (pixels--)
-            picture[3 * pixels] = picture[3 * pixels + 1] = picture[3 * pixels + 2] =
-                picture[pixels];
+    if (channels == spec->channels) return;
+    PVC_UNROLL
+    for (int32_t i = pixels - 1; i >= 0; i--)
+        picture[3 * i] = picture[3 * i + 1] = picture[3 * i + 2] = picture[i];
 }
 
 void pvc_quantize(const pvc_preprocessing *spec, uint8_t *picture) {
-    uint8_t *end = picture + spec->width * spec->height * spec->channels;
+    const int32_t pixels = spec->width * spec->height;
+    const uint8_t *first = spec->table[0], *second = spec->table[1], *third = spec->table[2];
     if (spec->channels == 1) {
-        for (; picture < end; picture++) *picture = spec->table[0][*picture];
+        PVC_UNROLL
+        for (int32_t i = 0; i < pixels; i++) picture[i] = first[picture[i]];
         return;
     }
-    for (; picture < end; picture += 3) {
-        picture[0] = spec->table[0][picture[0]];
-        picture[1] = spec->table[1][picture[1]];
-        picture[2] = spec->table[2][picture[2]];
+    PVC_UNROLL
+    for (int32_t i = 0; i < pixels; i++, picture += 3) {
+        picture[0] = first[picture[0]];
+        picture[1] = second[picture[1]];
+        picture[2] = third[picture[2]];
     }
 }
 

@@ -1,6 +1,6 @@
 /* From a camera's frame to a model's input: crop, turn, resize, convert colour, binarise, quantise.
  *
- * Like the rest of this runtime it is integer C99 with no globals, heap or library calls, so every
+ * Like the rest of this runtime it is integer C99 with no mutable globals and no heap, so every
  * target, and training on the desktop, gets the same bytes from the same frame.
  */
 #ifndef PVC_IMAGE_H
@@ -61,7 +61,7 @@ typedef struct {
 } pvc_view;
 
 /* Write a model's input. `input` holds width * height * channels bytes, and is the only memory
- * that is needed beside 1 KiB of stack. */
+ * that is needed beside 2 KiB of stack. */
 void pvc_preprocess(const pvc_preprocessing *spec, const pvc_frame *frame, uint8_t *input,
                     pvc_view *view);
 
@@ -75,10 +75,23 @@ void pvc_quantize(const pvc_preprocessing *spec, uint8_t *picture);
 /* Turn a box in the input's pixels into one in the frame's own, to draw it there. */
 void pvc_box_to_frame(const pvc_preprocessing *spec, const pvc_frame *frame, pvc_box *box);
 
-/* Two steps of pvc_picture. Binarising takes one byte a pixel, and leaves the line as 255 on 0. */
+/* Two steps of pvc_picture. A grey frame gives one channel. Binarising takes one byte a pixel, and
+ * leaves the line as 255 on 0. */
 void pvc_resize(const pvc_preprocessing *spec, const pvc_frame *frame, int32_t channels,
                 uint8_t *picture);
 void pvc_binarize(uint8_t *grey, int32_t width, int32_t height, int32_t mode, pvc_box *track);
+
+/* Compilers unroll too little on a microcontroller, and vectorise even the shortest loops. */
+#if defined(__XTENSA__) || defined(__thumb__)
+#define PVC_UNROLL _Pragma("GCC unroll 8")
+#else
+#define PVC_UNROLL
+#endif
+#ifdef __clang__
+#define PVC_SHORT_LOOP _Pragma("clang loop vectorize(disable) unroll(disable)")
+#else
+#define PVC_SHORT_LOOP
+#endif
 
 #ifdef __cplusplus
 }

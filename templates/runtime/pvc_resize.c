@@ -8,6 +8,7 @@
 #include "pvc_image.h"
 
 #define STEP static inline __attribute__((always_inline))
+#define LOOP static __attribute__((noinline)) /* so that it has all the registers */
 
 enum { LINE_VALUES = 384 };
 
@@ -18,12 +19,14 @@ typedef struct {
     int32_t count;       /* of output pixels */
     int32_t reversed;
     int32_t step; /* between output pixels, in 65,536ths of the frame's */
+    int32_t lead; /* where the first one's box begins, in the same unit */
     int32_t box;  /* in 256ths */
 } axis;
 
 static void finish_axis(axis *a) {
     a->first = (a->size - a->kept) / 2;
     a->step = (a->kept << 16) / a->count;
+    a->lead = a->step >= 1 << 16 ? 0 : a->step / 2 - (1 << 15) + 128;
     a->box = a->step > 1 << 16 ? a->step >> 8 : 256;
 }
 
@@ -46,152 +49,250 @@ static void plan(const pvc_preprocessing *spec, const pvc_frame *frame, axis *x,
     finish_axis(y);
 }
 
-/* Where an output pixel's box begins within the crop, in 256ths of the frame's pixels. */
-STEP int32_t box_start(const axis *a, int32_t index) {
-    if (a->step >= 1 << 16) return (index * a->step) >> 8;
-    int32_t start = (index * a->step + a->step / 2 - (1 << 15) + 128) >> 8;
-    int32_t last = (a->kept - 1) << 8;
+/* Where an output pixel's box begins within the crop, in 65,536ths of the frame's pixels. */
+static int32_t box_start(const axis *a, int32_t index) {
+    int32_t start = a->lead + index * a->step, last = (((a->kept << 8) - a->box) << 8) + 255;
     return start < 0 ? 0 : start > last ? last : start;
 }
 
-STEP void add_rgb565(uint16_t *restrict line, const uint8_t *restrict row, int32_t pixels,
-                     int32_t high_byte, uint32_t weight, int first) {
-    for (; pixels--; row += 2, line += 3) {
-        uint32_t high = row[high_byte], low = row[1 - high_byte];
-        uint32_t green = (high & 7) << 3 | low >> 5, blue = low & 31;
-        line[0] = (uint16_t)((first ? 0 : line[0]) + ((high & 0xF8) | high >> 5) * weight);
-        line[1] = (uint16_t)((first ? 0 : line[1]) + (green << 2 | green >> 4) * weight);
-        line[2] = (uint16_t)((first ? 0 : line[2]) + (blue << 3 | blue >> 2) * weight);
-    }
-}
-
-STEP void add_row(uint16_t *restrict line, const uint8_t *restrict row, int32_t format,
-                  int32_t pixels, int32_t lanes, uint32_t weight, int first) {
-    if (format >= PVC_RGB565_HIGH_FIRST) {
-        add_rgb565(line, row, pixels, format == PVC_RGB565_LOW_FIRST, weight, first);
-        return;
-    }
-    for (int32_t i = 0; i < pixels * lanes; i++)
-        line[i] = (uint16_t)((first ? 0 : line[i]) + row[i] * weight);
-}
-
-/* Blend the rows under one box, for `pixels` columns. Their weights add up to exactly 256. */
-static void blend_rows(uint16_t *line, const pvc_frame *frame, const axis *y, int32_t start,
-                       int32_t column, int32_t pixels, int32_t lanes) {
-    int32_t pixel_bytes = frame->format >= PVC_RGB565_HIGH_FIRST ? 2 : lanes;
-    const uint8_t *row =
-        frame->pixels + (intptr_t)(y->first + (start >> 8)) * frame->stride + column * pixel_bytes;
-    int32_t covered = 256 - (start & 255);
-    for (uint32_t given = 0; given < 256; covered += 256, row += frame->stride) {
-        uint32_t due = covered >= y->box ? 256 : (uint32_t)((covered * 256 + y->box / 2) / y->box);
-        if (due == given) continue;
-        if (given == 0)
-            add_row(line, row, frame->format, pixels, lanes, due, 1);
-        else
-            add_row(line, row, frame->format, pixels, lanes, due - given, 0);
-        given = due;
-    }
-}
-
 typedef struct {
-    const pvc_frame *frame;
     axis x, y;
+    const uint8_t *corner; /* of the crop */
+    int32_t stride, pixel_bytes;
+    int32_t packed;                           /* RGB565 */
+    const uint32_t *from_first, *from_second; /* its tables, in the order of its bytes */
+    int32_t lanes;                            /* a pixel's values in a blended line: 1, 3 or 4 */
     int32_t channels;
-    int32_t red_lane, red_channel; /* 0 or 2; blue is the other */
-    int32_t pixel_step;            /* bytes between the outputs of neighbouring columns */
+    int32_t first_channel;          /* where lane 0 goes: 0 or 2 */
+    uint32_t first_luma, last_luma; /* BT.601, as a sensor's own Y, for lanes 0 and 2 */
+    int32_t pixel_step;             /* bytes between the outputs of neighbouring columns */
 } job;
 
-STEP void write_pixel(uint8_t *to, const uint32_t *value, int32_t lanes, int32_t channels,
-                      int32_t red_lane, int32_t red_channel) {
-    if (lanes == 1) {
-        to[0] = (uint8_t)value[0];
-        if (channels == 3) to[1] = to[2] = (uint8_t)value[0];
-        return;
-    }
-    uint32_t red = red_lane ? value[2] : value[0], blue = red_lane ? value[0] : value[2];
-    if (channels == 1) { /* BT.601, as a sensor's own Y */
-        to[0] = (uint8_t)((19595 * red + 38470 * value[1] + 7471 * blue + 32768) >> 16);
-        return;
-    }
-    to[red_channel] = (uint8_t)red;
-    to[1] = (uint8_t)value[1];
-    to[2 - red_channel] = (uint8_t)blue;
+enum { RED_LUMA = 19595, GREEN_LUMA = 38470, BLUE_LUMA = 7471 };
+
+/* What each byte of RGB565 adds to a word of 0x00BBGGRR. A colour's top bits repeat below it. */
+#define HIGH(n) (((n) >> 3) * 33 >> 2 | (((n) & 7) << 5 | ((n) & 7) >> 1) << 8)
+#define LOW(n) ((n) >> 5 << 10 | ((n) & 31) * 33 >> 2 << 16)
+#define FOUR(f, n) f(n), f(n + 1), f(n + 2), f(n + 3)
+#define SIXTEEN(f, n) FOUR(f, n), FOUR(f, n + 4), FOUR(f, n + 8), FOUR(f, n + 12)
+#define SIXTY_FOUR(f, n) SIXTEEN(f, n), SIXTEEN(f, n + 16), SIXTEEN(f, n + 32), SIXTEEN(f, n + 48)
+#define ALL(f) {SIXTY_FOUR(f, 0), SIXTY_FOUR(f, 64), SIXTY_FOUR(f, 128), SIXTY_FOUR(f, 192)}
+static const uint32_t from_high[256] = ALL(HIGH), from_low[256] = ALL(LOW);
+
+STEP uint32_t unpack(const job *j, const uint8_t *pixel) {
+    return j->from_first[pixel[0]] + j->from_second[pixel[1]];
 }
 
-/* `lanes` is a constant wherever this is inlined, so the loops over colours unroll. */
-STEP void resize_row(const job *j, uint16_t *line, int32_t top, uint8_t *to, int32_t lanes) {
-    const axis *x = &j->x;
-    const int32_t colours = lanes == 1 ? 1 : 3, room = LINE_VALUES / lanes;
-    const int32_t channels = j->channels, red_lane = j->red_lane, red_channel = j->red_channel;
-    const int32_t pixel_step = j->pixel_step, count = x->count, box = x->box;
-    uint32_t value[3];
-    int32_t base = 0, end = 0; /* the columns that `line` holds */
-
-    if (x->kept == count) {
-        for (; base < count; base = end) {
-            end = base + room < count ? base + room : count;
-            blend_rows(line, j->frame, &j->y, top, x->first + base, end - base, lanes);
-            for (const uint16_t *at = line; at < line + (end - base) * lanes; at += lanes) {
-                for (int32_t c = 0; c < colours; c++) value[c] = (at[c] + 128u) >> 8;
-                write_pixel(to, value, lanes, channels, red_lane, red_channel);
-                to += pixel_step;
-            }
-        }
+/* A pass blends `rows` (1 or 2) of the frame into the line, or adds them to it. */
+STEP void blend(const job *restrict j, uint16_t *restrict line, const uint8_t *restrict upper,
+                int32_t pixels, uint32_t upper_weight, uint32_t lower_weight, int rows, int add) {
+    const uint8_t *lower = upper + (rows - 1) * j->stride;
+    if (!j->packed) {
+        const int32_t values = pixels * j->lanes;
+        PVC_UNROLL
+        for (int32_t i = 0; i < values; i++)
+            line[i] = (uint16_t)((add ? line[i] : 0) + upper[i] * upper_weight +
+                                 (rows == 2 ? lower[i] * lower_weight : 0));
         return;
     }
-    for (int32_t index = 0; index < count; index++, to += pixel_step) {
-        int32_t start = box_start(x, index), column = start >> 8, last = (start + box - 1) >> 8;
-        uint32_t before = (uint32_t)start & 255, after = (uint32_t)-(start + box) & 255;
-        uint32_t outside[3]; /* the parts of the first and last columns that the box misses */
-        if (last >= end) {
-            base = column;
-            end = base + room < x->kept ? base + room : x->kept;
-            blend_rows(line, j->frame, &j->y, top, x->first + base, end - base, lanes);
+    for (const uint16_t *end = line + 3 * pixels; line != end; upper += 2, lower += 2, line += 3) {
+        const uint32_t above = unpack(j, upper), below = rows == 2 ? unpack(j, lower) : 0;
+        /* One product weighs both red and blue, and what it leaves of the whole is green. */
+        const uint32_t outer =
+            (above & 0xFF00FF) * upper_weight + (below & 0xFF00FF) * lower_weight;
+        const uint32_t middle = (above * upper_weight + below * lower_weight - outer) >> 8;
+        line[0] = (uint16_t)((add ? line[0] : 0) + outer);
+        line[1] = (uint16_t)((add ? line[1] : 0) + middle);
+        line[2] = (uint16_t)((add ? line[2] : 0) + (outer >> 16));
+    }
+}
+
+LOOP void blend_pass(const job *j, uint16_t *line, const uint8_t *upper, int32_t pixels,
+                     uint32_t upper_weight, uint32_t lower_weight, int add) {
+    if (add)
+        blend(j, line, upper, pixels, upper_weight, lower_weight, 2, 1);
+    else if (lower_weight)
+        blend(j, line, upper, pixels, upper_weight, lower_weight, 2, 0);
+    else
+        blend(j, line, upper, pixels, upper_weight, 0, 1, 0);
+}
+
+/* The weight of a box's rows, as far as they cover this much of it. All add up to exactly 256. */
+STEP uint32_t weight_so_far(int32_t covered, int32_t box) {
+    return covered >= box ? 256 : (uint32_t)((covered * 256 + box / 2) / box);
+}
+
+/* Blend the rows under the box at `top`, in pairs, for `pixels` columns. */
+static void blend_rows(const job *j, uint16_t *line, int32_t top, int32_t column, int32_t pixels) {
+    const int32_t box = j->y.box, before = top >> 8 & 255, rows = (before + box + 255) >> 8;
+    const uint8_t *corner = j->corner + (intptr_t)(top >> 16) * j->stride + column * j->pixel_bytes;
+    uint32_t given = 0;
+    for (int32_t row = 0, end = 2 - rows % 2; row < rows; row = end, end += 2) {
+        uint32_t upper = weight_so_far((row + 1) * 256 - before, box);
+        uint32_t both = weight_so_far(end * 256 - before, box);
+        blend_pass(j, line, corner + (intptr_t)row * j->stride, pixels, upper - given, both - upper,
+                   row > 0);
+        given = both;
+    }
+}
+
+STEP void write_colour(const job *j, uint8_t *to, int32_t channels, int32_t first_channel,
+                       uint32_t first, uint32_t middle, uint32_t last) {
+    if (channels == 1) {
+        to[0] = (uint8_t)((j->first_luma * first + GREEN_LUMA * middle + j->last_luma * last +
+                           32768) >> 16);
+        return;
+    }
+    to[first_channel] = (uint8_t)first;
+    to[1] = (uint8_t)middle;
+    to[2 - first_channel] = (uint8_t)last;
+}
+
+/* A box's mean, from the sum of its columns and the parts of the outer two that it misses. */
+STEP uint32_t mean(uint32_t sum, uint32_t outside, uint32_t box) {
+    return (sum - (outside >> 8) + box / 2) / box;
+}
+
+STEP void narrow(const job *restrict j, const uint16_t *restrict line, uint32_t start,
+                 int32_t count, uint8_t *restrict to, int32_t lanes, int32_t colours) {
+    const uint32_t box = (uint32_t)j->x.box, step = (uint32_t)j->x.step;
+    const int32_t pixel_step = j->pixel_step;
+    for (const uint32_t stop = start + (uint32_t)count * step;;) {
+        const uint32_t end = (start >> 8) + box - 1, before = start >> 8 & 255, after = ~end & 255;
+        const uint16_t *at = line + (start >> 16) * lanes, *last = line + (end >> 8) * lanes;
+        uint32_t sum[3], outside[3];
+        for (int32_t c = 0; c < colours; c++)
+            sum[c] = at[c], outside[c] = at[c] * before + last[c] * after;
+        PVC_SHORT_LOOP
+        while (at != last) {
+            at += lanes;
+            for (int32_t c = 0; c < colours; c++) sum[c] += at[c];
         }
-        const uint16_t *at = line + (column - base) * lanes;
-        for (int32_t c = 0; c < colours; c++) value[c] = 0, outside[c] = at[c] * before;
-        for (;;) {
-            const uint16_t *stop = line + ((last < end ? last + 1 : end) - base) * lanes;
-            for (; at < stop; at += lanes)
-                for (int32_t c = 0; c < colours; c++) value[c] += at[c];
-            if (last < end) break;
-            base = end; /* the box is wider than `line` */
-            end = base + room <= last ? base + room : last + 1;
-            blend_rows(line, j->frame, &j->y, top, x->first + base, end - base, lanes);
-            at = line;
+        for (int32_t c = 0; c < colours; c++) sum[c] = mean(sum[c], outside[c], box);
+        if (colours == 1)
+            *to = (uint8_t)sum[0];
+        else
+            write_colour(j, to, j->channels, j->first_channel, sum[0], sum[1], sum[2]);
+        if ((start += step) == stop) return;
+        to += pixel_step;
+    }
+}
+
+/* Write `count` pixels from a blended line. The first one's box begins at `start` in it. */
+LOOP void narrow_line(const job *j, const uint16_t *line, uint32_t start, int32_t count,
+                      uint8_t *to) {
+    if (j->lanes == 1)
+        narrow(j, line, start, count, to, 1, 1);
+    else if (j->lanes == 3)
+        narrow(j, line, start, count, to, 3, 3);
+    else
+        narrow(j, line, start, count, to, 4, 3);
+}
+
+/* One pixel whose box is wider than the line. */
+LOOP void write_wide(const job *j, uint16_t *line, int32_t top, int32_t start, uint8_t *to) {
+    const int32_t lanes = j->lanes, room = LINE_VALUES / lanes, end = (start >> 8) + j->x.box - 1;
+    const int32_t first = start >> 16, last = end >> 8;
+    uint32_t values[3];
+    for (int32_t c = 0; c < (lanes == 1 ? 1 : 3); c++) {
+        uint32_t sum = 0, outside = 0;
+        for (int32_t column = first, i = room; column <= last; column++, i++) {
+            if (i == room) {
+                blend_rows(j, line, top, column, last - column < room ? last - column + 1 : room);
+                i = 0;
+            }
+            sum += line[i * lanes + c];
+            if (column == first) outside += line[i * lanes + c] * (uint32_t)(start >> 8 & 255);
+            if (column == last) outside += line[i * lanes + c] * (uint32_t)(~end & 255);
         }
-        for (int32_t c = 0; c < colours; c++) {
-            uint32_t sum = value[c] - ((outside[c] + at[c - lanes] * after) >> 8);
-            value[c] = (sum + (uint32_t)box / 2) / (uint32_t)box;
+        values[c] = mean(sum, outside, (uint32_t)j->x.box);
+    }
+    if (lanes == 1)
+        *to = (uint8_t)values[0];
+    else
+        write_colour(j, to, j->channels, j->first_channel, values[0], values[1], values[2]);
+}
+
+static void resize_row(const job *j, uint16_t *line, int32_t top, uint8_t *row) {
+    const axis *x = &j->x;
+    const int32_t room = LINE_VALUES / j->lanes;
+    for (int32_t index = 0, count; index < x->count; index += count) {
+        const int32_t start = box_start(x, index), column = start >> 16;
+        const int32_t end = column + room < x->kept ? column + room : x->kept;
+        const int32_t last_start = ((end << 8) - x->box) * 256 + 255;
+        uint8_t *to = row + index * j->pixel_step;
+        count = 1;
+        if (start > last_start) {
+            write_wide(j, line, top, start, to);
+            continue;
         }
-        write_pixel(to, value, lanes, channels, red_lane, red_channel);
+        if (start == x->lead + index * x->step) count += (last_start - start) / x->step;
+        if (count > x->count - index) count = x->count - index;
+        const int32_t reach = ((start + (count - 1) * x->step) >> 8) + x->box + 255;
+        blend_rows(j, line, top, column, (reach >> 8) - column);
+        narrow_line(j, line, (uint32_t)start & 0xFFFF, count, to);
+    }
+}
+
+STEP void copy_colours(const job *restrict j, const uint8_t *restrict from, uint8_t *restrict to,
+                       int packed, int32_t channels) {
+    const int32_t step = j->pixel_step, first = j->first_channel;
+    const int32_t bytes = packed ? 2 : j->pixel_bytes;
+    for (int32_t i = 0, count = j->x.count; i < count; i++, from += bytes) {
+        if (packed) {
+            const uint32_t rgb = unpack(j, from);
+            write_colour(j, to + i * step, channels, first, rgb & 255, rgb >> 8 & 255, rgb >> 16);
+        } else {
+            write_colour(j, to + i * step, channels, first, from[0], from[1], from[2]);
+        }
+    }
+}
+
+/* For a crop that has the input's size already. */
+LOOP void copy_row(const job *j, const uint8_t *restrict from, uint8_t *restrict to) {
+    const int32_t count = j->x.count, step = j->pixel_step;
+    if (j->lanes == 1 && step == 1) {
+        PVC_UNROLL
+        for (int32_t i = 0; i < count; i++) to[i] = from[i];
+    } else if (j->lanes == 1) {
+        PVC_UNROLL
+        for (int32_t i = 0; i < count; i++) to[i * step] = from[i];
+    } else if (j->packed && j->channels == 3) {
+        copy_colours(j, from, to, 1, 3);
+    } else {
+        copy_colours(j, from, to, j->packed, j->channels);
     }
 }
 
 void pvc_resize(const pvc_preprocessing *spec, const pvc_frame *frame, int32_t channels,
                 uint8_t *picture) {
     uint16_t line[LINE_VALUES];
-    int32_t format = frame->format, sideways = frame->orientation.quarter_turns & 1;
+    const int32_t format = frame->format, sideways = frame->orientation.quarter_turns & 1;
+    const int blue_first = format == PVC_BGR || format == PVC_BGRX;
     job j;
     plan(spec, frame, &j.x, &j.y);
-    j.frame = frame;
+    j.packed = format >= PVC_RGB565_HIGH_FIRST;
+    j.from_first = format == PVC_RGB565_LOW_FIRST ? from_low : from_high;
+    j.from_second = format == PVC_RGB565_LOW_FIRST ? from_high : from_low;
+    j.lanes = format == PVC_GREY ? 1 : format == PVC_RGBX || format == PVC_BGRX ? 4 : 3;
+    j.pixel_bytes = j.packed ? 2 : j.lanes;
+    j.stride = frame->stride;
+    j.corner = frame->pixels + (intptr_t)j.y.first * j.stride + j.x.first * j.pixel_bytes;
     j.channels = channels;
-    j.red_lane = format == PVC_BGR || format == PVC_BGRX ? 2 : 0;
-    j.red_channel = spec->bgr ? 2 : 0;
+    j.first_channel = blue_first == (spec->bgr != 0) ? 0 : 2;
+    j.first_luma = blue_first ? BLUE_LUMA : RED_LUMA;
+    j.last_luma = blue_first ? RED_LUMA : BLUE_LUMA;
     j.pixel_step = sideways ? spec->width * channels : channels;
     int32_t row_step = sideways ? channels : spec->width * channels;
     if (j.x.reversed) picture += (j.x.count - 1) * j.pixel_step, j.pixel_step = -j.pixel_step;
     if (j.y.reversed) picture += (j.y.count - 1) * row_step, row_step = -row_step;
 
+    const int same_size = j.x.kept == j.x.count && j.y.kept == j.y.count;
     for (int32_t index = 0; index < j.y.count; index++) {
-        int32_t top = box_start(&j.y, index);
-        uint8_t *to = picture + index * row_step;
-        if (format == PVC_GREY)
-            resize_row(&j, line, top, to, 1);
-        else if (format == PVC_RGBX || format == PVC_BGRX)
-            resize_row(&j, line, top, to, 4);
+        if (same_size)
+            copy_row(&j, j.corner + (intptr_t)index * j.stride, picture + index * row_step);
         else
-            resize_row(&j, line, top, to, 3);
+            resize_row(&j, line, box_start(&j.y, index), picture + index * row_step);
     }
 }
 

@@ -54,6 +54,7 @@ int32_t pvc_smoother_vote(uint16_t *state, int32_t vote) {
     if (++state[NEXT] == state[WINDOW]) state[NEXT] = 0;
 
     uint16_t most = t.votes[t.order[0]];
-    if (t.votes[state[ANSWER]] < most) state[ANSWER] = t.votes[newest] == most ? newest : t.order[0];
+    if (t.votes[state[ANSWER]] < most)
+        state[ANSWER] = t.votes[newest] == most ? newest : t.order[0];
     return state[ANSWER] - 1;
 }

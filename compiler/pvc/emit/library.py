@@ -6,7 +6,7 @@ from pvc.emit.project import Design, Project
 from pvc.emit.runtime import RIG, VISION, runtime_files
 from pvc.templating import render
 
-_RUNTIME_CODE_BYTES = 12_000  # with its tables; tests hold it above what both cores' code takes
+_RUNTIME_CODE_BYTES = 28_000  # with its tables; tests hold it above what both cores' code takes
 
 
 def library_files(project: Project) -> dict[str, str]:
