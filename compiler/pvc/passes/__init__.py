@@ -1,7 +1,7 @@
 """Rewrites from graph to graph."""
 
 from pvc.ir import Graph
-from pvc.passes import exact, fold, functions, legalize
+from pvc.passes import exact, fold, functions, layout, legalize
 from pvc.passes.rewrite import rewrite, rewrite_once
 
 __all__ = ["optimize", "simplify"]
@@ -9,12 +9,12 @@ __all__ = ["optimize", "simplify"]
 
 def simplify(graph: Graph) -> Graph:
     """Fewer nodes and the same outputs, to the last bit, for an int8 graph or a float one."""
-    return rewrite(graph, exact.RULES)
+    return rewrite(graph, [*exact.RULES, *layout.RULES])
 
 
 def optimize(graph: Graph) -> Graph:
     """A float graph's function, in the fewest layers that TFLite Micro can run in int8."""
-    graph = rewrite(graph, [*exact.RULES, *functions.RULES, *legalize.RULES])
+    graph = rewrite(simplify(graph), [*functions.RULES, *legalize.RULES])
     graph = rewrite(graph, [*exact.RULES, *fold.RULES])
     graph = rewrite(graph, fold.LAST_RESORTS)
     return rewrite_once(graph, fold.ONCE)

@@ -3,11 +3,15 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from pvc import ops
 from pvc.ir import Node, Tensor
 from pvc.ir.quantization import is_integer
 from pvc.ops.window import holds_input
 from pvc.passes.rewrite import Rule, Site
+
+_LONGEST_REPEAT = 12
 
 
 def only_moves(node: Node) -> bool:
@@ -34,7 +38,9 @@ def _does_nothing(site: Site) -> Tensor | None:
 
 def _reshape_twice(site: Site) -> Tensor | None:
     found = isinstance(site.op, ops.Reshape) and site.made_by(site.inputs[0], ops.Reshape)
-    return site.emit(site.op, found[1].inputs[0]) if found and only_moves(found[1]) else None
+    if not found or not (is_integer(site.output) or only_moves(found[1])):
+        return None
+    return site.emit(site.op, found[1].inputs[0])
 
 
 def _transpose_twice(site: Site) -> Tensor | None:
@@ -105,6 +111,50 @@ def _crop_into_transpose_conv(site: Site) -> Tensor | None:
     return site.emit(replace(layer, padding=(top, bottom, left, right)), *node.inputs)
 
 
+def _crop_into_padding(site: Site) -> Tensor | None:
+    """Rows and columns that are cut off a convolution's end are not padded for."""
+    op, source = site.op, site.inputs[0]
+    found = site.made_by(source, ops.Convolution)
+    if not (isinstance(op, ops.Slice) and found and site.is_private(source)):
+        return None
+    layer, node = found
+    images, height, width, depth = site.output.shape
+    top, bottom, left, right = layer.padding
+    bottom -= (source.shape[1] - height) * layer.stride[0]
+    right -= (source.shape[2] - width) * layer.stride[1]
+    from_start = op.ranges == tuple(map(range, site.output.shape))
+    whole = (images, depth) == source.shape[::3] and source.quantization == site.output.quantization
+    if not (from_start and whole and min(bottom, right) >= 0):
+        return None
+    return site.emit(replace(layer, padding=(top, bottom, left, right)), *node.inputs)
+
+
+def _repeats_as_resize(site: Site) -> Tensor | None:
+    """Reshapes and repeats that only enlarge an image, as Keras 3 writes UpSampling2D."""
+    shape = site.output.shape
+    if not isinstance(site.op, ops.Reshape) or len(shape) != 4 or shape[0] != 1:
+        return None
+    chain = [site.node]
+    while len(chain) < _LONGEST_REPEAT and (node := site.producer(chain[-1].inputs[0])):
+        if not (isinstance(node.op, ops.Reshape | ops.ResizeNearest) and only_moves(node)):
+            break
+        chain.append(node)
+    resize = ops.ResizeNearest((shape[1], shape[2]), half_pixel=True)
+    for first in reversed(range(1, len(chain))):
+        source = chain[first].inputs[0]
+        if (
+            len(source.shape) == 4
+            and source.shape[::3] == shape[::3]
+            and source.size < site.output.size
+        ):
+            places = moved = np.arange(source.size, dtype=np.int32).reshape(1, *source.shape)
+            for node in chain[first::-1]:
+                moved = node.op.run_float(node, moved)
+            if (resize.run_float(replace(site.node, inputs=(source,)), places) == moved).all():
+                return site.emit(resize, source)
+    return None
+
+
 RULES: list[Rule] = [
     _does_nothing,
     _reshape_twice,
@@ -113,4 +163,6 @@ RULES: list[Rule] = [
     _slice_twice,
     _pad_into_window,
     _crop_into_transpose_conv,
+    _crop_into_padding,
+    _repeats_as_resize,
 ]

@@ -136,10 +136,10 @@ def _clamp_into_layer(site: Site) -> Tensor | None:
     layer = _absorbable(site, site.inputs[0])
     if not (activation and layer):
         return None
-    if isinstance(layer.op, ops.MaxPool2D | ops.Reshape | ops.Transpose):
-        # These commute with a clamp, which may then fold into the layer before them.
-        if _absorbable(site, layer.inputs[0]):
-            return site.emit(layer.op, site.step(site.op, layer.inputs[0]))
+    # These commute with a clamp, which may then fold into the layer before them.
+    commutes = isinstance(layer.op, ops.MaxPool2D | ops.Reshape | ops.Transpose)
+    if commutes and _absorbable(site, layer.inputs[0]):
+        return site.emit(layer.op, site.step(site.op, layer.inputs[0]))
     if isinstance(layer.op, ops.Weighted | ops.Arithmetic | ops.Pool):
         return site.emit(replace(layer.op, activation=activation), *layer.inputs)
     return None

@@ -11,7 +11,7 @@ from pvc.ir import Array, Node, Tensor
 from pvc.passes.rewrite import Rule, Site
 
 _MAX_DEPTH = 8
-_PROBES = np.concatenate([[-1.0], np.linspace(-8, 8, 157), [-1e6, -1e3, -30, 30, 1e3, 1e6]])
+_PROBES = np.concatenate([[-1.0, 0.0], np.linspace(-8, 8, 157), [-1e6, -1e3, -30, 30, 1e3, 1e6]])
 _KNOWN = (
     *(ops.Relu(), ops.Relu6(), ops.Abs(), ops.Elu(), ops.Logistic(), ops.Tanh()),
     *(ops.HardSwish(), ops.HardSigmoid(), ops.HardSigmoid(alpha=0.2)),
@@ -59,8 +59,14 @@ def _named(values: Array) -> ops.Unary | None:
     if 0 < -values[0] < 1:
         candidates.append(ops.LeakyRelu(float(np.float32(-values[0]))))
     # Exporters write 1/6 with as few as four digits.
-    matches = (op for op in candidates if np.allclose(values, op.function(_PROBES), 3e-4, 1e-5))
-    return next(matches, None)
+    overflowed = np.isinf(values) & (np.abs(_PROBES) > 100)
+    for op in candidates:
+        wanted = op.function(_PROBES)
+        # A floor just above zero guards a division, and is no ReLU.
+        keeps_zero = bool(wanted[1]) == bool(values[1])
+        if keeps_zero and (np.isclose(values, wanted, 3e-4, 1e-5) | overflowed).all():
+            return op
+    return None
 
 
 def _spelled_out(site: Site) -> Tensor | None:

@@ -107,8 +107,8 @@ def apply_gains(graph: Graph, gains: Gains, *, exactly: bool) -> Graph:
         if exactly and _clamps_at_six(node) and (after != 1).any():
             rectified = replace(op, activation=Activation.RELU)
             unbounded = builder.add(rectified, *inputs, name=f"{node.name}/unbounded")
-            node = replace(node, op=ops.Minimum(), inputs=(unbounded, builder.constant(6 * after)))
-            builder.append(node)
+            limits = builder.constant(6 * after)
+            builder.append(replace(node, op=ops.Minimum(), inputs=(unbounded, limits)))
         else:
             builder.append(replace(node, inputs=inputs))
     return builder.finish(graph.outputs)

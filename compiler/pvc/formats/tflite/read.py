@@ -1,7 +1,10 @@
 """Reads a tflite file of any kind: int8, float, float16, dynamic-range or legacy uint8."""
 
+from dataclasses import replace
+
 from pvc.formats.loaded import InputSize, LoadedModel
 from pvc.formats.tflite.call import NotExact
+from pvc.formats.tflite.metadata import read_metadata
 from pvc.formats.tflite.parse import parse
 from pvc.formats.tflite.records import File
 from pvc.formats.tflite.support import unsupported
@@ -18,6 +21,14 @@ def read_tflite(data: bytes) -> Graph:
 def load_tflite(data: bytes, input_size: InputSize | None = None) -> LoadedModel:
     file = parse(data)
     refuse_all(list(unsupported(file)))
+    preprocessing, labels = read_metadata(file.metadata, data)
+    loaded = _load(file, input_size)
+    if "" in labels or (len(labels),) != loaded.graph.outputs[0].shape[-1:]:
+        labels = ()
+    return replace(loaded, preprocessing=preprocessing, labels=labels)
+
+
+def _load(file: File, input_size: InputSize | None) -> LoadedModel:
     types = {tensor.type for op in file.operators for tensor in op.outputs if tensor.quantization}
     notes: tuple[str, ...] = ()
     if "INT8" in types or (not file.operators and file.inputs and file.inputs[0].quantization):

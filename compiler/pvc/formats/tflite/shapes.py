@@ -13,7 +13,7 @@ from pvc.formats.limits import check_shape
 from pvc.formats.tflite.call import Call, Rule
 from pvc.ir import Tensor, compose
 from pvc.ir.quantization import is_integer, to_real
-from pvc.ops.base import require, require_image
+from pvc.ops.base import require
 
 
 def _shaped(call: Call, tensor: Tensor, shape: Sequence[int]) -> Tensor:
@@ -181,46 +181,6 @@ def _broadcast(call: Call) -> Tensor:
     return compose.tile(call.builder, source, multiples, call.name)
 
 
-def _blocks(call: Call) -> tuple[Tensor, int, int, tuple[tuple[int, int], ...]]:
-    """A one-dimensional signal is taken as an image one pixel wide."""
-    source, block = call[0], call.integers(1)
-    widths = _widths(call, 2, len(block))
-    if len(block) == 1:
-        source, block, widths = _with_axis(call, source, 2), [*block, 1], (*widths, (0, 0))
-    require_image(source)
-    require(len(block) == 2 and min(block) > 0, f"its block is {block}")
-    return source, block[0], block[1], widths
-
-
-def _in_rank(call: Call, image: Tensor) -> Tensor:
-    shape = image.shape
-    return image if len(call[0].shape) == 4 else _shaped(call, image, (*shape[:2], shape[3]))
-
-
-def _space_to_batch(call: Call) -> Tensor:
-    source, down, across, widths = _blocks(call)
-    padded = call.step(ops.Pad(((0, 0), *widths, (0, 0))), source)
-    whole = [range(size) for size in padded.shape]
-    phases = [
-        call.step(ops.Slice((whole[0], whole[1][i::down], whole[2][j::across], whole[3])), padded)
-        for i in range(down)
-        for j in range(across)
-    ]
-    return _in_rank(call, compose.join(call.builder, phases, 0, call.name))
-
-
-def _batch_to_space(call: Call) -> Tensor:
-    source, down, across, (rows, columns) = _blocks(call)
-    batch, height, width, depth = source.shape
-    batch //= down * across
-    split = _shaped(call, source, (down, across, batch * height, width, depth))
-    merged = call.step(ops.Transpose((2, 0, 3, 1, 4)), split)
-    height, width = height * down, width * across
-    merged = _shaped(call, merged, (batch, height, width, depth))
-    kept = range(rows[0], height - rows[1]), range(columns[0], width - columns[1])
-    return _in_rank(call, call.step(ops.Slice((range(batch), *kept, range(depth))), merged))
-
-
 def _known(call: Call, values: object) -> Tensor:
     return call.builder.constant(np.asarray(values, call.declared[0].dtype), call.name)
 
@@ -248,7 +208,6 @@ def _product(call: Call) -> Tensor:
 
 
 RULES: dict[str, Rule] = {
-    "BATCH_TO_SPACE_ND": _batch_to_space,
     "BROADCAST_ARGS": lambda c: _known(c, np.broadcast_shapes(c.integers(0), c.integers(1))),
     "BROADCAST_TO": _broadcast,
     "CAST": _cast,
@@ -271,7 +230,6 @@ RULES: dict[str, Rule] = {
     "REVERSE_V2": _reverse,
     "SHAPE": lambda c: _known(c, c[0].shape),
     "SLICE": _slice,
-    "SPACE_TO_BATCH_ND": _space_to_batch,
     "SPACE_TO_DEPTH": lambda c: compose.space_to_depth(
         c.builder, c[0], c.option("BlockSize"), c.name
     ),

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from pvc.formats.tflite import layers, shapes
+from pvc.formats.tflite import dilation, layers, shapes
 from pvc.formats.tflite.call import Rule
 from pvc.formats.tflite.records import DTYPES, File, FileOperator
 
-RULES = layers.RULES | shapes.RULES
+RULES = layers.RULES | shapes.RULES | dilation.RULES
 
 _LISTED_PLACES = 3
 _RECURRENT = "it keeps recurrent state, and pvc compiles feed-forward networks"
