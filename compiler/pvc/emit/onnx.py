@@ -89,7 +89,7 @@ def emit(portable: Portable, description: Description) -> dict[str, str | bytes]
 
 def _read(model: onnx.ModelProto, loaded: LoadedModel) -> Portable:
     graph = loaded.graph
-    if _has_fixed_batch(ports_of(model)):
+    if _has_fixed_batch(ports_of(model)) or not all(map(_is_float, model.graph.output)):
         portable = from_graph(graph)
     else:
         shapes = [loaded.file_input_shape(index) for index in range(len(graph.inputs))]
@@ -120,9 +120,13 @@ def _has_fixed_batch(ports: list[Port]) -> bool:
     return any(len(port.shape) == 4 and (port.shape[0] or 1) > 1 for port in ports)
 
 
+def _is_float(value: onnx.ValueInfoProto) -> bool:
+    return _end(value).encoding.is_float
+
+
 def _ending(model: onnx.ModelProto) -> Ending:
     name = model.graph.output[0].name
-    for node in reversed(model.graph.node):
+    for node in reversed(model.graph.node if _is_float(model.graph.output[0]) else []):
         if name in node.output:
             if node.op_type not in _PASSING:
                 return _ENDINGS.get(node.op_type, "other")

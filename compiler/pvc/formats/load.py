@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from pvc.errors import Refusal
@@ -16,9 +17,12 @@ def load_model(path: Path | str, input_size: InputSize | None = None) -> LoadedM
     with naming(path), malformed("the file"):
         match identify(path):
             case "tflite":
+                from pvc.formats.pixels import told_by_first_layers
                 from pvc.formats.tflite import load_tflite
 
-                return load_tflite(path.read_bytes(), input_size)
+                loaded = load_tflite(path.read_bytes(), input_size)
+                told = told_by_first_layers(loaded.graph) if loaded.kind == "float" else {}
+                return replace(loaded, preprocessing={**told, **loaded.preprocessing})
             case "onnx":
                 from pvc.formats.onnx.read import read_onnx
 

@@ -12,6 +12,7 @@ from pvc.runtime.description import Description
 
 METADATA_PREFIX = "pvc."
 _FATAL_ONLY = 4
+_CPU = ["CPUExecutionProvider"]
 
 
 def as_metadata(description: Description) -> dict[str, str]:
@@ -36,17 +37,23 @@ class OnnxEngine:
         self._place = f"{model}: " if isinstance(model, Path) else ""
         if isinstance(model, Path) and not model.is_file():
             raise Refusal(f"{model}: there is no such file")
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads or 0
-        options.log_severity_level = _FATAL_ONLY
-        # Its faster int8 product for x86 without VNNI saturates on weights that use all 8 bits.
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        if not optimize:
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        try:
-            self.session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        except Exception as error:  # its errors share no narrower base class
-            raise Refusal(f"{self._place}ONNX Runtime cannot load the model: {error}") from error
+        levels = onnxruntime.GraphOptimizationLevel
+        # On x86 without VNNI, the usual int8 product saturates on weights that use all 8 bits.
+        # The exact one has no kernels for a file's own QLinear operators on signed activations.
+        for exact in ("1", "0"):
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = threads or 0
+            options.log_severity_level = _FATAL_ONLY
+            if not optimize:
+                options.graph_optimization_level = levels.ORT_DISABLE_ALL
+            options.add_session_config_entry("session.x64quantprecision", exact)
+            try:
+                self.session = onnxruntime.InferenceSession(model, options, _CPU)
+                break
+            except Exception as error:  # its errors share no narrower base class
+                problem = error
+        else:
+            raise Refusal(f"{self._place}ONNX Runtime cannot load the model: {problem}")
         self._names = [end.name for end in self.session.get_inputs()]
 
     @property

@@ -52,12 +52,10 @@ Kernel = Callable[[Tracer, Call], Any]
 
 
 def array_of(tensor: onnx.TensorProto) -> Array:
-    """Narrow types that NumPy lacks are widened."""
+    """Floats of every width become float32."""
     array = numpy_helper.to_array(tensor)
     require(array.dtype.kind not in "OSUc", f"the tensor {tensor.name!r} holds no real numbers")
-    if "int" in array.dtype.name and array.dtype.kind not in "iu":
-        return array.astype(np.uint8 if array.dtype.name.startswith("u") else np.int8)
-    return array if array.dtype.kind in "iub" else array.astype(np.float32, copy=False)
+    return array.astype(np.float32, copy=False) if "float" in array.dtype.name else array
 
 
 def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:

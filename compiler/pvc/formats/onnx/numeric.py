@@ -8,7 +8,7 @@ import numpy as np
 from pvc import ops
 from pvc.formats.onnx.call import Call, Kernel
 from pvc.formats.onnx.shaping import flatten
-from pvc.formats.trace import arithmetic, layers
+from pvc.formats.trace import arithmetic, arrange, layers
 from pvc.formats.trace.arithmetic import fold, number
 from pvc.formats.trace.tracer import Tracer, Value
 from pvc.formats.trace.view import View
@@ -83,7 +83,7 @@ def _reduction(
 
 
 def _gemm(t: Tracer, call: Call) -> Value:
-    a = t.transpose(call[0]) if call.get("transA") else call[0]
+    a = arrange.move_axis(t, call[0], -1, -2) if call.get("transA") else call[0]
     b = t.transpose(call[1]) if call.get("transB") else call[1]
     alpha, shift = call.get("alpha", 1.0), call.optional(2)
     if shift is not None:

@@ -83,11 +83,12 @@ def dequantized(
     if isinstance(x, View):
         return arithmetic.multiply(t, arithmetic.subtract(t, x, spread[1]), spread[0])
     real = fold(t, lambda v, s, z: (v.astype(np.float32) - z.astype(np.float32)) * s, x, *spread)
-    if x.dtype.itemsize > 1 or block or not (scales > 0).all():
+    if x.dtype not in (np.int8, np.uint8) or block or not (scales > 0).all():
         return real
     int8_points = points.astype(np.int64) - 128 - np.iinfo(x.dtype).min
-    axis = axis_of(axis, x.ndim) if scales.size > 1 else 0
-    return with_scales(real, quantization_of(scales, int8_points, axis))
+    pairs = np.broadcast_arrays(scales.ravel(), int8_points.ravel())
+    axis = axis_of(axis, x.ndim) if pairs[0].size > 1 else 0
+    return with_scales(real, quantization_of(pairs[0], pairs[1], axis))
 
 
 def _dequantize(t: Tracer, call: Call) -> Value:

@@ -29,8 +29,9 @@ KERNELS = {
     **spatial.KERNELS,
     **quantized.KERNELS,
 }
-OPSETS = range(7, 26)
-_PICKING = {*shaping.MOVEMENTS, "MaxPool", "Resize", "DepthToSpace", "SpaceToDepth"}
+OPSETS = range(7, 30)
+_PICKING = {*shaping.MOVEMENTS, "MaxPool", "Pad", "Resize", "DepthToSpace", "SpaceToDepth"}
+_EXACT_IN_FLOAT = ("Cast", "CastLike", "Concat", "Clip", "Relu", "Max", "Min")
 _WAY_ROUND = "A Raspberry Pi or a computer can run it as it is: --target pi --runtime onnx."
 
 
@@ -54,6 +55,8 @@ def import_onnx(model: onnx.ModelProto, size: InputSize | None) -> LoadedModel:
     types = [_dtype(value) for value in model_inputs(model)]
     batch = next((port.shape[0] or 1 for port in ports if len(port.shape) == 4), 1)
     weights = {tensor.name: array_of(tensor) for tensor in model.graph.initializer}
+    read = {value.name for value in model.graph.output}
+    read |= {name for node in nodes for name in node.input if name}
 
     def body(t: Tracer, inputs: list[Value]) -> list[tuple[str, Value]]:
         values: dict[str, Any] = dict(weights)
@@ -63,7 +66,9 @@ def import_onnx(model: onnx.ModelProto, size: InputSize | None) -> LoadedModel:
             with t.at(_name(node), _kind(node)):
                 operands = [values[name] if name else None for name in node.input]
                 call = Call(operands, attributes_of(node), opset, len(node.output), batch)
-                values.update(zip(node.output, _run(t, _kind(node), call), strict=False))
+                made = _run(t, _kind(node), call)
+                require(read.isdisjoint(node.output[len(made) :]), "pvc has its first output only")
+                values.update(zip(node.output, made, strict=False))
         results = [(value.name, values[value.name]) for value in model.graph.output]
         return [(name, x.real if isinstance(x, Steps) else x) for name, x in results]
 
@@ -79,16 +84,18 @@ def import_onnx(model: onnx.ModelProto, size: InputSize | None) -> LoadedModel:
 
 def _run(t: Tracer, kind: str, call: Call) -> list[Stored]:
     operands: list[Any] = list(call.inputs)
-    steps = operands[0] if operands and isinstance(operands[0], Steps) else None
-    if steps and kind in _PICKING:
+    steps = operands[0] if kind in _PICKING and isinstance(operands[0], Steps) else None
+    if steps:
         operands[0] = steps.real
-    if kind not in quantized.KERNELS:
+        if kind == "Pad":
+            fill = (call.number("value", 2, 0) - steps.zero_point) * steps.scale
+            operands[2:3] = [np.array(fill)]
+    if kind not in quantized.KERNELS and any(isinstance(x, Steps) for x in operands):
+        require(kind in _EXACT_IN_FLOAT, "it computes in integers. Cast them to float first")
         operands = [x.as_numbers(t) if isinstance(x, Steps) else x for x in operands]
     results = KERNELS[kind](t, replace(call, inputs=operands))
     results = results if isinstance(results, list) else [results]
-    if steps and kind in _PICKING:
-        return [replace(steps, real=x) if isinstance(x, View) else x for x in results]
-    return list(results)
+    return [replace(steps, real=x) if steps and isinstance(x, View) else x for x in results]
 
 
 def _kind(node: onnx.NodeProto) -> str:

@@ -117,6 +117,8 @@ def _places(call: Call, old: int, new: int, scale: float) -> Array:
     usual = "half_pixel" if call.opset >= 11 else "asymmetric"
     index, factor = np.arange(new, dtype=np.float32), np.float32(scale)
     centred = (index + 0.5) / factor - 0.5
+    mapping = call.get("coordinate_transformation_mode", usual)
+    require(mapping != "tf_crop_and_resize", "pvc lacks its cropping")
     places = {
         "half_pixel": centred,
         "pytorch_half_pixel": centred * (new > 1),
@@ -124,7 +126,7 @@ def _places(call: Call, old: int, new: int, scale: float) -> Array:
         "align_corners": index * (old - 1) / max(new - 1, 1),
         "asymmetric": index / factor,
         "tf_half_pixel_for_nn": centred + 0.5,
-    }[call.get("coordinate_transformation_mode", usual)]
+    }[mapping]
     if call.get("mode", "nearest") == "nearest":
         oldest = "floor" if scale >= 1 else "ceil"
         places = {
@@ -153,8 +155,8 @@ def _resize(t: Tracer, call: Call) -> Value:
     return t.transpose(layers.resample(t, kind, t.transpose(x, order), places), inverse(order))
 
 
-def _depth_to_space(t: Tracer, call: Call, x: Value) -> Value:
-    return arrange.depth_to_space(t, x, call.get("blocksize"), call.get("mode") == "CRD")
+def _in_blocks(function: Callable[[Tracer, Value, int, bool], Value]) -> Kernel:
+    return _planar(lambda t, c, x: function(t, x, c.get("blocksize"), c.get("mode") == "CRD"))
 
 
 KERNELS: dict[str, Kernel] = {
@@ -166,6 +168,6 @@ KERNELS: dict[str, Kernel] = {
     "GlobalAveragePool": _global_pool(ops.Mean),
     "Resize": _resize,
     "Upsample": _resize,
-    "DepthToSpace": _planar(_depth_to_space),
-    "SpaceToDepth": _planar(lambda t, call, x: arrange.space_to_depth(t, x, call.get("blocksize"))),
+    "DepthToSpace": _in_blocks(arrange.depth_to_space),
+    "SpaceToDepth": _in_blocks(arrange.space_to_depth),
 }

@@ -65,7 +65,7 @@ class Flow:
         return [step for step in self.steps if step in needed]
 
     def restored(self) -> Iterator[tuple[Step, Step, int]]:
-        """Each variable that the model restores, the constant that lists the keys, and its place."""
+        """Each variable that is restored, the constant that lists the keys, and its place."""
         for step in self.steps:
             if step.node.op in ("AssignVariableOp", "Assign"):
                 source, place = _through_copies(step.inputs[1])

@@ -196,10 +196,9 @@ def depth_to_space(t: Tracer, x: Value, block: int, channels_outermost: bool = F
     return t.reshape(cells, (images, height * block, width * block, depth // block**2))
 
 
-def space_to_depth(t: Tracer, x: Value, block: int) -> Value:
-    """For NHWC."""
+def space_to_depth(t: Tracer, x: Value, block: int, channels_outermost: bool = False) -> Value:
+    """The reverse of `depth_to_space`."""
     images, height, width, depth = x.shape
+    order = (0, 1, 3, 5, 2, 4) if channels_outermost else (0, 1, 3, 2, 4, 5)
     cells = t.reshape(x, (images, height // block, block, width // block, block, depth))
-    return t.reshape(
-        t.transpose(cells, (0, 1, 3, 2, 4, 5)), (images, height // block, width // block, -1)
-    )
+    return t.reshape(t.transpose(cells, order), (images, height // block, width // block, -1))
