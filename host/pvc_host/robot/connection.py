@@ -1,0 +1,129 @@
+"""How a robot or a worker reaches the broker, and an MQTT client that stays connected."""
+
+import secrets
+import socket
+import ssl
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+import paho.mqtt.client as mqtt
+import tomlkit
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.reasoncodes import ReasonCode
+from pydantic import Field
+
+from pvc.errors import Refusal
+from pvc.files import write_atomically
+from pvc.tomlfile import Table
+
+DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_KEEPALIVE_SECONDS = 5
+_HANDSHAKE_SECONDS = 30
+
+
+class Connection(Table):
+    """The settings file that `pvc station add-robot` writes."""
+
+    format: Literal[1] = 1
+    id: str
+    broker: str = "mqtt://127.0.0.1:1883"
+    password: str | None = Field(default=None, repr=False)
+    certificate: str | None = None  # PEM text to trust in place of the system's authorities
+
+    def endpoint(self) -> tuple[str, int, bool]:
+        """The broker's host and port, and whether it speaks TLS."""
+        with suppress(ValueError):
+            url = urlsplit(self.broker.strip())
+            if url.scheme in DEFAULT_PORTS and url.hostname and not url.username:
+                return url.hostname, url.port or DEFAULT_PORTS[url.scheme], url.scheme == "mqtts"
+        raise Refusal("a broker's address is mqtt://HOST:PORT, or mqtts://HOST:PORT for TLS")
+
+    def save(self, path: Path) -> None:
+        values: dict[str, object] = self.model_dump(exclude_none=True)
+        if self.certificate:
+            values["certificate"] = tomlkit.string(self.certificate, multiline=True)
+        write_atomically(path, tomlkit.dumps(values), mode=0o600)
+
+
+@contextmanager
+def connected(
+    connection: Connection,
+    subscription: str,
+    on_message: Callable[[mqtt.Client, mqtt.MQTTMessage], None],
+    patience: float = 10,
+) -> Iterator[mqtt.Client]:
+    """Yield a subscribed client that reconnects by itself. Wait `patience` s for the broker.
+
+    Sessions are clean and messages QoS 0: a robot repeats a frame until it is answered, so
+    anything that the broker kept for a client that is away would only arrive stale.
+    """
+    # Whoever knows a client's ID can take its place at a broker, so the ID is not guessable.
+    client = mqtt.Client(CallbackAPIVersion.VERSION2, client_id=f"pvc{secrets.token_hex(10)}")
+    client.username_pw_set(connection.id, connection.password)
+    client.reconnect_delay_set(1, 1)
+    verdict: Future[ReasonCode] = Future()
+
+    def settle(code: ReasonCode) -> None:
+        if not verdict.done():
+            verdict.set_result(code)
+
+    def on_connect(_client: Any, _data: Any, _flags: Any, code: ReasonCode, _more: Any) -> None:
+        if code.is_failure:
+            settle(code)
+        else:
+            client.subscribe(subscription)
+
+    def send_at_once(_client: Any, _data: Any, link: Any) -> None:
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    client.on_socket_open = send_at_once
+    client.on_connect = on_connect
+    client.on_subscribe = lambda _client, _data, _id, codes, _more: settle(codes[0])
+    client.on_disconnect = lambda _client, _data, _flags, code, _more: settle(code)
+    client.on_message = lambda _client, _data, message: on_message(client, message)
+    _dial(client, connection, time.monotonic() + patience)
+    client.loop_start()
+    try:
+        _check_welcome(connection, verdict)
+        yield client
+    finally:
+        client.disconnect()
+        client.loop_stop()
+
+
+def _dial(client: mqtt.Client, connection: Connection, deadline: float) -> None:
+    host, port, secure = connection.endpoint()
+    try:
+        if secure:
+            client.tls_set_context(ssl.create_default_context(cadata=connection.certificate))
+        while time.monotonic() < deadline:
+            with suppress(ConnectionRefusedError):
+                client.connect(host, port, _KEEPALIVE_SECONDS)
+                return
+            time.sleep(0.2)
+        client.connect(host, port, _KEEPALIVE_SECONDS)
+    except ssl.SSLError as error:
+        raise Refusal(
+            f"{connection.broker}: TLS failed ({error}): check the certificate and its host name"
+        ) from None
+    except (OSError, UnicodeError) as error:
+        raise Refusal(
+            f"{connection.broker}: no broker answers ({error}): is the station running there?"
+        ) from None
+
+
+def _check_welcome(connection: Connection, verdict: Future[ReasonCode]) -> None:
+    try:
+        code = verdict.result(_HANDSHAKE_SECONDS)
+    except TimeoutError:
+        raise Refusal(f"{connection.broker}: what listens there does not speak MQTT") from None
+    if code.is_failure:
+        raise Refusal(
+            f"{connection.broker} turned {connection.id} away ({code}): check the ID, the "
+            "password, and whether the broker expects mqtts://"
+        )

@@ -1,0 +1,126 @@
+"""The vision transformers SigLIP and DINOv2, with their matrix products in 8-bit integers."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from PIL import Image
+
+from pvc_host.station.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN
+from pvc_host.station.backbone.network import Network, Weights
+
+Floats = NDArray[np.float32]
+Layer = tuple[Floats, Floats]  # a matrix or a gain, and a bias
+# Without VNNI, x86 adds pairs of products in 16 bits. Weights within ±64 cannot overflow that.
+_WEIGHT_LIMIT = 64
+_TINY = np.float32(1e-12)
+
+
+class _Transformer(Network):
+    def __init__(self, weights: Weights, side: int, heads: int, gelu: str = "none") -> None:
+        super().__init__(side)
+        self.weights, self.heads, self.gelu = weights, heads, gelu
+
+    def layer(self, name: str) -> Layer:
+        return self.weights(f"{name}.weight"), self.weights(f"{name}.bias")
+
+    def norm(self, x: str, name: str) -> str:
+        return self.add("LayerNormalization", x, *self.layer(name), epsilon=1e-6)
+
+    def dense(self, x: str, layer: Layer) -> str:
+        """Each token is scaled by its own peak first: a few are far larger than all the rest."""
+        matrix, bias = layer
+        steps = np.abs(matrix).max(axis=1) / _WEIGHT_LIMIT + _TINY
+        levels = np.round(matrix.T / steps).astype(np.int8)
+        peak = self.add("Add", self.add("ReduceMax", self.add("Abs", x), np.array([-1])), _TINY)
+        x = self.add("Div", x, peak)
+        y = self.add("DynamicQuantizeMatMul", x, levels, steps, domain="com.microsoft")
+        return self.add("Add", self.add("Mul", y, peak), bias)
+
+    def attend(self, *query_key_value: str | Floats) -> str:
+        return self.add(
+            "MultiHeadAttention", *query_key_value, num_heads=self.heads, domain="com.microsoft"
+        )
+
+    def attention(self, x: str, norm: str, inputs: Iterable[Layer], output: Layer) -> str:
+        y = self.norm(x, norm)
+        y = self.attend(*(self.dense(y, layer) for layer in inputs))
+        return self.add("Add", x, self.dense(y, output))
+
+    def feed_forward(self, x: str, norm: str, first: Layer, second: Layer) -> str:
+        y = self.add("Gelu", self.dense(self.norm(x, norm), first), approximate=self.gelu)
+        return self.add("Add", x, self.dense(y, second))
+
+    def patches(self, pixels: str, name: str, positions: Floats) -> str:
+        """One token for each patch, with the learned positions resampled to this input size."""
+        kernel, bias = self.layer(name)
+        patch = kernel.shape[-1]
+        grid, trained = self.side // patch, math.isqrt(len(positions))
+        planes = [
+            np.asarray(Image.fromarray(plane).resize((grid, grid), Image.Resampling.BICUBIC))
+            for plane in positions.T.reshape(-1, trained, trained)
+        ]
+        x = self.add("Transpose", pixels, perm=[0, 3, 1, 2])
+        x = self.add("Conv", x, kernel, bias, strides=[patch, patch])
+        x = self.reshape(self.add("Add", x, np.stack(planes)), 1, len(kernel), -1)
+        return self.add("Transpose", x, perm=[0, 2, 1])
+
+    def class_token(self, x: str, norm: str) -> str:
+        return self.norm(self.add("Gather", x, np.array([0]), axis=1), norm)
+
+
+def _thirds(matrix: Floats, bias: Floats) -> list[Layer]:
+    return list(zip(np.split(matrix, 3), np.split(bias, 3), strict=True))
+
+
+def siglip(weights: Weights, config: dict[str, Any]) -> onnx.ModelProto:
+    vision = {"image_size": 224, "num_attention_heads": 12, "num_hidden_layers": 12}
+    vision |= config["vision_config"]
+    net = _Transformer(
+        lambda name: weights(f"vision_model.{name}"),
+        vision["image_size"],
+        vision["num_attention_heads"],
+        gelu="tanh",
+    )
+    positions = net.weights("embeddings.position_embedding.weight")
+    x = net.patches(net.pixels([0.5], [0.5]), "embeddings.patch_embedding", positions)
+    for index in range(vision["num_hidden_layers"]):
+        block = f"encoder.layers.{index}"
+        *inputs, output = (net.layer(f"{block}.self_attn.{p}_proj") for p in ("q", "k", "v", "out"))
+        x = net.attention(x, f"{block}.layer_norm1", inputs, output)
+        first, second = net.layer(f"{block}.mlp.fc1"), net.layer(f"{block}.mlp.fc2")
+        x = net.feed_forward(x, f"{block}.layer_norm2", first, second)
+    x = net.norm(x, "post_layernorm")
+
+    # One learned query pools the tokens.
+    packed = (net.weights(f"head.attention.in_proj_{part}") for part in ("weight", "bias"))
+    (matrix, bias), key, value = _thirds(*packed)
+    query = net.weights("head.probe") @ matrix.T + bias
+    x = net.attend(query, net.dense(x, key), net.dense(x, value))
+    x = net.dense(x, net.layer("head.attention.out_proj"))
+    first, second = net.layer("head.mlp.fc1"), net.layer("head.mlp.fc2")
+    return net.finish(net.feed_forward(x, "head.layernorm", first, second))
+
+
+def dinov2(weights: Weights, config: dict[str, Any]) -> onnx.ModelProto:
+    net = _Transformer(weights, 224, config["num_attention_heads"])
+
+    def scaled(name: str, scale: str) -> Layer:
+        (matrix, bias), gain = net.layer(name), weights(f"{scale}.lambda1")
+        return matrix * gain[:, None], bias * gain
+
+    positions = weights("embeddings.position_embeddings")[0]
+    pixels = net.pixels(IMAGENET_MEAN, IMAGENET_DEVIATION)
+    x = net.patches(pixels, "embeddings.patch_embeddings.projection", positions[1:])
+    x = net.add("Concat", weights("embeddings.cls_token") + positions[0], x, axis=1)
+    for index in range(config["num_hidden_layers"]):
+        block = f"encoder.layer.{index}"
+        inputs = [net.layer(f"{block}.attention.attention.{p}") for p in ("query", "key", "value")]
+        output = scaled(f"{block}.attention.output.dense", f"{block}.layer_scale1")
+        x = net.attention(x, f"{block}.norm1", inputs, output)
+        second = scaled(f"{block}.mlp.fc2", f"{block}.layer_scale2")
+        x = net.feed_forward(x, f"{block}.norm2", net.layer(f"{block}.mlp.fc1"), second)
+    return net.finish(net.class_token(x, "layernorm"))

@@ -1,0 +1,81 @@
+"""Finds repeats and groups among unknown objects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import squareform
+
+from pvc_host.station.recogniser import Features, Labels
+
+_SAME_FEATURES = 0.985  # cosine
+_SAME_SKETCH = 0.97  # correlation
+_ALIKE_FEATURES = 0.8
+_LEAST_REACH = 0.16  # cosine distance
+_REACH = 1.15  # in spreads of a known class
+_CLEAR_GAP = 1.5  # in spreads of the larger part
+_APART = 1.15  # in spreads of the cluster
+
+
+@dataclass(frozen=True)
+class Cluster:
+    rows: list[int]
+    tight: bool  # it stands apart from all other unknown objects
+
+
+def first_views(features: Features, sketches: Sequence[bytes], settled: int) -> NDArray[np.bool_]:
+    """Which rows are no near-duplicate of an earlier one. The first `settled` are known to be."""
+    levels = np.stack([np.frombuffer(sketch, np.uint8) for sketch in sketches]).astype(np.float32)
+    colours = levels.reshape(len(levels), -1, 3)
+    shapes = (colours - colours.mean(axis=1, keepdims=True)).reshape(len(levels), -1)
+    shapes /= np.linalg.norm(shapes, axis=1, keepdims=True) + 1e-6
+    cosines, correlations = features[settled:] @ features.T, shapes[settled:] @ shapes.T
+    repeats = (cosines > _SAME_FEATURES) | (
+        (correlations > _SAME_SKETCH) & (cosines > _ALIKE_FEATURES)
+    )
+    first = np.ones(len(features), bool)
+    for row, repeated in enumerate(repeats, start=settled):
+        first[row] = not (repeated[:row] & first[:row]).any()
+    return first
+
+
+def spread(features: Features) -> float:
+    """The mean cosine distance between two of the rows."""
+    count, total = len(features), features.sum(axis=0)
+    return 1 - (float(total @ total) - count) / (count * (count - 1)) if count > 1 else 0.0
+
+
+def reach_of(features: Features, labels: Labels) -> float:
+    """How far apart two views of one class may be on average, by the classes that are known."""
+    classes = (features[labels == label] for label in np.unique(labels))
+    spreads = [spread(own) for own in classes if len(own) >= 5]
+    return max(_LEAST_REACH, _REACH * float(np.median(spreads or [0])))
+
+
+def find_clusters(features: Features, reach: float) -> list[Cluster]:
+    """Split the average-linkage tree until each part is within `reach` and has no clear gap."""
+    count = len(features)
+    if count < 2:
+        return [Cluster([0], False)] * count
+    distances = (1 - features @ features.T).clip(0)
+    tree = linkage(squareform(distances, checks=False), "average")
+    members = [[row] for row in range(count)]
+    for left, right in tree[:, :2].astype(int):
+        members.append(members[left] + members[right])
+
+    clusters, waiting = [], [(2 * count - 2, np.inf)]
+    while waiting:
+        node, to_neighbour = waiting.pop()
+        if node >= count:
+            parts, gap = tree[node - count, :2].astype(int), tree[node - count, 2]
+            smaller, larger = sorted((members[part] for part in parts), key=len)
+            # Views from a path round one object form a chain: it is long, but it has no gap.
+            nearest = distances[np.ix_(smaller, larger)].min()
+            if gap > reach or (len(larger) > 3 and nearest > _CLEAR_GAP * spread(features[larger])):
+                waiting += [(part, gap) for part in parts]
+                continue
+        rows = members[node]
+        clusters.append(Cluster(rows, bool(to_neighbour > _APART * spread(features[rows]))))
+    return clusters

@@ -1,0 +1,99 @@
+"""What a station does between frames: follow changes, learn, count and delete what has expired."""
+
+import logging
+import threading
+import time
+from pathlib import Path
+
+from pvc.errors import Refusal
+from pvc.tomlfile import load_toml
+from pvc_host.station import learner
+from pvc_host.station.knowledge import Knowledge
+from pvc_host.station.names import name_key
+from pvc_host.station.rules import Rules
+from pvc_host.station.store import catalogue
+from pvc_host.station.store.database import count, counter
+from pvc_host.station.store.frames import Retention, expire
+from pvc_host.station.worker import Tally, Worker
+
+_ROUND_SECONDS = 0.5
+_EXPIRY_SECONDS = 5
+_REST = 10  # learning rests this many times as long as it worked, so frames come first
+_log = logging.getLogger(__name__)
+
+
+class Housekeeper:
+    def __init__(
+        self, worker: Worker, tally: Tally, rules: Path | None, retention: Retention, views: int
+    ) -> None:
+        self._worker, self._pipeline, self._tally = worker, worker.pipeline, tally
+        self._rules, self._retention, self._views = rules, retention, views
+        self._database = worker.pipeline.database
+        self._rules_saved: int | None = None
+        self._next_sift = self._next_expiry = 0.0
+        self._troubles: dict[str, str] = {}
+        self._follow_rules()
+
+    def work(self, stopping: threading.Event) -> None:
+        # Expiry comes early, since on a full disk it may be what lets the others go on.
+        chores = (self._follow_rules, self._follow_classes, self._expire, self._count, self._sift)
+        stopped = False
+        while not stopped:
+            stopped = stopping.wait(_ROUND_SECONDS)
+            for chore in [self._count] if stopped else chores:
+                try:
+                    chore()
+                    self._troubles.pop(chore.__name__, None)
+                except Exception as error:
+                    if str(error) not in self._troubles.values():
+                        expected = isinstance(error, Refusal | OSError)
+                        _log.warning("Carrying on after: %s", error, exc_info=not expected)
+                    self._troubles[chore.__name__] = str(error)
+
+    def _follow_rules(self) -> None:
+        if self._rules is None or (saved := self._rules.stat().st_mtime_ns) == self._rules_saved:
+            return
+        rules, starting = load_toml(self._rules, Rules), self._rules_saved is None
+        if not starting and not rules.model_fields_set:
+            return  # an editor empties the file before it writes
+        self._worker.rules, self._rules_saved = rules, saved
+        known = set(map(name_key, self._pipeline.knowledge.names))
+        named = {name for rule in rules.rule for name in rule.sees or ()}
+        if strange := sorted(name for name in named if name_key(name) not in known):
+            _log.warning("%s: the station has no class %s yet.", self._rules, ", ".join(strange))
+
+    def _follow_classes(self) -> None:
+        with self._database.reading() as link:
+            if counter(link, catalogue.VERSION) == self._pipeline.knowledge.version:
+                return
+            knowledge = Knowledge(link)
+        self._pipeline.knowledge = knowledge.prepared()
+
+    def _sift(self) -> None:
+        start, knowledge = time.monotonic(), self._pipeline.knowledge
+        if start < self._next_sift:
+            return
+        with self._database.reading() as link:
+            if not learner.has_news(link, knowledge):
+                return
+        with self._database.editing() as link:
+            learner.sift(link, knowledge, self._views)
+        self._next_sift = start + _REST * (time.monotonic() - start)
+
+    def _count(self) -> None:
+        if not (counts := self._tally.take()):
+            return
+        try:
+            with self._database.writing() as link:
+                for name, more in sorted(counts.items()):
+                    count(link, name, more)
+        except Refusal:
+            for name, more in counts.items():
+                self._tally.add(name, more)
+            raise
+
+    def _expire(self) -> None:
+        if time.monotonic() >= self._next_expiry:
+            with self._database.editing() as link:
+                more = expire(link, self._retention, time.time())
+            self._next_expiry = 0 if more else time.monotonic() + _EXPIRY_SECONDS

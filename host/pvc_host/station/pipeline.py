@@ -1,0 +1,158 @@
+"""From pixels to named objects, and from a folder of images to classes."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pvc.data.images import Pixels, class_folders, read_image
+from pvc.errors import Refusal
+from pvc.progress import progress
+from pvc_host.robot.protocol import Sighting
+from pvc_host.station import pictures
+from pvc_host.station.backbone import DEFAULT_BACKBONE, SMALL_BACKBONE
+from pvc_host.station.backbone.session import Backbone
+from pvc_host.station.knowledge import Knowledge
+from pvc_host.station.names import check_name, name_key
+from pvc_host.station.segment import Box, segment
+from pvc_host.station.store import catalogue
+from pvc_host.station.store.catalogue import Sample, State
+from pvc_host.station.store.database import Database, count, open_database, put, setting
+from pvc_host.station.store.tables import samples, settings
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class View:
+    objects: list[Sighting]
+    unknown: list[Sample]  # worth learning from
+
+
+class Pipeline:
+    """A database and its backbone. Threads may share one."""
+
+    def __init__(self, database: Database, backbone: Backbone) -> None:
+        self.database, self.backbone = database, backbone
+        with database.reading() as link:
+            self.knowledge = Knowledge(link)
+
+    def recognize(self, pixels: Pixels, *, whole: bool = False) -> View:
+        frame = (0, 0, pixels.shape[1], pixels.shape[0])
+        view, knowledge = View([], []), self.knowledge
+        for box in [frame] if whole else segment(pixels).boxes:
+            part = pictures.crop(pixels, box)
+            features = self.backbone.features(part)
+            [(match, margin)] = knowledge.match(features[None], whole=box == frame)
+            label = match.name if match and match.state != State.REJECTED else None
+            view.objects.append(Sighting(label=label, box=box, score=round(margin, 3)))
+            if match is None:
+                sample = Sample(features, pictures.thumbnail(part), sketch=pictures.sketch(part))
+                view.unknown.append(sample)
+        return view
+
+    def learn(self, classes: Mapping[str, Sequence[Path]]) -> dict[str, int]:
+        """Add all the images or none. Return how many of each class's were new."""
+        with self.database.reading() as link:
+            learned, known = catalogue.sources(link), catalogue.class_ids(link)
+            catalogue.check_room(link, len({name_key(name) for name in classes} - known.keys()))
+        new: dict[str, tuple[str, Path]] = {}
+        for name, paths in classes.items():
+            for path in paths:
+                source = hashlib.sha256(path.read_bytes()).hexdigest()
+                first = learned.get(source) or new.setdefault(source, (check_name(name), path))[0]
+                if name_key(first) != name_key(name):
+                    _log.warning("%s is left out: the same image is in the class %s", path, first)
+        examples: dict[str, list[Sample]] = {check_name(name): [] for name in classes}
+        for source, (name, path) in progress(new.items(), "Learning", len(new)):
+            examples[name].append(self._example(read_image(path), source))
+        with self.database.editing() as link:
+            catalogue.learn(link, examples)
+            self.knowledge = Knowledge(link)
+        return {name: len(own) for name, own in examples.items()}
+
+    def _example(self, pixels: Pixels, source: str) -> Sample:
+        boxes = segment(pixels).boxes
+        part = pictures.crop(pixels, boxes[0]) if _has_one_subject(boxes) else pixels
+        cut = self.backbone.features(part) if part.size < 0.7 * pixels.size else None
+        return Sample(self.backbone.features(pixels), pictures.thumbnail(pixels), cut, source)
+
+
+def _has_one_subject(boxes: list[Box]) -> bool:
+    areas = [width * height for _, _, width, height in boxes]
+    return bool(areas) and areas[0] > 3 * sum(areas[1:])
+
+
+def read_classes(folder: Path) -> dict[str, list[Path]]:
+    """A folder's classes. One that cannot be learned is refused before any work is done."""
+    classes = class_folders(folder)
+    if not classes:
+        raise Refusal(f"{folder}: put each class's images in a subfolder that has its name")
+    for name, paths in classes.items():
+        check_name(name)
+        if not paths:
+            raise Refusal(f"{folder / name}: there are no images here; add some, or remove it")
+    return classes
+
+
+@contextmanager
+def open_pipeline(
+    url: str,
+    *,
+    create: bool = True,
+    backbone: str | None = None,
+    pixel_range: tuple[float, float] | None = None,
+    recogniser: str | None = None,
+    threads: int = 0,
+) -> Iterator[Pipeline]:
+    """The database remembers the backbone and the recogniser. Threads 0 means one for each core."""
+    with open_database(url, create=create) as database:
+        network = _backbone_of(database, backbone, pixel_range, threads)
+        if recogniser:
+            with database.editing() as link:
+                put(link, settings, "recogniser", value=recogniser)
+                count(link, catalogue.VERSION)
+        yield Pipeline(database, network)
+
+
+def _backbone_of(
+    database: Database, source: str | None, pixel_range: tuple[float, float] | None, threads: int
+) -> Backbone:
+    """Features of two backbones cannot be compared, so each must see one test card alike."""
+    with database.reading() as link:
+        stored = json.loads(setting(link, "backbone") or "{}")
+    source = str(Path(source).resolve()) if source and Path(source).exists() else source
+    if source in (None, stored.get("source")):
+        source, pixel_range = stored.get("source"), pixel_range or stored.get("pixel_range")
+    backbone = Backbone(source, pixel_range, threads) if source else _default_backbone(threads)
+    y, x = np.mgrid[:224, :224]
+    card = backbone.features(np.stack([x, y, (x // 32 + y // 32) % 2 * 255], -1).astype(np.uint8))
+    entry = {"source": backbone.source, "pixel_range": pixel_range and list(pixel_range)}
+    if stored and entry.items() <= stored.items() and _alike(card.tolist(), stored["card"]):
+        return backbone
+    with database.editing() as link:
+        stored = json.loads(setting(link, "backbone") or "{}")
+        if link.scalar(samples.select().limit(1)) and not _alike(card.tolist(), stored["card"]):
+            raise Refusal(
+                f"{database.name} was learned with {stored['source']}, and {backbone.source} "
+                "gives other features than that did; use that backbone, or a new database"
+            )
+        put(link, settings, "backbone", value=json.dumps(entry | {"card": card.tolist()}))
+    return backbone
+
+
+def _alike(one: list[float], other: list[float]) -> bool:
+    return len(one) == len(other) and bool(np.linalg.norm(np.subtract(one, other)) < 0.15)
+
+
+def _default_backbone(threads: int) -> Backbone:
+    try:
+        return Backbone(DEFAULT_BACKBONE, threads=threads)
+    except Refusal as refusal:
+        _log.warning("%s.\nTrying the smaller and less accurate %s.", refusal, SMALL_BACKBONE)
+        return Backbone(SMALL_BACKBONE, threads=threads)

@@ -1,0 +1,147 @@
+// Names come from robots and people, so they only ever go into textContent and value.
+const byId = (id) => document.getElementById(id);
+const create = (tag, properties) => Object.assign(document.createElement(tag), properties);
+const plural = (count, word) => `${count} ${word}${count === 1 ? "" : "s"}`;
+const nameKey = (name) => name.trim().toLowerCase().normalize();
+const OFFLINE = "The station does not answer.";
+let state;
+let lastAsked = 0;
+
+async function call(path, body) {
+  const post = { method: "POST", headers: { "Content-Type": "application/json" } };
+  const request = body && { ...post, body: JSON.stringify(body) };
+  const response = await fetch(new URL(`/api/${path}`, location.origin), request);
+  const answer = await response.json();
+  if (!response.ok) throw new Error(answer.error);
+  return answer;
+}
+
+async function change(path, body, form) {
+  try {
+    await call(path, body);
+    byId("message").textContent = "";
+    form?.reset();
+    document.activeElement.blur();
+  } catch (error) {
+    byId("message").textContent = error.message;
+  }
+  await refresh();
+}
+
+// Cards are kept between refreshes, so that what is being typed survives.
+function showCards(section, template, items, fill) {
+  const old = new Map([...section.children].map((card) => [card.item.id, card]));
+  const typing = section.contains(document.activeElement);
+  const cards = items.map((item) => {
+    const card = old.get(item.id) ?? byId(template).content.firstElementChild.cloneNode(true);
+    old.delete(item.id);
+    if (JSON.stringify(card.item) !== JSON.stringify(item)) fill(card, item);
+    card.item = item;
+    return card;
+  });
+  for (const card of old.values()) card.remove();
+  cards.forEach((card, place) => {
+    if (typing && card.isConnected) return;
+    const there = typing ? null : section.children[place];
+    if (there !== card) section.insertBefore(card, there);
+  });
+}
+
+function fillRobot(card, robot) {
+  card.querySelector("h3").textContent = robot.id;
+  card.querySelector("figure").hidden = !robot.picture;
+  const image = card.querySelector("img");
+  if (robot.picture && robot.picture !== card.item?.picture) {
+    image.onload = () => card.querySelector(".boxes").replaceChildren(...boxes(robot));
+    image.src = `/images/${robot.picture}`;
+  }
+  const seen = robot.seen.length ? ` (on board: ${robot.seen.join(", ")})` : "";
+  card.querySelector(".action").textContent = `Action: ${robot.action.name}${seen}`;
+  const readings = [...Object.entries(robot.position), ...Object.entries(robot.sensors)];
+  card.querySelector(".detail").textContent = [
+    new Date(robot.created * 1000).toLocaleString(),
+    plural(robot.frames, "frame"),
+    ...readings.map(([name, value]) => `${name} ${value}`),
+  ].join(" · ");
+}
+
+function boxes({ objects, width, height }) {
+  const share = (part, whole) => `${(100 * part) / whole}%`;
+  return objects.map(({ label, box: [x, y, across, down] }) => {
+    const box = create("div", { className: label === null ? "box unknown" : "box" });
+    Object.assign(box.style, { left: share(x, width), width: share(across, width) });
+    Object.assign(box.style, { top: share(y, height), height: share(down, height) });
+    box.append(create("span", { textContent: label ?? "unknown" }));
+    return box;
+  });
+}
+
+function fillGroup(card, group, { title, detail, verb, submit, reject }) {
+  card.querySelector("h3").textContent = title;
+  card.querySelector(".detail").textContent = detail;
+  const picture = (id) => create("img", { loading: "lazy", alt: "", src: `/images/${id}` });
+  card.querySelector(".pictures").replaceChildren(...group.pictures.map(picture));
+  const form = card.querySelector("form");
+  const [input, button, rejectButton] = form.elements;
+  const namesake = () =>
+    state.classes.find(({ name }) => name !== group.name && nameKey(name) === nameKey(input.value));
+  button.textContent = verb;
+  input.oninput = () => (button.textContent = namesake() ? "Merge" : verb);
+  form.onreset = () => (button.textContent = verb);
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    change(...submit(input.value, namesake()), form);
+  };
+  rejectButton.onclick = () => change(...reject);
+}
+
+function fillCluster(card, cluster) {
+  fillGroup(card, cluster, {
+    title: plural(cluster.samples.length, "view"),
+    detail: "",
+    verb: "Name",
+    submit: (name) => ["name_cluster", { ids: cluster.samples, name }],
+    reject: ["reject_cluster", { ids: cluster.samples }],
+  });
+}
+
+function fillClass(card, entry) {
+  card.className = entry.state;
+  fillGroup(card, entry, {
+    title: entry.name,
+    detail: plural(entry.samples, "image") + (entry.state === "provisional" ? ", provisional" : ""),
+    verb: "Rename",
+    submit: (name, other) =>
+      other
+        ? ["merge", { name: entry.name, into: other.name }]
+        : ["rename", { old: entry.name, new: name }],
+    reject: ["reject", { name: entry.name }],
+  });
+}
+
+async function refresh() {
+  const asked = ++lastAsked;
+  const fresh = await call("state").catch(() => null);
+  if (asked !== lastAsked) return;
+  const message = byId("message");
+  if (!fresh || message.textContent === OFFLINE) message.textContent = fresh ? "" : OFFLINE;
+  if (!fresh) return;
+  const renamed = JSON.stringify(state?.classes) !== JSON.stringify(fresh.classes);
+  state = fresh;
+  const { stored, refused, expired } = state.counts;
+  byId("counts").textContent = `${plural(stored, "frame")}, ${refused} refused, ${expired} expired`;
+  byId("undo").hidden = !state.last_change;
+  byId("undo").textContent = `Undo: ${state.last_change?.description}`;
+  showCards(byId("robots"), "robot", state.robots, fillRobot);
+  showCards(byId("clusters"), "group", state.clusters, fillCluster);
+  showCards(byId("classes"), "group", state.classes, fillClass);
+  if (renamed) {
+    byId("names").replaceChildren(...state.classes.map(({ name }) => new Option("", name)));
+  }
+}
+
+byId("undo").onclick = () => change("undo", { expected: state.last_change.id });
+for (;;) {
+  if (!document.hidden || !state) await refresh();
+  await new Promise((wake) => setTimeout(wake, 1000));
+}

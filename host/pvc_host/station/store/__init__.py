@@ -1,0 +1,1 @@
+"""The station's database, in SQLite or PostgreSQL."""

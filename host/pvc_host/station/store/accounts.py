@@ -1,0 +1,45 @@
+"""Passwords for robots, workers and the page. Only their hashes are kept, in Mosquitto's form."""
+
+import hashlib
+import hmac
+import secrets
+from base64 import b64decode, b64encode
+
+import sqlalchemy as sa
+
+from pvc.errors import Refusal
+from pvc_host.station.store.database import put
+from pvc_host.station.store.tables import accounts
+
+PAGE_USER = "@page"
+_ROUNDS = 101  # Mosquitto's own number. The passwords are 144 random bits, so no more are needed.
+
+
+def _hash(password: str, salt: bytes) -> str:
+    digest = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, _ROUNDS)
+    return f"$7${_ROUNDS}${b64encode(salt).decode()}${b64encode(digest).decode()}"
+
+
+def new_password(link: sa.Connection, name: str) -> str:
+    """Make the account, or end its old password."""
+    password = secrets.token_urlsafe(18)
+    put(link, accounts, name, password_hash=_hash(password, secrets.token_bytes(12)))
+    return password
+
+
+def password_hashes(link: sa.Connection) -> dict[str, str]:
+    return dict(link.execute(sa.select(accounts).order_by(accounts.c.name)).all())
+
+
+def accepts(link: sa.Connection, name: str, password: str) -> bool:
+    if not name.isprintable():
+        return False
+    stored = link.scalar(sa.select(accounts.c.password_hash).where(accounts.c.name == name))
+    if stored is None:
+        return False
+    return hmac.compare_digest(stored, _hash(password, b64decode(stored.split("$")[3])))
+
+
+def remove_account(link: sa.Connection, name: str) -> None:
+    if not link.execute(sa.delete(accounts).where(accounts.c.name == name)).rowcount:
+        raise Refusal(f"there is no robot {name!r}")

@@ -1,0 +1,83 @@
+"""What robots have sent and been answered: each frame once, and its image for a limited time."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from pvc_host.robot.protocol import Answer, Header
+from pvc_host.station.pictures import Picture
+from pvc_host.station.store.catalogue import Sample, add_picture, add_sample
+from pvc_host.station.store.database import insert
+from pvc_host.station.store.tables import frames, images, robots, samples
+
+_STORED = sa.select(frames.c.answer).where(
+    *(frames.c[key] == sa.bindparam(key) for key in ("robot", "session", "sequence"))
+)
+_DELETED_AT_ONCE = 5000  # so that a backlog never holds the database for long
+
+
+@dataclass(frozen=True)
+class Retention:
+    image_bytes: int = 10**9
+    image_days: float = 7
+    record_days: float | None = None
+
+
+def stored_answer(link: sa.Connection, robot: str, header: Header) -> Answer | None:
+    key = {"robot": robot, "session": header.session, "sequence": header.sequence}
+    answer = link.scalar(_STORED, key)
+    return None if answer is None else Answer.model_validate(answer)
+
+
+def store_frame(
+    link: sa.Connection,
+    robot: str,
+    header: Header,
+    answer: Answer,
+    picture: Picture | None,
+    unknown: Sequence[Sample],
+) -> Answer:
+    """Return the answer that stands: another worker's, if that one stored the frame first."""
+    row = header.model_dump(exclude={"format", "ttl_ms"})
+    row |= {"robot": robot, "created": time.time(), "answer": answer.model_dump(mode="json")}
+    frame = link.scalar(insert(link, frames).on_conflict_do_nothing().returning(frames.c.id), row)
+    if frame is None:
+        return stored_answer(link, robot, header) or answer
+    latest = {"last_frame": frame}
+    if picture:
+        add_picture(link, picture, frame_id=frame)
+        latest["last_pictured"] = frame
+    for sample in unknown:
+        add_sample(link, sample)
+    known = sa.update(robots).where(robots.c.id == robot).values(frames=robots.c.frames + 1)
+    if not link.execute(known, latest).rowcount:
+        first = insert(link, robots).values(id=robot, frames=1, **latest)
+        link.execute(
+            first.on_conflict_do_update(index_elements=["id"], set_={"frames": robots.c.frames + 1})
+        )
+    return answer
+
+
+def expire(link: sa.Connection, retention: Retention, now: float) -> bool:
+    """Delete what is too old, then images over the size limit. Return whether more is due."""
+
+    def delete(table: sa.Table, *conditions: sa.ColumnElement[bool]) -> bool:
+        due = sa.select(table.c.id).where(*conditions).limit(_DELETED_AT_ONCE)
+        deleted = link.execute(sa.delete(table).where(table.c.id.in_(due))).rowcount
+        return deleted == _DELETED_AT_ONCE
+
+    oldest = now - retention.image_days * 86_400
+    more = delete(images, images.c.created < oldest)
+    more |= delete(samples, samples.c.class_id.is_(None), samples.c.created < oldest)
+    if retention.record_days is not None:
+        more |= delete(frames, frames.c.created < now - retention.record_days * 86_400)
+    if (link.scalar(sa.select(sa.func.sum(images.c.size))) or 0) > retention.image_bytes:
+        # Old frames go first: people need the small pictures of objects to name them.
+        worth = (images.c.sample_id.is_(None), images.c.id.desc())
+        total = sa.func.sum(images.c.size).over(order_by=worth).label("total")
+        sums = sa.select(images.c.id, total).subquery()
+        over = sa.select(sums.c.id).where(sums.c.total > retention.image_bytes)
+        more |= delete(images, images.c.id.in_(over))
+    return more

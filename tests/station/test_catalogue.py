@@ -1,0 +1,210 @@
+"""Learning from folders, people's changes, and what the database keeps."""
+
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from PIL import Image
+
+from pvc.errors import Refusal
+from pvc_host.robot.protocol import Answer, Header
+from pvc_host.station import learner, pictures
+from pvc_host.station.knowledge import Knowledge
+from pvc_host.station.pipeline import read_classes
+from pvc_host.station.store import catalogue, tables
+from pvc_host.station.store.database import open_database
+from pvc_host.station.store.frames import Retention, expire, store_frame
+from pvc_host.station.store.overview import overview
+from support import toys
+from support.toys import scene
+
+BOTH = pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
+
+
+@pytest.fixture
+def seen(pvc, url, tmp_path):
+    """The label that `recognize` gives to a new picture of each colour."""
+
+    def labels(*colours):
+        for colour in colours:
+            Image.fromarray(scene(colour, seed=7)).save(tmp_path / f"{colour}.png")
+        paths = [tmp_path / f"{colour}.png" for colour in colours]
+        frames = pvc("station", "recognize", *paths, "--db", url, "--json").json["frames"]
+        return [frame["objects"][0]["label"] for frame in frames]
+
+    return labels
+
+
+def meet(pipeline, colour, count, views=8):
+    """Show the station a colour, and return the classes that it makes."""
+    with pipeline.database.editing() as link:
+        for seed in range(count):
+            for sample in pipeline.recognize(scene(colour, seed=seed)).unknown:
+                catalogue.add_sample(link, sample)
+        made = learner.sift(link, pipeline.knowledge, views)
+        pipeline.knowledge = Knowledge(link)
+    return made
+
+
+def test_recognize_gives_boxes_and_null_for_the_unknown(pipeline, pvc, url, tmp_path):
+    several = scene(("red", (8, 30, 60, 60)), ("yellow", (95, 20, 50, 50)))
+    for name, pixels in (("a.png", several), ("b.png", scene())):
+        Image.fromarray(pixels).save(tmp_path / name)
+    call = ("station", "recognize", tmp_path / "a.png", tmp_path / "b.png", "--db", url)
+    two, none = (frame["objects"] for frame in pvc(*call, "--json").json["frames"])
+    assert [found["label"] for found in two] == ["red", None] and none == []
+    assert two[1]["box"] == pytest.approx([95, 20, 50, 50], abs=4.5)
+    whole = pvc(*call, "--whole", "--json").json["frames"]
+    assert [[o["box"] for o in frame["objects"]] for frame in whole] == [[[0, 0, 160, 120]]] * 2
+    assert "(nothing)" in pvc(*call).out
+
+
+@BOTH
+def test_learning_adds_forgets_nothing_and_repeats_nothing(pipeline, pvc, url, seen, tmp_path):
+    name = "x'); DROP TABLE classes; -- <b>黄"
+    more = toys.write_classes(tmp_path / "more", {name: "yellow", "RED": "red"}, count=14)
+    learn = ("station", "learn", more, "--db", url, "--json")
+    assert pvc(*learn).json["added"] == {name: 14, "RED": 2}
+    assert pvc(*learn).json["added"] == {name: 0, "RED": 0}
+    assert seen("red", "blue", "yellow", "purple") == ["red", "blue", name, None]
+    assert pvc("station", "undo", "--db", url).code == 0
+    assert seen("red", "yellow") == ["red", None]
+
+
+def test_a_broken_image_leaves_the_classes_as_they_were(pipeline, pvc, url, seen, tmp_path):
+    more = toys.write_classes(tmp_path / "more", {"yellow": "yellow"})
+    (more / "yellow" / "99.jpg").write_text("no image")
+    outcome = pvc("station", "learn", more, "--db", url)
+    assert outcome.code == 2 and "99.jpg" in outcome.err
+    assert seen("yellow") == [None]
+    assert "subfolder" in pvc("station", "learn", more / "yellow", "--db", url).err
+
+
+@BOTH
+def test_rename_merge_and_reject_are_undone_in_turn(pipeline, pvc, url, seen):
+    def change(*words):
+        return pvc("station", *words, "--db", url)
+
+    assert "did you mean `red`" in change("rename", "redd", "x").err
+    assert "merge" in change("rename", "red", "Blue").err
+    assert "one line" in change("rename", "red", "a\nb").err
+    steps = {
+        ("rename", "red", "cherry"): ["cherry", "green", "blue"],
+        ("merge", "green", "cherry"): ["cherry", "cherry", "blue"],
+        ("reject", "blue"): ["cherry", "cherry", None],
+    }
+    history = [["red", "green", "blue"], *steps.values()]
+    for words, expected in steps.items():
+        assert change(*words).code == 0
+        assert seen("red", "green", "blue") == expected
+    for expected in reversed(history[:-1]):
+        assert change("undo").code == 0
+        assert seen("red", "green", "blue") == expected
+
+
+def test_a_small_cluster_waits_and_a_rejected_class_is_not_learned_again(pipeline):
+    assert meet(pipeline, "yellow", 5) == []
+    assert meet(pipeline, "yellow", 16, views=0) == []
+    assert meet(pipeline, "yellow", 0) == ["object-1"]
+    with pipeline.database.editing() as link:
+        catalogue.reject(link, "object-1")
+        pipeline.knowledge = Knowledge(link)
+    assert meet(pipeline, "yellow", 20) == []
+    assert pipeline.recognize(scene("yellow")).objects[0].label is None
+
+
+def test_a_worker_with_old_knowledge_learns_nothing(pipeline):
+    old = pipeline.knowledge
+    assert meet(pipeline, "yellow", 16) == ["object-1"]
+    pipeline.knowledge = old
+    assert meet(pipeline, "yellow", 16) == []
+
+
+@BOTH
+def test_images_have_a_size_limit_and_an_expiry(pipeline, seen):
+    picture = pictures.frame_picture(scene("red"), b"")
+    meet(pipeline, "yellow", 3)
+    with pipeline.database.editing() as link:
+
+        def total(column):
+            return link.scalar(sa.select(column))
+
+        limit = total(sa.func.sum(tables.images.c.size)) + 3 * len(picture.jpeg)
+        for sequence in [*range(10), 9]:
+            answer = Answer(session="s", sequence=sequence, status="ok")
+            store_frame(link, "r1", Header(session="s", sequence=sequence), answer, picture, [])
+        expire(link, Retention(image_bytes=limit), time.time())
+        assert total(sa.func.sum(tables.images.c.size)) == limit
+        assert total(sa.func.count(tables.images.c.frame_id)) == 3
+        assert overview(link)["robots"][0]["picture"]
+        expire(link, Retention(), time.time() + 8 * 86_400)
+        assert total(sa.func.count(tables.images.c.id)) == 0 and not overview(link)["clusters"]
+        assert total(sa.func.count(tables.frames.c.id)) == 10
+        expire(link, Retention(record_days=7), time.time() + 8 * 86_400)
+        assert total(sa.func.count(tables.frames.c.id)) == 0
+    assert seen("red") == ["red"]
+
+
+@BOTH
+def test_the_migrations_give_the_present_schema(url):
+    with open_database(url) as database, database.reading() as link:
+        context = MigrationContext.configure(link, opts={"version_table": "pvc_format"})
+        assert compare_metadata(context, tables.metadata) == []
+
+
+def test_a_format_1_database_opens(pvc, url, backbone, seen):
+    path = Path(url.removeprefix("sqlite:///"))
+    path.parent.mkdir()
+    with closing(sqlite3.connect(path)) as link:
+        link.executescript((Path(__file__).parent / "data" / "format-1.sql").read_text())
+    assert pvc("station", "status", "--db", url, "--json").json["robots"][0]["sensors"] == {"t": 1}
+    assert pvc("station", "undo", "--db", url).out == "Undone: rename red to cherry\n"
+    with open_database(url) as database, database.reading() as link:
+        knowledge = Knowledge(link)
+        first = link.scalar(sa.select(tables.samples.c.features).order_by(tables.samples.c.id))
+    assert knowledge.match(catalogue.unpack([first]), whole=True)[0][0].name == "blue"
+
+
+def test_databases_that_cannot_be_used_are_explained(pvc, tmp_path, data, postgres):
+    newer, foreign, text = (tmp_path / name for name in ("newer.db", "foreign.db", "text.db"))
+    text.write_text("no database" * 100)
+    scripts = {
+        newer: "CREATE TABLE pvc_format (version_num); INSERT INTO pvc_format VALUES ('99')",
+        foreign: "CREATE TABLE images (a)",
+    }
+    for path, script in scripts.items():
+        with closing(sqlite3.connect(path)) as link:
+            link.executescript(script)
+    causes = {
+        f"sqlite:///{newer}": "upgrade pvc",
+        f"sqlite:///{foreign}": "another program",
+        f"sqlite:///{text}": "not a database",
+        f"sqlite:///{tmp_path}/absent.db": "no such database",
+        "station.db": "sqlite:///station.db",
+        postgres.url("absent").replace("pvc@", "pvc:secret@"): "does not exist",
+    }
+    for url, cause in causes.items():
+        outcome = pvc("station", "recognize", data, "--db", url)
+        assert outcome.code == 2 and cause in outcome.err and "secret" not in outcome.err
+
+
+def test_a_full_disk_loses_nothing(pipeline, tmp_path, seen):
+    more = toys.write_classes(tmp_path / "more", {"yellow": "yellow"}, count=40)
+    with pipeline.database.reading() as link:
+        link.exec_driver_sql("PRAGMA max_page_count = 1")  # it cannot go below the present size
+    with pytest.raises(Refusal, match="full"):
+        pipeline.learn(read_classes(more))
+    assert seen("red", "yellow") == ["red", None]
+
+
+def test_a_backbone_may_move_but_not_change(pipeline, pvc, url, backbone, data, tmp_path):
+    call = ("station", "recognize", data / "red" / "0.png", "--db", url, "--backbone")
+    other = pvc(*call, toys.toy_backbone(tmp_path / "other.onnx", seed=1))
+    assert other.code == 2 and "other features" in other.err
+    assert pvc(*call, shutil.copy(backbone, tmp_path / "moved.onnx")).code == 0
