@@ -61,6 +61,10 @@ class Camera:
         )
 
     @property
+    def in_air(self) -> Self:
+        return replace(self, underwater=False)
+
+    @property
     def fov_deg(self) -> float:
         """The horizontal field of view, in the medium that the camera is in."""
         x, _ = self.rays(np.array([-0.5, self.width - 0.5]), np.full(2, self.cy))

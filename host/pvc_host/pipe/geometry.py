@@ -108,9 +108,9 @@ class PipeView:
     def radius_mm(self) -> float:
         return self.diameter_mm / 2
 
-    def project(self, angle: Floats, depth_mm: Floats) -> tuple[Floats, Floats]:
-        """The pixels of points on the wall; NaN for those that the lens cannot see."""
-        x, y = np.sin(angle) - self.pose.offset_x, -np.cos(angle) - self.pose.offset_y
+    def project(self, angle: Floats, depth_mm: Floats, out: float = 1.0) -> tuple[Floats, Floats]:
+        """The pixels of points on the wall, or `out` radii from the axis; NaN for those unseen."""
+        x, y = out * np.sin(angle) - self.pose.offset_x, -out * np.cos(angle) - self.pose.offset_y
         return self.camera.pixels(*turned_rays(self.pose.rotation, x, y, depth_mm / self.radius_mm))
 
     def back_project(self, u: Floats, v: Floats) -> tuple[Floats, Floats]:

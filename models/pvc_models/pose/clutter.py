@@ -37,7 +37,7 @@ def add_clutter(rng: np.random.Generator, pixels: Image) -> Image:
 
 
 def no_pipe(rng: np.random.Generator, size: tuple[int, int], grey: bool) -> Image:
-    """A blank frame, a wall seen head on, or a heap of shapes with the statistics of a photograph."""
+    """A blank frame, a wall seen head on, or a heap of shapes, as in a photograph."""
     kind = rng.random()
     if kind < 0.12:
         return add_clutter(rng, _facing_the_wall(rng, size, grey))

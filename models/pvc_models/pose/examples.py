@@ -12,6 +12,7 @@ from pvc_host.pipe.geometry import Pose
 from pvc_host.pipe.views import SmallFrame, aim_at, look, working_size
 from pvc_models.pose.clutter import no_pipe
 from pvc_models.pose.frames import random_frame
+from pvc_models.pose.neglect import smooth_field
 from pvc_models.sim.chance import log_uniform
 
 _SHAPES = ((4, 3), (4, 3), (16, 9), (16, 9), (3, 2), (5, 4), (1, 1))
@@ -54,10 +55,14 @@ def _first_guess(rng: np.random.Generator, pose: Pose | None) -> tuple[float, fl
 
 
 def _vary(rng: np.random.Generator, example: Example) -> tuple[SmallFrame, Pose | None]:
-    """Another tone curve, a narrower frame, and sometimes a lens that was stated wrongly."""
+    """Another tone curve, and sometimes shadows, a narrower frame or a wrongly stated lens."""
     pixels, camera, pose = example.frame.pixels, example.frame.camera, example.pose
     levels = np.linspace(0, 1, 256) ** log_uniform(rng, 0.8, 1.25) * log_uniform(rng, 200, 290)
     pixels = np.asarray(cv2.LUT(pixels, np.minimum(levels, 255).round().astype(np.uint8)))
+    if rng.random() < 0.08:
+        shadows = np.exp(rng.uniform(0, 0.35) * smooth_field(rng, 3, pixels.shape))
+        shaded = pixels * (shadows if pixels.ndim == 2 else shadows[..., None])
+        pixels = np.asarray(cv2.convertScaleAbs(shaded))
     if rng.random() < 0.3:
         x, y = (int(side * rng.uniform(0, 0.1)) for side in (camera.width, camera.height))
         pixels = pixels[y : camera.height - y, x : camera.width - x]

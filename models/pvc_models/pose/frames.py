@@ -8,11 +8,13 @@ import numpy as np
 from pvc_host.pipe.camera import Camera, Floats, Image, Mask
 from pvc_host.pipe.geometry import PipeView, Pose
 from pvc_models import sim
+from pvc_models.pose import neglect
 from pvc_models.pose.clutter import add_clutter
 from pvc_models.sim.chance import log_uniform, sometimes, tinted
 
 DIAMETERS_MM = (23.0, 150.0)
 VANISHING_SPREAD = 0.2  # of the frame's width, each way from its centre
+NEGLECTED_SHARE = 0.18  # of training frames
 _BEHIND_RADII = 2.0
 _MARKER_TRIES = 20
 
@@ -22,8 +24,19 @@ class PoseFrame:
     pixels: Image
     view: PipeView
     scene: sim.Scene
+    roll_deg: float
     marker: sim.Defect | None  # None if no place was found where all of it shows
     mask: Mask | None
+
+    def marker_outline(self) -> Floats | None:
+        """The marker's true edge, as rows of (u, v)."""
+        if not self.marker:
+            return None
+        radius, (around, along) = self.view.radius_mm, self.marker.outline.T
+        angle = self.marker.angle + around / radius + math.radians(self.roll_deg)
+        depth = self.marker.distance + along - _BEHIND_RADII * radius
+        points = np.c_[self.view.project(angle, depth)].round(2)
+        return np.asarray(points.clip(0, (self.view.camera.width - 1, self.view.camera.height - 1)))
 
 
 def random_frame(
@@ -34,7 +47,8 @@ def random_frame(
     For `training`, lenses and poses range more widely, and the marker is bent out of shape, so
     that a network cannot learn to read the pose from a circle.
     """
-    wild = training and rng.random() < 0.4
+    neglected = training and rng.random() < NEGLECTED_SHARE
+    wild = neglected or (training and rng.random() < 0.4)
     diameter = log_uniform(rng, *DIAMETERS_MM)
     flooded = rng.random() < 0.25
     fov = rng.uniform(45, 125) if wild else rng.uniform(60, 100)
@@ -43,7 +57,10 @@ def random_frame(
     roll = rng.normal(0, 8) if rng.random() < 0.7 else rng.uniform(0, 360)
     route = _random_route(rng, diameter, shortest=4.5 if wild else 6)
     eye = route.place(_BEHIND_RADII * route.radius, view.pose, roll)
-    scene = _random_scene(rng, route, flooded, headroom=1 - eye.position[1] / route.radius)
+    headroom = 1 - eye.position[1] / route.radius
+    scene = _random_scene(rng, route, flooded, headroom)
+    if neglected:
+        scene = neglect.neglected_scene(rng, scene, headroom)
     marker = _place_marker(rng, view, scene, roll)
     if marker and training:
         marker = replace(marker, outline=marker.outline @ rng.normal(0.8 * np.eye(2), 0.4))
@@ -52,11 +69,14 @@ def random_frame(
     lighting = sim.random_lighting(rng)
     if rng.random() < 0.08:
         lighting = replace(lighting, matte=rng.uniform(0.5, 1))
+    if neglected:
+        lighting = neglect.improvised_lighting(rng, lighting)
     shot = sim.render(scene, camera, eye, lighting, sim.random_sensor(rng), rng, grey)
+    pixels = add_clutter(rng, neglect.battered(rng, shot.image, view) if neglected else shot.image)
     mask = shot.masks[-1] if marker and not shot.hidden[-1] else None
     if not marker or mask is None or not mask.any():
-        return PoseFrame(add_clutter(rng, shot.image), view, scene, None, None)
-    return PoseFrame(add_clutter(rng, shot.image), view, scene, marker, mask)
+        return PoseFrame(pixels, view, scene, roll, None, None)
+    return PoseFrame(pixels, view, scene, roll, marker, mask)
 
 
 def _random_pose(rng: np.random.Generator, camera: Camera, wild: bool) -> Pose:

@@ -48,7 +48,7 @@ def _light() -> Network:
 
 
 def _tally_weights() -> Any:
-    """Each sector votes in its own frame, outwards and around. This turns the votes and averages."""
+    """Each sector votes in its own frame, outwards and around. This turns and averages them."""
     weights = np.tile(np.eye(outputs.COUNT), (_SECTORS, 1, 1))
     for sector, block in enumerate(weights):
         angle = math.tau * sector / _SECTORS

@@ -1,0 +1,1 @@
+"""The web page in which people set poses and outline defects."""

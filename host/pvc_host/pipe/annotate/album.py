@@ -1,0 +1,102 @@
+"""The frames that the page offers: a folder's images, or a video's sharpest frames."""
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+
+from pvc.data.frames import count_frames
+from pvc.data.images import is_image, read_image
+from pvc.errors import Refusal
+from pvc.progress import progress
+from pvc_host.pipe.annotations import annotated_frames, annotation_path
+from pvc_host.pipe.camera import Image
+from pvc_host.pipe.results import save_picture
+from pvc_host.pipe.survey import Given, Still, find_sources, read_stills
+from pvc_host.pipe.views import to_grey
+
+_SHARPNESS_WIDTH = 480
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    source: Path
+    picture: Path  # the source itself, or a copy of a video's frame
+    index: int | None = None
+    seconds: float | None = None
+
+    @property
+    def annotation_path(self) -> Path:
+        return annotation_path(self.source, self.index)
+
+
+class Album:
+    def __init__(self, title: str, entries: list[Entry]) -> None:
+        self.title, self.entries = title, entries
+        self._read = lru_cache(maxsize=4)(read_image)
+
+    def still(self, entry: Entry) -> Still:
+        return Still(entry.source, self._read(entry.picture), entry.index, entry.seconds)
+
+
+@contextmanager
+def open_album(data: Path, given: Given, video_frames: int) -> Iterator[Album]:
+    """Refuses at once if `given` and the annotations leave the first frame's scale unknown."""
+    sources = find_sources([data])
+    if data.is_dir():
+        sources = [path for path in sources if path.resolve().is_relative_to(data.resolve())]
+        if not sources:
+            raise Refusal(f"{data}: its images are links to other folders; copy them here")
+    given.setting(next(read_stills(sources[0])))
+    with TemporaryDirectory(prefix="pvc-frames-") as copies:
+        if is_image(sources[0]):
+            root = data if data.is_dir() else data.parent
+            entries = [Entry(path.relative_to(root).as_posix(), path, path) for path in sources]
+        else:
+            entries = [_copy(still, Path(copies)) for still in sharpest(data, video_frames)]
+        yield Album(data.resolve().name, entries)
+
+
+def sharpest(video: Path, count: int) -> Iterator[Still]:
+    """The sharpest frame of each of `count` stretches, and all frames that have annotations."""
+    total = count_frames(video) or sum(1 for _ in read_stills(video))
+    annotated, stretch = set(annotated_frames(video)), math.ceil(total / count)
+    stills = progress(read_stills(video), "Finding sharp frames", total)
+    for _, group in groupby(stills, lambda still: (still.index or 0) // stretch):
+        yield from _best_of(group, annotated)
+
+
+def _best_of(stills: Iterable[Still], annotated: set[int]) -> list[Still]:
+    kept, best, best_score = {}, None, -1.0
+    for still in stills:
+        if still.index in annotated:
+            kept[still.index] = still
+        if (score := sharpness(still.pixels)) > best_score:
+            best, best_score = still, score
+    if best:
+        kept[best.index or 0] = best
+    return [kept[index] for index in sorted(kept)]
+
+
+def sharpness(pixels: Image) -> float:
+    """The strength of fine detail, after enough averaging to take out the sensor's noise."""
+    grey = cv2.pyrDown(to_grey(pixels))
+    while grey.shape[1] > 2 * _SHARPNESS_WIDTH:
+        grey = cv2.pyrDown(grey)
+    return float(cv2.norm(cv2.Laplacian(grey, cv2.CV_16S), cv2.NORM_L2))
+
+
+def _copy(still: Still, folder: Path) -> Entry:
+    # Seeking in a video is not exact, so the page works on lossless copies.
+    picture = folder / f"{still.index}.png"
+    save_picture(picture, still.pixels)
+    minutes, seconds = divmod(still.seconds or 0, 60)
+    name = f"{minutes:.0f}:{seconds:05.2f} (frame {still.index})"
+    return Entry(name, still.source, picture, still.index, still.seconds)

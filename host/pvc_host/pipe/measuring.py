@@ -1,0 +1,106 @@
+"""`pvc pipe measure` as a function."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from pathlib import Path
+
+from pvc.data.images import is_image, list_images
+from pvc.errors import Refusal
+from pvc.files import write_atomically
+from pvc.progress import progress
+from pvc_host.pipe import draw, results
+from pvc_host.pipe.annotations import annotated_frames
+from pvc_host.pipe.estimate import PoseEstimator
+from pvc_host.pipe.measure import Measurement, measure
+from pvc_host.pipe.regions import Region, mask_regions, read_mask
+from pvc_host.pipe.results import Record
+from pvc_host.pipe.survey import Given, Located, find_sources, locate, read_annotated, survey
+from pvc_host.pipe.unwrap import Sheet
+
+FORMAT = 1
+_DEFECT_COLUMNS = [field.name for field in fields(Measurement) if field.name != "centre_px"]
+_COLUMNS = (*results.POSE_COLUMNS[:4], "defect", *_DEFECT_COLUMNS, *results.POSE_COLUMNS[4:])
+
+
+def marked_frames(
+    sources: Sequence[Path], masks: Sequence[Path], given: Given, estimator: PoseEstimator
+) -> Iterator[tuple[Located, list[Region]]]:
+    """Frames with their defects: those of the Nth mask or, without masks, of their annotations."""
+    if not masks:
+        for source in sources:
+            if not is_image(source) and not annotated_frames(source):
+                next(survey([source], given, estimator))  # an unreadable file is the likelier cause
+                raise Refusal(
+                    f"{source}: no frame of it is annotated: outline defects with "
+                    "`pvc pipe annotate`, or give --mask with a mask for each frame"
+                )
+            for still in read_annotated(source):
+                regions = still.annotation.regions() if still.annotation else []
+                yield locate(still, given, estimator), regions
+        return
+    files = [file for path in masks for file in (list_images(path) if path.is_dir() else [path])]
+    mismatch = f"the Nth mask goes with the Nth frame, but the masks number {len(files)}, and the"
+    if all(map(is_image, sources)) and len(files) != len(sources):
+        raise Refusal(f"{mismatch} frames {len(sources)}")
+    count = 0
+    for count, frame in enumerate(survey(sources, given, estimator), 1):
+        if count > len(files):
+            raise Refusal(f"{mismatch} frames more")
+        file = files[count - 1]
+        yield frame, mask_regions(read_mask(file, frame.view.camera, frame.still.name), str(file))
+    if count < len(files):
+        raise Refusal(f"{mismatch} frames {count}")
+
+
+def measure_regions(frame: Located, regions: Sequence[Region]) -> list[Measurement]:
+    if problem := frame.estimate.problem:
+        return [Measurement(region.label, region.middle, (problem,)) for region in regions]
+    doubts = frame.estimate.covariance, frame.setting.focal_error
+    return [measure(frame.view, region, *doubts, frame.setting.roll_deg) for region in regions]
+
+
+def measure_files(
+    inputs: Sequence[Path],
+    masks: Sequence[Path],
+    given: Given,
+    estimator: PoseEstimator,
+    out: Path | None = None,
+) -> Record:
+    """Measure every defect. With `out`, leave the JSON, a CSV and a picture of each frame there."""
+    sources = find_sources(inputs)
+    stems, records = results.output_stems(sources), []
+    total = len(sources) if all(map(is_image, sources)) else None
+    for frame, regions in progress(
+        marked_frames(sources, masks, given, estimator), "Measuring", total
+    ):
+        found = measure_regions(frame, regions)
+        record = results.frame_record(frame) | {"defects": list(map(results.defect_record, found))}
+        if out:
+            path = results.picture_path(out, stems[frame.still.source], frame, "measured.png")
+            record["picture"] = _save_picture(path, frame, list(zip(regions, found, strict=True)))
+        records.append(record)
+    document = {"format": FORMAT, "frames": records}
+    if out:
+        write_atomically(out / "measurements.json", json.dumps(document, indent=2) + "\n")
+        write_csv(out / "measurements.csv", document)
+    return document
+
+
+def write_csv(path: Path, document: Record) -> None:
+    """A row for each defect, and one for each frame that has none."""
+    with results.csv_rows(path, _COLUMNS) as append:
+        for frame in document["frames"]:
+            numbered = [each | {"defect": n} for n, each in enumerate(frame["defects"], 1)]
+            for defect in numbered or [{}]:
+                append(results.pose_row(frame) | defect)
+
+
+def _save_picture(path: Path, frame: Located, defects: list[tuple[Region, Measurement]]) -> str:
+    pixels, view = frame.still.pixels, frame.view
+    if frame.estimate.problem:
+        return results.save_picture(path, draw.with_problem(pixels, frame.estimate.problem))
+    sheet = Sheet.for_lens(view.camera, view.diameter_mm, frame.setting.roll_deg)
+    sized = [region.edges[:, 0] for region, found in defects if found.area_mm2 is not None]
+    sheet = sheet.reaching([view.back_project(*points.T)[1] for points in sized])
+    return results.save_picture(path, draw.measured_picture(pixels, view, sheet, defects))

@@ -1,0 +1,104 @@
+"""Defects as regions of a frame, from masks and from outlines."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import PIL.Image
+
+from pvc.data.images import read_image
+from pvc.errors import Refusal
+from pvc_host.pipe.camera import Camera, Floats, Mask
+
+MOST_REGIONS = 2000
+_CLASS_NUMBERS = 32  # a mask that is nowhere brighter than this holds numbers, not shades
+_OUTLINE_CELLS = 700
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """Points are (u, v) pixels, in the last axis."""
+
+    label: str
+    edges: Floats  # (count, 2, 2): the exact boundary's pieces, clockwise around the inside
+    contours: tuple[Floats, ...]  # the same boundary in order, without the pixels' stair steps
+    middle: tuple[float, float]
+
+    def surrounds(self, point: tuple[float, float]) -> bool:
+        start, end = ((self.edges - point) @ (1, 1j)).T
+        return bool(abs(np.angle(end * start.conj()).sum()) > math.pi)
+
+
+def read_mask(path: Path, camera: Camera, frame_name: str) -> Mask:
+    """White, or any colour, on black or on transparency."""
+    levels = np.maximum.reduce(cv2.split(read_image(path)))
+    if levels.shape != (camera.height, camera.width):
+        raise Refusal(
+            f"{path}: the mask is {levels.shape[1]}x{levels.shape[0]}, but {frame_name} is "
+            f"{camera.width}x{camera.height}; draw it on the frame at its full size"
+        )
+    with PIL.Image.open(path) as image:
+        if image.has_transparency_data and image.size == (camera.width, camera.height):
+            alpha = np.asarray(image.convert("RGBA").getchannel("A"))
+            shown = np.minimum(levels, alpha)
+            levels = shown if shown.any() or alpha.all() else alpha
+    brightest = int(levels.max())
+    mask: Mask = levels > (brightest // 2 if brightest > _CLASS_NUMBERS else 0)
+    if mask[0].all() and mask[-1].all() and mask[:, [0, -1]].all() and mask.mean() > 0.5:
+        raise Refusal(f"{path}: it is white all round; a mask is white on the defect: invert it")
+    return mask
+
+
+def mask_regions(mask: Mask, name: str = "the mask") -> list[Region]:
+    """Each connected part of a mask, the largest first."""
+    count, parts, boxes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    if count - 1 > MOST_REGIONS:
+        raise Refusal(f"{name} has {count - 1:,} parts, over {MOST_REGIONS:,}; is it a mask?")
+    regions = []
+    for part in 1 + np.argsort(-boxes[1:, cv2.CC_STAT_AREA], kind="stable"):
+        x, y, width, height, _ = boxes[part]
+        regions.append(_region("", parts[y : y + height, x : x + width] == part, np.r_[x, y], 1))
+    return regions
+
+
+def outline_region(outline: Floats, label: str = "") -> Region:
+    """The inside of a polygon, which may cross itself."""
+    corner = outline.min(0)
+    zoom = min(max(_OUTLINE_CELLS / (np.ptp(outline, axis=0).max() + 1), 2), 32)
+    points = (outline - corner) * zoom + 0.5
+    width, height = np.ceil(points.max(0)).astype(int) + 1
+    # Each side flips the cells to its right. OpenCV's own fill adds half a cell all round.
+    flips = np.zeros((height, width + 1), np.uint8)
+    for (x0, y0), (x1, y1) in zip(points, np.roll(points, 1, 0), strict=True):
+        rows = np.arange(math.ceil(min(y0, y1)), math.ceil(max(y0, y1)))
+        flips[rows, np.ceil(x0 + (rows - y0) * (x1 - x0) / (y1 - y0)).astype(int)] ^= 1
+    cells = np.bitwise_xor.accumulate(flips, 1) > 0
+    if not cells.any():
+        raise Refusal("an outline encloses nothing: draw around the defect, not along it")
+    return _region(label, cells, corner - 0.5 / zoom, zoom)
+
+
+def _region(label: str, cells: Mask, origin: Floats, zoom: float) -> Region:
+    padded = np.pad(cells, 1).astype(np.uint8)
+    edges = []
+    for axis, half in ((0, np.array([0.5, 0])), (1, np.array([0, -0.5]))):
+        change = np.diff(padded.view(np.int8), axis=axis)
+        y, x = np.nonzero(change)
+        middle = np.c_[x, y] + np.abs(half[::-1])
+        step = change[y, x, None] * half
+        edges.append(np.stack([middle - step, middle + step], 1))
+
+    def in_frame(points: Floats) -> Floats:
+        return (points - 1) / zoom + origin
+
+    found, _ = cv2.findContours(padded, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    contours = tuple(in_frame(_eased(contour[:, 0].astype(float))) for contour in found)
+    moments = cv2.moments(padded, binaryImage=True)
+    u, v = in_frame(np.array([moments["m10"], moments["m01"]]) / moments["m00"]).tolist()
+    return Region(label, in_frame(np.concatenate(edges)), contours, (u, v))
+
+
+def _eased(loop: Floats) -> Floats:
+    return np.mean([np.roll(loop, shift, 0) for shift in range(-2, 3)], 0)
