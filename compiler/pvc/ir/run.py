@@ -9,7 +9,7 @@ from pvc.errors import Refusal
 from pvc.ir.graph import Array, Graph, Node, Tensor
 from pvc.ir.quantization import dequantize, is_integer, quantize
 
-_BATCH_VALUES = 1 << 21
+_BATCH_VALUES = 1 << 20
 
 
 def run_graph(graph: Graph, inputs: Sequence[Array]) -> list[Array]:
@@ -64,11 +64,12 @@ def _rounded(tensor: Tensor, values: Array) -> Array:
 
 
 class LiveValues(dict[Tensor, Array]):
-    """The values of tensors, each kept until its last reader has run."""
+    """The values of tensors, each kept until its last reader has run. Outputs stay."""
 
     def __init__(self, graph: Graph) -> None:
         super().__init__()
         self._readers = Counter({t: len(nodes) for t, nodes in graph.consumers.items()})
+        self._readers.update(graph.outputs)
 
     def release(self, node: Node) -> None:
         for tensor in set(node.inputs):

@@ -54,8 +54,9 @@ class Rescaling:
         return cls(multiplier, output.zero_point, *activation.bounds(output))
 
     def apply(self, sums: Array) -> Array:
-        scaled = self.multiplier.times(sums) + self.zero_point
-        return np.asarray(np.clip(scaled, self.low, self.high), np.int8)
+        scaled = self.multiplier.times(sums)
+        scaled += self.zero_point
+        return np.asarray(np.clip(scaled, self.low, self.high, out=scaled), np.int8)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from pvc.ops.base import Activation, Operator, Rescaling, centred
 from pvc.ops.fixedpoint import Multiplier
 
 ADD_LEFT_SHIFT = 20
+_BYTES = np.arange(256, dtype=np.uint8).view(np.int8)
 
 
 def output_scale_in_reach(node: Node) -> str | None:
@@ -87,8 +88,9 @@ class Additive(Arithmetic):
 
     def integer_function(self, node: Node, a: Array, b: Array) -> Array:
         parameters = self.parameters(node)
-        a = parameters.first.times(centred(node.inputs[0], a) << ADD_LEFT_SHIFT)
-        b = parameters.second.times(centred(node.inputs[1], b) << ADD_LEFT_SHIFT)
+        first, second = (centred(tensor, _BYTES) << ADD_LEFT_SHIFT for tensor in node.inputs)
+        a = parameters.first.times(first).take(a.astype(np.uint8))
+        b = parameters.second.times(second).take(b.astype(np.uint8))
         return parameters.output.apply(self.ufunc(a, b))
 
 

@@ -28,10 +28,19 @@ class Multiplier(NamedTuple):
 
     def times(self, values: Array) -> Array:
         """Rounds twice: after the high multiply, then after the right shift."""
-        values = values.astype(np.int64, copy=False)
-        if self.shift.max() > 0:
-            values = (values << np.maximum(self.shift, 0)).astype(np.int32)  # wraps, as C does
-        return shift_right(high_multiply(values, self.mantissa), np.maximum(-self.shift, 0))
+        mantissa, shift, shape = self.mantissa, self.shift, values.shape
+        if shift.ndim and values.ndim > 2:  # NumPy is slow along a short last axis
+            mantissa, shift = (np.tile(part, shape[-2]) for part in self)
+            values = values.reshape(-1, len(shift))
+        if shift.max() > 0:
+            values = (values.astype(np.int64) << np.maximum(shift, 0)).astype(np.int32)  # wraps
+        right = np.maximum(-shift, 0)
+        # Both roundings are added before one shift. The second is one less below zero.
+        total = np.multiply(values, mantissa, dtype=np.int64)
+        total += (1 << 30) + ((1 << right) >> 1 << 31)
+        total -= (values < 0) * np.where(right > 0, 1 << 31, 0)
+        total >>= 31 + right
+        return np.asarray(total).reshape(shape)
 
 
 def round_away(values: ArrayLike) -> Array:

@@ -11,7 +11,6 @@ from pvc.ops.base import (
     Activation,
     Operator,
     Rescaling,
-    centred,
     require,
     require_image,
 )
@@ -102,17 +101,16 @@ class Weighted(Operator):
 
     def run_float(self, node: Node, *values: Array) -> Array:
         sums = self.accumulate(values[0], values[1][0])
-        sums += values[2][0]
-        return self.activation.apply(sums)
+        return self.activation.apply(_add_bias(sums, values[2][0]))
 
     def run_integer(self, node: Node, *values: Array) -> Array:
         weights = values[1][0]
         # BLAS is exact on whole numbers while every sum fits the mantissa.
         largest = 255 * np.abs(self.filters(weights), dtype=np.int32).sum(axis=1).max()
         real = np.float32 if largest < 1 << 24 else np.float64
-        source = centred(node.inputs[0], values[0]).astype(real)
-        sums = self.accumulate(source, weights.astype(real)).astype(np.int64) + values[2][0]
-        return self.parameters(node).apply(sums.astype(np.int32))
+        source = np.subtract(values[0], node.inputs[0].zero_point, dtype=real)
+        sums = self.accumulate(source, weights.astype(real)).astype(np.int32)
+        return self.parameters(node).apply(_add_bias(sums, values[2][0]))
 
     def parameters(self, node: Node) -> Rescaling:
         """How `bias + sum(weight * (input - zero point))` is scaled, for each output channel."""
@@ -126,6 +124,13 @@ class Weighted(Operator):
 
     def macs(self, node: Node) -> int:
         return node.output.size * node.inputs[1].size // node.output.shape[-1]
+
+
+def _add_bias(sums: Array, bias: Array) -> Array:
+    """In place, and a whole row at a time: NumPy is slow along a short last axis."""
+    rows = sums.reshape(-1, sums.shape[-2] * len(bias))
+    rows += np.tile(bias, sums.shape[-2])
+    return rows.reshape(sums.shape)
 
 
 def _require_channels(fits: bool, source: Tensor, weights: Tensor) -> None:

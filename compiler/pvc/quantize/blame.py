@@ -6,6 +6,7 @@ alone is added to the float model, and its effect is measured at the outputs.
 
 from collections import ChainMap
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,12 +30,20 @@ class LayerLoss:
         return f"{self.kind} {self.name!r}, with {self.loss:.0%} of the error"
 
 
+class _Error(NamedTuple):
+    rounding: Array
+    limits: Array
+
+    def on(self, values: Array) -> Array:
+        return np.asarray(np.clip(values, *self.limits) + self.rounding)
+
+
 def affordable_samples(graph: Graph) -> int:
     values = sum(tensor.size for tensor in (*graph.inputs, *graph.producer))
     return min(max(_VALUES // values, 1), _MOST_SAMPLES)
 
 
-def _own_errors(float_graph: Graph, int8_graph: Graph, batch: Batch) -> dict[Tensor, Array]:
+def _own_errors(float_graph: Graph, int8_graph: Graph, batch: Batch) -> dict[Tensor, _Error]:
     integers = trace(int8_graph, list(map(to_tensor, batch, int8_graph.inputs)))
     by_name = {(tensor.name, tensor.shape): (values, tensor) for tensor, values in integers}
     forced = dict(zip(float_graph.inputs, batch, strict=True))
@@ -44,7 +53,9 @@ def _own_errors(float_graph: Graph, int8_graph: Graph, batch: Batch) -> dict[Ten
             forced[tensor] = run_node(float_graph.producer[tensor], forced)
         if match := by_name.get((tensor.name, tensor.shape)):
             real = to_real(*match)
-            errors[tensor], forced[tensor] = real - forced[tensor], real
+            limits = to_real(np.array([-128, 127]), match[1])
+            errors[tensor] = _Error(real - np.clip(forced[tensor], *limits), limits)
+            forced[tensor] = real
     return errors
 
 
@@ -55,8 +66,8 @@ def _noise(error: Array, values: Array) -> float:
     return float(np.mean(noise / (values.var(axis=axes) + noise + 1e-30)))
 
 
-def _effect(graph: Graph, clean: dict[Tensor, Array], tensor: Tensor, error: Array) -> float:
-    changed = {tensor: clean[tensor] + error}
+def _effect(graph: Graph, clean: dict[Tensor, Array], tensor: Tensor, error: _Error) -> float:
+    changed = {tensor: error.on(clean[tensor])}
     values = ChainMap(changed, clean)
     for node in graph.nodes:
         if not changed.keys().isdisjoint(node.inputs):
@@ -74,9 +85,8 @@ def layer_losses(float_graph: Graph, int8_graph: Graph, batch: Batch) -> list[La
     """Worst first."""
     errors = _own_errors(float_graph, int8_graph, batch)
     clean = dict(trace(float_graph, batch))
-    noisy = sorted(
-        (t for t in errors if errors[t].any()), key=lambda t: -_noise(errors[t], clean[t])
-    )
+    noise = {t: _noise(error.on(clean[t]) - clean[t], clean[t]) for t, error in errors.items()}
+    noisy = sorted(noise, key=lambda tensor: -noise[tensor])
     effects = {
         t: np.nan_to_num(_effect(float_graph, clean, t, errors[t]), nan=1, posinf=1)
         for t in noisy[:_MOST_LAYERS]

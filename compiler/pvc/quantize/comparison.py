@@ -11,7 +11,9 @@ from pvc.ir import Array, Graph, Tensor
 from pvc.ir.quantization import to_real, to_tensor
 from pvc.ir.run import batch_size, run_batch
 from pvc.quantize.blame import LayerLoss, affordable_samples, layer_losses
-from pvc.quantize.samples import Sample, batches
+from pvc.quantize.samples import Batch, Sample, batches
+
+Run = tuple[Batch, Batch, Batch]  # the inputs, the float outputs and the int8 outputs
 
 # Each is a share of the float output's own standard deviation.
 _COLLAPSED = 0.5
@@ -119,15 +121,23 @@ class _Tally:
 
 def compare(float_graph: Graph, int8_graph: Graph, samples: Iterable[Sample]) -> Comparison:
     """Run both on real-valued samples. `float_graph` is the one that `to_int8` returned."""
+
+    def runs() -> Iterator[Run]:
+        for batch in batches(samples, batch_size(float_graph)):
+            integers = run_batch(int8_graph, list(map(to_tensor, batch, int8_graph.inputs)))
+            yield batch, run_batch(float_graph, batch), integers
+
+    return compare_runs(float_graph, int8_graph, runs())
+
+
+def compare_runs(float_graph: Graph, int8_graph: Graph, runs: Iterable[Run]) -> Comparison:
     tallies = [_Tally(float_graph, output) for output in float_graph.outputs]
     first = float_graph.outputs[0]
     is_classifier = len(tallies) == 1 and first.size > 1 and first.shape[-1] == first.size
     room = affordable_samples(float_graph)
     kept: list[Sample] = []
     count = agreed = 0
-    for batch in batches(samples, batch_size(float_graph)):
-        wanted = run_batch(float_graph, batch)
-        integers = run_batch(int8_graph, list(map(to_tensor, batch, int8_graph.inputs)))
+    for batch, wanted, integers in runs:
         got = list(map(to_real, integers, int8_graph.outputs))
         for tally, *pair in zip(tallies, wanted, got, strict=True):
             tally.add(*pair)

@@ -10,7 +10,7 @@ from pvc.errors import Refusal
 from pvc.ir import Graph, Quantization, Tensor
 from pvc.ir.check import check_graph
 from pvc.passes import optimize, simplify
-from pvc.quantize.comparison import Comparison, compare
+from pvc.quantize.comparison import Comparison, compare_runs
 from pvc.quantize.equalize import apply_gains, choose_gains
 from pvc.quantize.integers import Lowering
 from pvc.quantize.ranges import Histogram, Range, observe
@@ -69,7 +69,9 @@ def to_int8(
     except Uncalibrated as tensor:
         raise Refusal(f"{tensor.args[0]!r} has no scale, so it needs calibration data") from None
     notes = tuple(_notes(lowering.changes, data))
-    return Quantized(result, reference, notes, data and compare(reference, result, data.kept))
+    return Quantized(
+        result, reference, notes, data and compare_runs(reference, result, lowering.runs())
+    )
 
 
 def _prepared(graph: Graph) -> Graph:

@@ -1,7 +1,7 @@
 """Turns a float graph into an int8 one, layer by layer, running both on the samples as it goes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from pvc.ops.fixedpoint import INT32_MAX
 from pvc.passes.fold import as_affine
 from pvc.progress import progress
 from pvc.quantize import weights as rounding
+from pvc.quantize.comparison import Run
 from pvc.quantize.samples import Batch
 from pvc.quantize.scales import Scales
 
@@ -25,7 +26,7 @@ _SMALLEST_MULTIPLIER = 2.0**-22
 
 class Lowering:
     def __init__(self, graph: Graph, scales: Scales, batches: Sequence[Batch]) -> None:
-        self._graph, self._scales = graph, scales
+        self._graph, self._scales, self._batches = graph, scales, batches
         self._builder = GraphBuilder()
         self._new: dict[Tensor, Tensor] = {}
         self._floats = [LiveValues(graph) for _ in batches]
@@ -46,6 +47,12 @@ class Lowering:
                 for tensor in integers.keys() - {self._new[t] for t in floats}:
                     del integers[tensor]
         return self._builder.finish([self._new[tensor] for tensor in self._graph.outputs])
+
+    def runs(self) -> Iterator[Run]:
+        """What both graphs gave for each batch, once `graph` has run."""
+        outputs = self._graph.outputs
+        for batch, floats, integers in zip(self._batches, self._floats, self._bytes, strict=True):
+            yield batch, [floats[t] for t in outputs], [integers[self._new[t]] for t in outputs]
 
     def _add(
         self, op: ops.Operator, *inputs: Tensor, name: str, scale: Quantization | None
