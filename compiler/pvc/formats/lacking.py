@@ -15,6 +15,10 @@ _REASONS = {
     r"NonMaxSuppression.*|CombinedNonMax.*|TopK.*|(ops\.)?Arg(Max|Min|max|min)|NonZero": (
         "it is post-processing. Export the model without it, and pvc hands on the scores"
     ),
+    r"(Stateless)?Random[A-Z].*": (
+        "it draws random numbers, as augmentation or dropout was left on. Export the model for "
+        "inference, or give pvc the .keras file"
+    ),
     r"Lambda": (
         "it is Python code, which pvc never runs. Use a built-in layer such as Rescaling, or call "
         "`model.export('folder')` and give pvc that folder"

@@ -12,7 +12,7 @@ from pvc.formats.trace.tracer import Tracer, Value, integers, known, order_of
 from pvc.formats.trace.view import View
 from pvc.ir import compose
 from pvc.ir.compose import axis_of
-from pvc.ir.graph import Array
+from pvc.ir.graph import Array, Node
 from pvc.ops.base import require
 
 Index = int | slice | EllipsisType | None
@@ -158,8 +158,18 @@ def repeat(t: Tracer, x: Value, repeats: int, axis: int) -> Value:
             tensor.shape[1] * repeats ** (place == 1),
             tensor.shape[2] * repeats ** (place == 2),
         )
+        earlier = t.builder.producer.get(tensor)
+        if earlier and _only_repeats(earlier):  # rows and columns, one after the other
+            tensor = earlier.inputs[0]
         return t.result(t.add(ops.ResizeNearest(size, half_pixel=True), tensor), order)
     return t.result(compose.repeat(t.builder, tensor, place, repeats, t.name), order)
+
+
+def _only_repeats(node: Node) -> bool:
+    if not (isinstance(node.op, ops.ResizeNearest) and node.op.half_pixel):
+        return False
+    sizes = zip(node.op.size, node.inputs[0].shape[1:3], strict=True)
+    return not node.op.align_corners and all(new % old == 0 for new, old in sizes)
 
 
 def broadcast(t: Tracer, x: Value, shape: Sequence[int]) -> Value:

@@ -77,7 +77,7 @@ def _trace(ports: Sequence[Port], shapes: Sequence[Shape], moved: set[int], body
 def _is_stored_channels_last(value: View, inputs_moved: bool) -> bool:
     if value.ndim not in (3, 4) or value.stored_order() != channels_last(value.ndim):
         return False
-    return inputs_moved or not value.is_contiguous
+    return inputs_moved or (value.ndim == 4 and not value.is_contiguous)
 
 
 def _transposed(graph: Graph) -> int:
