@@ -1,0 +1,101 @@
+/* Convolution as a product. The patches of some pixels are gathered into scratch, one tap at a
+ * time, and each tile of filters then passes over all of them. */
+
+typedef struct { int32_t from_step, to_step, channels; } Run;
+
+/* A row or a column of the window: where it reads, the lane that it fills, and the outputs for
+ * which it lies inside the image. */
+typedef struct MAY_ALIAS { int32_t from, lane, first, end; } Tap;
+
+typedef struct {
+    Place in, out, scratch;
+    int32_t height, out_height, out_width, band, columns, row_step, groups;
+    Run inside, outside;
+    int32_t padding, taps, tap_rows, tap_columns;
+    int32_t filters, tile, tile_bytes, tiles, outputs;
+    int32_t last; /* the first channel of one more tile, or -1 */
+    int32_t spare, channels, depth, positions, zero_point;
+} Convolution;
+
+/* The assembly reads the first six fields. */
+typedef struct {
+    const void *patches;
+    const uint8_t *filters;
+    int8_t *out;
+    int32_t pixels, tiles;
+    void *spare;
+    int32_t kept; /* channels of each tile */
+    const Convolution *layer;
+} Product;
+
+typedef void Gather(void *to, const int8_t *from, int pixels, const Run *run);
+typedef void Multiply(const Product *product);
+
+KERNEL void gather_taps(const Convolution *layer, Gather *gather, const uint8_t *weights,
+                        uint8_t *patches, const int8_t *source, int x, int end) {
+    const Tap *tap = (const Tap *)(weights + layer->taps) + layer->tap_rows;
+    for (const Tap *last = tap + layer->tap_columns; tap != last; tap++) {
+        uint8_t *to = patches + tap->lane * LANE_BYTES;
+        if (source && tap->first <= x && end <= tap->end) {
+            gather(to, source + (x * layer->inside.from_step + tap->from), end - x, &layer->inside);
+            continue;
+        }
+        const int8_t *padding = (const int8_t *)weights + layer->padding;
+        const int first = source ? least(most(tap->first, x), end) : end;
+        const int stop = least(most(tap->end, first), end), step = layer->inside.to_step;
+        if (x < first) gather(to, padding, first - x, &layer->outside);
+        if (first < stop)
+            gather(to + (first - x) * step, source + (first * layer->inside.from_step + tap->from),
+                   stop - first, &layer->inside);
+        if (stop < end) gather(to + (stop - x) * step, padding, end - stop, &layer->outside);
+    }
+}
+
+KERNEL void gather_rows(const Call *call, const Convolution *layer, Gather *gather,
+                        uint8_t *patches, int channel, int x, int end) {
+    const Tap *taps = (const Tap *)(call->weights + layer->taps);
+    const int top = call->index * layer->band, bottom = least(top + layer->band, layer->out_height);
+    for (int y = top; y < bottom; y++, patches += (end - x) * layer->inside.to_step) {
+        for (const Tap *tap = taps; tap != taps + layer->tap_rows; tap++) {
+            const int inside = y >= tap->first && y < tap->end;
+            const int8_t *source =
+                inside ? row_at(call, &layer->in, y * layer->row_step + tap->from) + channel : NULL;
+            gather_taps(layer, gather, call->weights, patches + tap->lane * LANE_BYTES, source, x, end);
+        }
+    }
+}
+
+/* Without `gather`, the input's row is its own patches. */
+KERNEL void convolve(const Call *call, const Convolution *layer, Gather *gather, Multiply *multiply) {
+    const int top = call->index * layer->band, rows = least(layer->band, layer->out_height - top);
+    const int first = share_first(call, layer->tiles), end = share_end(call, layer->tiles);
+    uint8_t *patches =
+        gather ? scratch_at(call, &layer->scratch) : (uint8_t *)row_at(call, &layer->in, top);
+    int8_t *out = row_at(call, &layer->out, top);
+    Product product;
+    product.patches = patches;
+    product.spare = gather ? patches + layer->spare : NULL;
+    product.layer = layer;
+    for (int x = 0; x < layer->out_width; x += layer->columns) {
+        const int stop = least(x + layer->columns, layer->out_width);
+        const uint8_t *filters = call->weights + layer->filters;
+        product.pixels = rows * (stop - x);
+        for (int group = 0; group < layer->groups; group++) {
+            int8_t *pixel = out + x * layer->channels + group * layer->outputs;
+            if (gather) gather_rows(call, layer, gather, patches, group * layer->inside.channels, x, stop);
+            product.filters = filters + first * layer->tile_bytes;
+            product.out = pixel + first * layer->tile;
+            product.tiles = end - first;
+            product.kept = layer->tile;
+            if (first < end) multiply(&product);
+            filters += layer->tiles * layer->tile_bytes;
+            if (layer->last < 0) continue;
+            product.filters = filters;
+            product.out = pixel + layer->last;
+            product.tiles = 1;
+            product.kept = layer->outputs - layer->last;
+            if (takes_last(call)) multiply(&product);
+            filters += layer->tile_bytes;
+        }
+    }
+}

@@ -1,0 +1,86 @@
+/* Winograd's F(2x2, 3x3). The transforms work on two 16-bit lanes in a word. */
+
+typedef struct {
+    Place in, out, scratch;
+    int32_t height, width, inputs, top, left, out_height, out_width, channels;
+    int32_t side, down, across, band, chunk;
+    int32_t padding, filters, scale_bytes, filter_bytes;
+} Winograd;
+
+typedef int8_t *MAY_ALIAS Target;
+
+typedef struct {
+    const Word *inputs;
+    const void *filter;
+    const void *scales;
+    const Target *targets, *targets_end; /* channel 0 of each output of each tile */
+    int32_t channel;
+} Tiles;
+
+typedef void MultiplyTiles(const Tiles *tiles);
+typedef void TransformColumn(Word *to, const Word *const pixels[4]);
+typedef void TransformRows(Word *tile);
+typedef void TransformFilter(Word *to, const void *filter);
+
+KERNEL void transform_tile(const Call *call, const Winograd *layer, TransformColumn *column,
+                           Word *to, uint8_t *spare, int y, int x) {
+    const int words = (layer->inputs + 3) >> 2;
+    const int8_t *padding = (const int8_t *)call->weights + layer->padding, *rows[4];
+    for (int i = 0; i < 4; i++, y++)
+        rows[i] = (uint32_t)y < (uint32_t)layer->height ? row_at(call, &layer->in, y) : NULL;
+    for (int j = 0; j < 4; j++, x++, to += 2 * words) {
+        const Word *pixels[4];
+        const int inside = (uint32_t)x < (uint32_t)layer->width;
+        for (int i = 0; i < 4; i++)
+            pixels[i] = (const Word *)(inside && rows[i] ? rows[i] + x * layer->inputs : padding);
+        if (layer->inputs & 3)
+            for (int i = 0; i < 4; i++) pixels[i] = memcpy(spare + 4 * words * i, pixels[i], layer->inputs);
+        column(to, pixels);
+    }
+}
+
+/* An output beyond an odd edge is aimed at the tile's first, which is stored after it. */
+INLINE Target *aim_tile(const Call *call, const Winograd *layer, Target *targets, int y, int x) {
+    int8_t *first = row_at(call, &layer->out, y) + x * layer->channels;
+    if (layer->side == 2) {
+        const int right = x + 1 < layer->out_width ? layer->channels : 0;
+        const int below = y + 1 < layer->out_height ? layer->out.row_bytes : 0;
+        *targets++ = first + below + right;
+        *targets++ = first + below;
+        *targets++ = first + right;
+    }
+    *targets++ = first;
+    return targets;
+}
+
+KERNEL void winograd(const Call *call, const Winograd *layer, TransformColumn *column,
+                     TransformRows *rows, TransformFilter *transform, MultiplyTiles *multiply) {
+    const int tile_words = 32 * ((layer->inputs + 3) >> 2), side = layer->side;
+    Target *targets = (Target *)scratch_at(call, &layer->scratch);
+    Word *inputs = (Word *)(targets + layer->chunk * side * side);
+    Word *spare = inputs + layer->chunk * tile_words;
+    const int first = share_first(call, layer->channels), end = share_end(call, layer->channels);
+    int y = call->index * layer->band, x = 0;
+    const int bottom = least(y + layer->band, layer->down);
+    Tiles job;
+    job.inputs = inputs;
+    job.filter = spare;
+    job.targets = targets;
+    while (y < bottom) {
+        Target *target = targets;
+        for (Word *tile = inputs; tile != spare && y < bottom; tile += tile_words) {
+            transform_tile(call, layer, column, tile, (uint8_t *)spare, 2 * y - layer->top, 2 * x - layer->left);
+            rows(tile);
+            target = aim_tile(call, layer, target, side * y, side * x);
+            if (++x == layer->across) x = 0, y++;
+        }
+        job.targets_end = target;
+        const uint8_t *filter = call->weights + layer->filters + first * layer->filter_bytes;
+        for (job.channel = first; job.channel < end; job.channel++, filter += layer->filter_bytes) {
+            job.scales = filter;
+            if (transform) transform(spare, filter + layer->scale_bytes);
+            else job.filter = filter + layer->scale_bytes;
+            multiply(&job);
+        }
+    }
+}
