@@ -25,7 +25,7 @@ _PSRAM_FIX = ["-mfix-esp32-psram-cache-issue", "-mfix-esp32-psram-cache-strategy
 _SDK_FLASH, _CAMERA_FLASH = 300_000, 100_000
 _LOOP_RAM = 6_000  # serial buffers, the rig's packets and the points of a grid
 _CAMERA_STACK = 4_096
-_TASK_STACK_SPARE = 2_048  # for interrupts' frames and the barrier
+_TASK_STACK_SPARE = 3_072  # for interrupts' frames and the barrier
 
 _APP_START = 0x10000
 _LONGEST_SHARED_LAYER_MS = 1_500  # core 0 rests only between layers, and its watchdog allows 5 s

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from pvc.build.folder import Build
+from pvc.build.manifest import read_manifest
 from pvc.emit.selftest import SelfTest, self_test
 from pvc.errors import CheckFailed
 from pvc.hil import protocol
@@ -75,6 +76,8 @@ class Rig:
                 f"the weights on the board are not the build's (CRC {weights_crc:08x}, not "
                 f"{report.weights_crc:08x}): build and flash it again"
             )
+        if self.emulated:
+            _require_binaries_intact(self.build)
 
     def release(self) -> None:
         """Give the board back to its robot, if it can still be reached."""
@@ -168,6 +171,14 @@ class Rig:
         chunk = self._chunk // 2 if self.link.repeats > before + 1 else self._chunk + 4
         self._chunk = min(max(chunk, _SMALLEST_CHUNK), protocol.CHUNK)
         return reply
+
+
+def _require_binaries_intact(build: Build) -> None:
+    """An OpenMV camera gets binaries of the C that the emulator runs, which must still match."""
+    manifest = read_manifest(build.folder)
+    for name in manifest.altered(build.folder) if manifest else ():
+        if name.endswith((".mpy", ".bin", ".img")):
+            raise CheckFailed(f"{build.folder / name} is not as it was built: delete it, and build")
 
 
 def _unpack(layout: str, reply: bytes) -> tuple[Any, ...]:

@@ -1,6 +1,7 @@
 """The board's side of `pvc hil`, for a Pi: the rig's C, driven over a port."""
 
 import ctypes
+import os
 import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -14,6 +15,7 @@ from pvc.vision import Orientation, native
 _IDLE, _REPLY, _RUN, _CAPTURE = range(4)
 _BOARD = 0
 _NOT_KNOWN = ctypes.c_uint32(0xFFFFFFFF)
+_MOST_BYTES = 0x7FFFFFFF
 _STATE_WORDS, _WIRE_BYTES = 128, 1024  # more than pvc_rig.h needs on any processor
 
 
@@ -47,7 +49,9 @@ def serve(
         if action == _RUN:
             start = time.perf_counter_ns()
             run(pointers, address)
-            library.pvc_rig_ran(rig, (time.perf_counter_ns() - start) // 1000, *[_NOT_KNOWN] * 2)
+            microseconds = (time.perf_counter_ns() - start) // 1000
+            free = os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+            library.pvc_rig_ran(rig, microseconds, min(free, _MOST_BYTES), _NOT_KNOWN)
         if action == _CAPTURE:
             pixels = capture() if capture else None  # alive until the next, as the rig reads it
             frame = None

@@ -10,9 +10,8 @@
 namespace {
 
 const uint32_t BAUD = 115200;
-const size_t SERIAL_BUFFER_BYTES = 1024;  // holds a rig's packet, and sends a line in the background
+const size_t SERIAL_BUFFER_BYTES = 1024;  // a whole packet or line, so that neither waits
 const uint32_t FAILED_PAUSE_MS = 250;
-const uint32_t RIG_CAMERA_PATIENCE_MS = 3000;
 
 const char *failure;
 uint32_t frames;
@@ -117,10 +116,11 @@ void step() {
 
 void capture_for_rig() {
 #if PVC_CAMERA
+    const uint32_t patience_ms = 3000;  // the camera may still be starting
     pvc_frame frame;
     const char *error;
-    pvc_camera_skip_queued(RIG_CAMERA_PATIENCE_MS);
-    if (pvc_camera_take(&frame, RIG_CAMERA_PATIENCE_MS, &error) == PVC_OK)
+    pvc_camera_skip_queued(patience_ms);
+    if (pvc_camera_take(&frame, patience_ms, &error) == PVC_OK)
         return pvc_rig_captured(&rig, &frame);
 #endif
     pvc_rig_captured(&rig, NULL);

@@ -15,8 +15,8 @@ pvc_tensor pvc_tensors[] = PVC_TENSORS;
 namespace {
 
 // Without MALLOC_CAP_8BIT, internal memory may be instruction RAM, which faults on bytes.
-const uint32_t INTERNAL = MALLOC_CAP_INTERNAL | MALLOC_CAP_8BIT;
-const uint32_t EXTERNAL = MALLOC_CAP_SPIRAM | MALLOC_CAP_8BIT;
+const uint32_t INTERNAL_RAM = MALLOC_CAP_INTERNAL | MALLOC_CAP_8BIT;
+const uint32_t EXTERNAL_RAM = MALLOC_CAP_SPIRAM | MALLOC_CAP_8BIT;
 const size_t ALIGNMENT = 16;
 
 void *blocks[PVC_BLOCKS];
@@ -29,7 +29,7 @@ const char *allocate_blocks() {
     } largest_first[] = PVC_BLOCK_ORDER;
     for (const auto &block : largest_first) {
         const size_t bytes = PVC_MODEL(block_bytes)[block.index];
-        const uint32_t kind = block.external ? EXTERNAL : INTERNAL;
+        const uint32_t kind = block.external ? EXTERNAL_RAM : INTERNAL_RAM;
         blocks[block.index] = heap_caps_aligned_alloc(ALIGNMENT, bytes, kind);
         if (blocks[block.index]) continue;
         static char error[160];
@@ -86,7 +86,7 @@ void help(void *) {
 
 // Without the memory for it, the model runs on one core, and the boot line says so.
 void start_helper() {
-    helper_scratch = heap_caps_aligned_alloc(ALIGNMENT, PVC_HELPER_SCRATCH_BYTES, INTERNAL);
+    helper_scratch = heap_caps_aligned_alloc(ALIGNMENT, PVC_HELPER_SCRATCH_BYTES, INTERNAL_RAM);
     work = xSemaphoreCreateBinary();
     if (helper_scratch && work &&
         xTaskCreatePinnedToCore(help, "pvc model", PVC_HELPER_STACK_BYTES, NULL, HELPER_PRIORITY,
@@ -128,4 +128,4 @@ uint32_t pvc_engine_run() {
 
 int pvc_engine_cores() { return cores; }
 
-uint32_t pvc_free_ram() { return (uint32_t)heap_caps_get_minimum_free_size(INTERNAL); }
+uint32_t pvc_free_ram() { return (uint32_t)heap_caps_get_minimum_free_size(INTERNAL_RAM); }

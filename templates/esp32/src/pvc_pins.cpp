@@ -32,7 +32,8 @@ void start_lamp() {
 }
 
 void light_status(bool lit) {
-    if (PVC_PIN_STATUS >= 0) gpio_set_level((gpio_num_t)PVC_PIN_STATUS, lit != PVC_STATUS_LOW_IS_LIT);
+    if (PVC_PIN_STATUS >= 0)
+        gpio_set_level((gpio_num_t)PVC_PIN_STATUS, lit != PVC_STATUS_LOW_IS_LIT);
 }
 
 #if PVC_COMMANDS
@@ -55,9 +56,9 @@ void send_command(const pvc_result &result) {
     const pvc_box &track = result.track;
     const bool sees = result.status == PVC_OK && (track.width || !spec.binarize);
     const bool steers = sees && result.smoothed_index != PVC_UNKNOWN;
+    const char letter = steers ? PVC_COMMAND_LETTERS[result.smoothed_index] : (char)PVC_STOP;
     uint8_t message[PVC_COMMAND_BYTES];
-    pvc_command_encode(message, steers ? PVC_COMMAND_LETTERS[result.smoothed_index] : (char)PVC_STOP,
-                       (int32_t)lrintf(100 * result.confidence),
+    pvc_command_encode(message, letter, (int32_t)lrintf(100 * result.confidence),
                        pvc_command_offset(track.x, track.width, spec.width));
     uart_write_bytes(COMMAND_PORT, message, sizeof message);
 }

@@ -11,8 +11,7 @@ const char *const STATUSES[] = {"ok",       "dark",     "bright", "blank",
                                 "starting", "no frame", "paused", "failed"};
 
 // At 115,200 baud a character takes 87 microseconds. robot_step gets every point and value.
-const int32_t MOST_POINTS = 8;
-const uint32_t MOST_VALUES = 16;
+enum { MOST_POINTS = 8, MOST_VALUES = 16 };
 
 // Sent whole where it fits, so that what other tasks print does not land inside it.
 class Line {
