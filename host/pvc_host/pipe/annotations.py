@@ -64,11 +64,17 @@ class Annotation(_Record):
             raise ValueError("the covariance is not positive; remove it")
         return self
 
+    @property
+    def is_estimate(self) -> bool:
+        """Whether the pose is the model's, and nobody has checked it."""
+        return self.pose_by == "model" and self.state == "draft"
+
     def estimate(self, camera: Camera) -> Estimate:
         """The pose through `camera`, which may be a better calibration than the one stored."""
         pose = Pose.from_pixel(camera, self.vanishing_point_px, self.offset)
         covariance = np.array(self.covariance) if self.covariance else BY_EYE
-        return Estimate(pose, covariance, "no_pipe" if self.state == "no_pipe" else None)
+        has_no_pose = self.state == "no_pipe" or (self.is_estimate and not self.covariance)
+        return Estimate(pose, covariance, "no_pipe" if has_no_pose else None)
 
     def regions(self) -> list[Region]:
         return [outline_region(np.array(each.outline), each.label) for each in self.defects]

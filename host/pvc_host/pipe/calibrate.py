@@ -11,7 +11,7 @@ import numpy as np
 
 from pvc.data.frames import count_frames
 from pvc.errors import Refusal
-from pvc_host.pipe.camera import FOV_RANGE_DEG, Camera, Floats
+from pvc_host.pipe.camera import FOV_RANGE_DEG, Camera, Floats, Image
 from pvc_host.pipe.estimate import PoseEstimator
 from pvc_host.pipe.geometry import PipeView
 from pvc_host.pipe.lens import Lens
@@ -49,9 +49,7 @@ def from_checkerboard(
         size, tried = size or still.size, tried + 1
         if still.size != size:
             raise Refusal(f"{still.name}: the other views are {size[0]}x{size[1]}; use one size")
-        flags = cv2.CALIB_CB_NORMALIZE_IMAGE | cv2.CALIB_CB_ACCURACY
-        seen, points = cv2.findChessboardCornersSB(to_grey(still.pixels), corners, flags=flags)
-        if seen:
+        if (points := _find_board(to_grey(still.pixels), corners)) is not None:
             found.append(points.reshape(1, -1, 2))
     if not size or len(found) < FEWEST_BOARDS:
         raise Refusal(
@@ -79,6 +77,17 @@ def from_checkerboard(
 def _views(sources: Iterable[Path]) -> Iterator[Still]:
     for source in sources:
         yield from read_stills(source, every=max((count_frames(source) or 0) // _VIDEO_VIEWS, 1))
+
+
+def _find_board(grey: Image, corners: tuple[int, int]) -> Any:
+    """OpenCV's newer detector copes with blur and noise, and its older one with bent lines."""
+    seen, points = cv2.findChessboardCornersSB(grey, corners, flags=cv2.CALIB_CB_EXHAUSTIVE)
+    if seen:
+        return points
+    flags = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_FAST_CHECK
+    seen, points = cv2.findChessboardCorners(grey, corners, flags=flags)
+    stop = cv2.TERM_CRITERIA_COUNT, 30, 0.0
+    return cv2.cornerSubPix(grey, points, (5, 5), (-1, -1), stop) if seen else None
 
 
 def _camera(size: tuple[int, int], matrix: Any, terms: Any, fisheye: bool = False) -> Camera:

@@ -22,6 +22,7 @@ Problem = Literal["no_pipe", "too_dark"]
 
 _DARKEST_LEVEL = 14
 _MOST_AIMS = 4
+_EDGE = 0.04
 _SETTLED = 0.03
 _MEAN_MISS = math.sqrt(math.pi / 2)  # a round Gaussian's mean distance, in standard deviations
 
@@ -90,7 +91,9 @@ class PoseEstimator:
         pose = Pose.from_vector((pose.vector + other.vector) / 2)
         errors = np.exp(np.minimum(answer[[outputs.LOG_AXIS_ERROR, outputs.LOG_SCALE_ERROR]], 0))
         covariance = pose_covariance(*errors / _MEAN_MISS)
-        in_view = frame.camera.sees(*np.array(pose.vanishing_point(frame.camera)))
+        # With its far end at the frame's edge, a pipe looks like any unevenly lit surface.
+        u, v = np.array(pose.vanishing_point(frame.camera))
+        in_view = frame.camera.sees(u, v, _EDGE * min(frame.pixels.shape[:2]))
         if not (in_view and answer[outputs.PIPE_LOGIT] > 0):
             return Estimate(Pose(), BY_EYE, "no_pipe")
         return Estimate(pose, covariance)

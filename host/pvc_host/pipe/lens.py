@@ -86,10 +86,10 @@ def read_calibration(path: Path, underwater: bool | None = None) -> Lens:
     matrix, distortion = numbers(*_MATRIX), numbers(*_DISTORTION)
     if matrix is None or len(matrix) != 9 or min(matrix[[0, 4]]) <= 0 or matrix[8] != 1:
         raise Refusal(f"{path}: there is no `camera_matrix` of [fx 0 cx, 0 fy cy, 0 0 1] in it")
-    if distortion is None or len(distortion) < 4 or distortion[8:].any():
+    if distortion is None or len(distortion) not in (4, 5, 8, 12, 14) or distortion[8:].any():
         raise Refusal(
-            f"{path}: `distortion_coefficients` must be k1 k2 p1 p2, with up to four more radial "
-            "terms; write zeros for a lens without distortion"
+            f"{path}: `distortion_coefficients` must be k1 k2 p1 p2 [k3 [k4 k5 k6]], with decimal "
+            "points; write zeros for a lens without distortion"
         )
     size = numbers("imagesize", "cameraresolution", "resolution", "dim")
     if size is None or len(size) != 2:

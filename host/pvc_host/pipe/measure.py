@@ -17,8 +17,7 @@ COVERAGE = 2.0
 """Standard errors in a reported uncertainty: about 95%."""
 NEAREST_TO_AXIS_DEG = 3.5
 _FORESHORTENED_DEG = 14.0
-_UNRESOLVED = 0.25  # of the area, as a standard error
-_DOUBTFUL_POSE = 0.15
+_UNRESOLVED, _FEW_PIXELS, _DOUBTFUL_POSE = 0.4, 0.2, 0.15  # standard errors, of the area
 _LINE_RATIO = 8
 
 
@@ -106,8 +105,7 @@ def measure(
     as_line = flat.is_line()
     sizes = flat.sizes(as_line)
     from_outline = _outline_error(view, region, flat, sizes, as_line)
-    unresolved = from_outline[0] > _UNRESOLVED * flat.area
-    if unresolved and np.median(off_axis) < _FORESHORTENED_DEG:
+    if from_outline[0] > _UNRESOLVED * flat.area and np.median(off_axis) < _FORESHORTENED_DEG:
         return too_far
     shifts = [
         (FlatRegion(more, region).sizes(as_line) - FlatRegion(less, region).sizes(as_line)) / 2
@@ -117,7 +115,7 @@ def measure(
     uncertainties = COVERAGE * np.hypot(from_view, from_outline)
     flags = {
         "cut_off": not view.camera.sees(*region.edges[:, 0].T).all(),
-        "few_pixels": unresolved,
+        "few_pixels": from_outline[0] > _FEW_PIXELS * flat.area,
         "doubtful_pose": from_view[0] > _DOUBTFUL_POSE * flat.area,
     }
     middle, start, end = (

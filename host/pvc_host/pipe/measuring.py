@@ -96,11 +96,19 @@ def write_csv(path: Path, document: Record) -> None:
                 append(results.pose_row(frame) | defect)
 
 
+def sheet_holding(
+    frame: Located, defects: Sequence[tuple[Region, Measurement]], mm_per_px: float | None = None
+) -> Sheet:
+    """A sheet that is long enough for each defect that has a size."""
+    view = frame.view
+    sheet = Sheet.for_lens(view.camera, view.diameter_mm, frame.setting.roll_deg, mm_per_px)
+    sized = [region.edges[:, 0] for region, found in defects if found.area_mm2 is not None]
+    return sheet.reaching([view.back_project(*points.T)[1] for points in sized])
+
+
 def _save_picture(path: Path, frame: Located, defects: list[tuple[Region, Measurement]]) -> str:
     pixels, view = frame.still.pixels, frame.view
     if frame.estimate.problem:
         return results.save_picture(path, draw.with_problem(pixels, frame.estimate.problem))
-    sheet = Sheet.for_lens(view.camera, view.diameter_mm, frame.setting.roll_deg)
-    sized = [region.edges[:, 0] for region, found in defects if found.area_mm2 is not None]
-    sheet = sheet.reaching([view.back_project(*points.T)[1] for points in sized])
+    sheet = sheet_holding(frame, defects)
     return results.save_picture(path, draw.measured_picture(pixels, view, sheet, defects))

@@ -101,4 +101,5 @@ def _region(label: str, cells: Mask, origin: Floats, zoom: float) -> Region:
 
 
 def _eased(loop: Floats) -> Floats:
-    return np.mean([np.roll(loop, shift, 0) for shift in range(-2, 3)], 0)
+    reach = min(len(loop) // 24, 4)
+    return np.asarray(np.mean([np.roll(loop, n, 0) for n in range(-reach, reach + 1)], 0))

@@ -150,11 +150,9 @@ def read_annotated(source: Path) -> Iterator[Still]:
 
 
 def locate(still: Still, given: Given, estimator: PoseEstimator) -> Located:
-    """The frame with its annotated pose, or else with the model's."""
+    """The frame with the pose that was set or checked for it, or else with the model's."""
     setting, saved = given.setting(still), still.annotation
-    if saved and (
-        saved.pose_by != "model" or saved.state != "draft" or saved.camera == setting.camera
-    ):
+    if saved and not saved.is_estimate:
         return Located(still, setting, saved.estimate(setting.camera))
     return Located(still, setting, estimator(still.pixels, setting.camera))
 

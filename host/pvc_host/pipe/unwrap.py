@@ -66,7 +66,7 @@ class Sheet:
         corner = float(np.hypot(*camera.rays(np.zeros(1), np.zeros(1)))[0])
         step = round_up(radius / 10)
         if near_mm is None:
-            near_mm = step * math.floor(0.6 * radius / corner / step)
+            near_mm = step * math.floor(0.35 * radius / corner / step)
         if far_mm is None:
             far = max(_FAR_RADII * radius, 2.5 * radius / corner, near_mm + 2 * radius)
             far_mm = step * math.ceil(far / step)

@@ -15,13 +15,14 @@ from pvc_host.pipe.annotate.album import Album, Entry
 from pvc_host.pipe.annotations import Annotation, load_annotation, parse_annotation, save_annotation
 from pvc_host.pipe.camera import Floats
 from pvc_host.pipe.estimate import PoseEstimator
-from pvc_host.pipe.measuring import measure_regions
+from pvc_host.pipe.measuring import measure_regions, sheet_holding
 from pvc_host.pipe.results import Record, defect_record, encode_picture
 from pvc_host.pipe.survey import Given, Located, Setting, Still, locate
-from pvc_host.pipe.unwrap import Sheet, unwrap
+from pvc_host.pipe.unwrap import unwrap
 from pvc_host.web import create_app
 
 _WALL_WIDTH_PX = 720
+_POSE_KEYS = {"vanishing_point_px", "offset", "pose_by", "covariance"}
 
 
 def create_page(album: Album, given: Given, estimator: PoseEstimator) -> flask.Flask:
@@ -66,16 +67,11 @@ def create_page(album: Album, given: Given, estimator: PoseEstimator) -> flask.F
     def read(number: int) -> Record:
         still = album.still(entry_at(number))
         frame = locate(still, given_for(still), estimator)
-        saved = still.annotation
-        annotation = _drafted(frame)
+        saved, annotation = still.annotation, _drafted(frame)
         if saved:
-            kept = {"state", "pose_by", "defects"} | (
-                {"covariance"} if saved.pose_by != "model" else set()
-            )
-            if saved.state == "no_pipe":
-                kept |= {"vanishing_point_px", "offset"}
+            kept = ["state", "defects", *([] if saved.is_estimate else _POSE_KEYS)]
             annotation = annotation.model_copy(update={key: getattr(saved, key) for key in kept})
-        problem = None if saved else frame.estimate.problem
+        problem = frame.estimate.problem if annotation.is_estimate else None
         return {"annotation": annotation.model_dump(), "problem": draw.PROBLEMS.get(problem or "")}
 
     @app.put("/frames/<int:number>")
@@ -94,8 +90,7 @@ def create_page(album: Album, given: Given, estimator: PoseEstimator) -> flask.F
         frame = Located(still, setting, estimator(still.pixels, setting.camera))
         if frame.estimate.problem:
             raise Refusal(f"the model has no estimate: {draw.PROBLEMS[frame.estimate.problem]}")
-        pose = {"vanishing_point_px", "offset", "pose_by", "covariance"}
-        return _drafted(frame).model_dump(include=pose)
+        return _drafted(frame).model_dump(include=_POSE_KEYS)
 
     @app.post("/frames/<int:number>/preview")
     def preview(number: int) -> Record:
@@ -129,7 +124,7 @@ def _drafted(frame: Located) -> Annotation:
         vanishing_point_px=pose.vanishing_point(setting.camera),
         offset=(pose.offset_x, pose.offset_y),
         pose_by="model",
-        covariance=frame.estimate.covariance.tolist(),
+        covariance=None if frame.estimate.problem else frame.estimate.covariance.tolist(),
     )
 
 
@@ -137,18 +132,19 @@ def _preview(still: Still, annotation: Annotation) -> Record:
     """The guides over the frame, the unwrapped wall and the sizes, for an unsaved annotation."""
     frame = Located(still, _setting(annotation), annotation.estimate(annotation.camera))
     view, regions = frame.view, annotation.regions()
-    scale = np.pi * view.diameter_mm / _WALL_WIDTH_PX
-    sheet = Sheet.for_lens(view.camera, view.diameter_mm, annotation.roll_deg, scale)
+    defects = list(zip(regions, measure_regions(frame, regions), strict=True))
+    sheet = sheet_holding(frame, defects, np.pi * view.diameter_mm / _WALL_WIDTH_PX)
     wall = unwrap(still.pixels, view, sheet)
-    for region in regions:
-        draw.outline_on_wall(wall, view, sheet, region)
+    for region, found in defects:
+        if found.area_mm2 is not None:
+            draw.outline_on_wall(wall, view, sheet, region)
     jpeg = encode_picture(draw.with_rulers(wall, sheet), ".jpg")
     return {
         "rings": [_points(ring) for ring in draw.rings(view).values()],
         "hours": {h: _points(line) for h, line in draw.hour_lines(view, sheet.roll_deg).items()},
         "centre_line": _points(draw.centre_line(view)),
         "wall": f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}",
-        "defects": [defect_record(found) for found in measure_regions(frame, regions)],
+        "defects": [defect_record(found) for _, found in defects],
     }
 
 
