@@ -33,7 +33,7 @@ class _Record(BaseModel):
 
 
 class Outline(_Record):
-    label: str = Field("", max_length=200)
+    label: str = Field(default="", max_length=200)
     outline: list[Point] = Field(min_length=3, max_length=MOST_POINTS)
 
 
@@ -44,13 +44,13 @@ class Annotation(_Record):
     seconds: float | None = None
     diameter_mm: float = Field(ge=DIAMETER_RANGE_MM[0], le=DIAMETER_RANGE_MM[1])
     camera: Camera
-    focal_error: float = Field(0.0, ge=0, le=1)
+    focal_error: float = Field(default=0.0, ge=0, le=1)
     vanishing_point_px: Point
     offset: tuple[Share, Share]  # of the camera, right of and below the axis, in radii
     pose_by: Literal["model", "person", "simulation"] = "person"
     covariance: tuple[Row, Row, Row, Row] | None = None  # of the axis's ray and the offset
-    roll_deg: float = Field(0.0, ge=-360, le=360)
-    defects: list[Outline] = Field([], max_length=MOST_DEFECTS)
+    roll_deg: float = Field(default=0.0, ge=-360, le=360)
+    defects: list[Outline] = Field(default=[], max_length=MOST_DEFECTS)
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
@@ -58,7 +58,8 @@ class Annotation(_Record):
         if min(camera.width, camera.height, camera.fx, camera.fy) <= 0:
             raise ValueError("the camera's size and focal lengths must be above 0")
         for defect in self.defects:
-            if not camera.sees(*np.array(defect.outline).T, margin=-1).all():
+            u, v = np.array(defect.outline).T
+            if not camera.sees(u, v, margin=-1).all():
                 raise ValueError(f"an outline leaves the frame of {camera.width}x{camera.height}")
         if self.covariance and np.linalg.eigvalsh(self.covariance).min() <= 0:
             raise ValueError("the covariance is not positive; remove it")

@@ -194,4 +194,6 @@ def _shape(edges: Floats, marker_mm: float) -> Floats:
     centre = shares @ (start + end) / 3
     second = sum((part.T * shares) @ part for part in (start, end, start + end)) / 12
     (around, skew), (_, along) = (second - np.outer(centre, centre)) / (marker_mm / 4) ** 2
-    return np.array([math.log(around), math.log(along), skew / math.sqrt(around * along)]) / 2
+    return np.asarray(
+        np.array([math.log(around), math.log(along), skew / math.sqrt(around * along)]) / 2
+    )

@@ -82,9 +82,9 @@ def frame_options(command: Callable[..., None]) -> Callable[..., None]:
         model: Path | None,
         **others: Any,
     ) -> None:
-        from pvc.data.frames import opencv
+        from pvc.data.cameras import opencv
 
-        opencv()
+        opencv()  # loads it with its own complaints turned off
         from pvc_host.pipe.estimate import PoseEstimator
         from pvc_host.pipe.lens import Lens, read_calibration
         from pvc_host.pipe.measure import COVERAGE
@@ -241,9 +241,9 @@ def calibrate(
     INPUT is an image, a folder or a video. The marker is given by --mask, or outlined in
     `pvc pipe annotate`. The other commands take the result as --calibration.
     """
-    from pvc.data.frames import opencv
+    from pvc.data.cameras import opencv
 
-    opencv()
+    opencv()  # loads it with its own complaints turned off
     from pvc_host.pipe.calibrate import from_checkerboard, from_marker
     from pvc_host.pipe.estimate import PoseEstimator
     from pvc_host.pipe.lens import fov_error_deg, write_calibration

@@ -38,7 +38,7 @@ def hour_lines(view: PipeView, roll_deg: float) -> dict[int, Floats]:
 def centre_line(view: PipeView) -> Floats:
     """The pipe's axis, from the nearest ring's centre to the vanishing point."""
     depths = view.radius_mm * np.geomspace(_RING_RADII[0], 1000, 24)
-    return np.c_[view.project(np.zeros(24), depths, out=0.0)]
+    return np.asarray(np.c_[view.project(np.zeros(24), depths, out=0.0)])
 
 
 def outline_on_wall(wall: Image, view: PipeView, sheet: Sheet, region: Region) -> Floats:
@@ -60,7 +60,7 @@ def overlay(pixels: Image, view: PipeView, roll_deg: float = 0.0) -> Image:
         _polyline(picture, line, _GUIDE, thickness)
     _polyline(picture, centre_line(view), (255, 235, 0), thickness)
     for hour, line in hour_lines(view, roll_deg).items():
-        if len(seen := line[view.camera.sees(*line.T, margin=20)]):
+        if len(seen := line[view.camera.sees(line[:, 0], line[:, 1], margin=20)]):
             _tag(picture, str(hour), seen[0], _GUIDE)
     u, v = view.pose.vanishing_point(view.camera)
     cv2.drawMarker(picture, (round(u), round(v)), (255, 235, 0), cv2.MARKER_CROSS, 16, thickness)

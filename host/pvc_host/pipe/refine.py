@@ -13,7 +13,7 @@ import numpy as np
 
 from pvc_host.pipe.camera import Floats
 from pvc_host.pipe.geometry import PipeView, Pose
-from pvc_host.pipe.views import SmallFrame, sample
+from pvc_host.pipe.views import SmallFrame, resample, sample
 
 _SECTORS = 48
 _ARC_SAMPLES = 4  # in a sector
@@ -35,10 +35,7 @@ def refine(frame: SmallFrame, pose: Pose, covariance: Floats) -> tuple[Pose, Flo
     information = prior
     for blur in _BLURS:
         moved = rows + slopes @ change.astype(np.float32)
-        shifted, shows = (
-            cv2.remap(each, columns, moved, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-            for each in (wall, seen)
-        )
+        shifted, shows = (resample(each, columns, moved) for each in (wall, seen))
         evidence, pull = _ring_evidence(shifted, shows, slopes, blur)
         information = prior + evidence
         change += np.linalg.solve(information, pull - prior @ change)
@@ -58,7 +55,7 @@ def _sample_wall(frame: SmallFrame, pose: Pose) -> tuple[Floats, Floats, Floats]
         camera.sees(u, v).astype(np.float32),
     )
     wall, seen = (cv2.resize(each, (_SECTORS, rows), interpolation=cv2.INTER_AREA) for each in fine)
-    return nearness, wall, seen
+    return nearness, np.asarray(wall), np.asarray(seen)
 
 
 def _angles(count: int) -> Floats:
@@ -72,13 +69,13 @@ def _row_shifts(pose: Pose, nearness: Floats) -> Floats:
     x, y = (out_x - pose.offset_x) * near, (out_y - pose.offset_y) * near
     outward = out_x * x + out_y * y
     parts = out_x + outward * x, out_y + outward * y, -out_x * near, -out_y * near
-    return np.dstack(parts) * (near / outward / (nearness[1] - nearness[0]))[..., None]
+    return np.asarray(np.dstack(parts) * (near / outward / (nearness[1] - nearness[0]))[..., None])
 
 
 @cache
 def _far_sectors() -> Floats:
     apart = np.abs(np.subtract.outer(np.arange(_SECTORS), np.arange(_SECTORS)))
-    return (np.minimum(apart, _SECTORS - apart) > _NEIGHBOURS).astype(np.float32)
+    return np.asarray((np.minimum(apart, _SECTORS - apart) > _NEIGHBOURS).astype(np.float32))
 
 
 def _ring_evidence(

@@ -102,7 +102,9 @@ class Sheet:
 def unwrap(pixels: Image, view: PipeView, sheet: Sheet) -> Image:
     """The wall in a frame. What the frame does not show is black."""
     step, (width, height) = _EXACT_EVERY, sheet.size
-    x, y = (np.arange(-step, n + 2 * step, step, np.float32) - 0.5 + step / 2 for n in sheet.size)
+    x, y = (
+        np.arange(-step, n + 2 * step, step, dtype=np.float32) - 0.5 + step / 2 for n in sheet.size
+    )
     exact = view.project(*sheet.to_wall(x, y[:, None]))
     near = view.camera.sees(*exact, margin=-view.camera.width)
     coarse = (np.where(near, positions, _NOWHERE) for positions in exact)

@@ -7,7 +7,7 @@ to that aim. An aim is a matrix from the view's directions to the real camera's.
 import math
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -57,7 +57,7 @@ def working_size(width: float, height: float, area: int = WORKING_PIXELS) -> tup
 def aim_at(axis_x: float, axis_y: float, spin: float = 0.0, mirror: bool = False) -> Floats:
     cos, sin, flip = math.cos(spin), math.sin(spin), -1 if mirror else 1
     spun = np.array([[flip * cos, -sin, 0], [flip * sin, cos, 0], [0, 0, 1]])
-    return Pose(axis_x, axis_y).rotation @ spun
+    return np.asarray(Pose(axis_x, axis_y).rotation @ spun)
 
 
 def look(frame: SmallFrame, aim: Floats, shape: tuple[int, ...]) -> Floats:
@@ -70,6 +70,11 @@ def sample(
 ) -> Floats:
     """The image between its pixels. A NaN position counts as outside it."""
     return np.asarray(cv2.remap(image, _bounded(u), _bounded(v), cv2.INTER_LINEAR, None, border))
+
+
+def resample(values: Floats, u: Any, v: Any) -> Floats:
+    """`sample` for finite float32 positions, with the border's values beyond it."""
+    return np.asarray(cv2.remap(values, u, v, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE))
 
 
 def _pinhole_view(frame: SmallFrame, aim: Floats, side: int) -> Floats:
@@ -100,7 +105,7 @@ def _polar_view(frame: SmallFrame, aim: Floats) -> Floats:
     u, v = (_bounded(p) for p in camera.pixels(*turned_rays(aim, *_polar_rays())))
     inner = np.s_[_OVERSAMPLE:-_OVERSAMPLE, _OVERSAMPLE:-_OVERSAMPLE]
     fine_u, fine_v = (cv2.resize(p, None, None, _OVERSAMPLE, _OVERSAMPLE)[inner] for p in (u, v))
-    fine = cv2.remap(frame.log_levels, fine_u, fine_v, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    fine = resample(frame.log_levels, fine_u, fine_v)
     middle = _shrink(fine, 2)
     level = _shrink(middle, 2)
     u, v = u[1:-1, 1:-1], v[1:-1, 1:-1]
@@ -122,7 +127,7 @@ def _polar_view(frame: SmallFrame, aim: Floats) -> Floats:
     view[10:13], view[13:] = _grain(fine, _OVERSAMPLE), _grain(middle, _OVERSAMPLE // 2)
     view[:6] *= seen
     view[6:] *= cv2.erode(seen, np.ones((3, 3), np.uint8))
-    return np.asarray(cv2.transpose(view.reshape(len(view), -1))).reshape(POLAR_SHAPE)
+    return np.asarray(cv2.transpose(view.reshape(len(view), -1)).reshape(POLAR_SHAPE), np.float32)
 
 
 def _bounded(positions: Floats) -> Floats:

@@ -65,7 +65,7 @@ def bounding_box(mask: Mask) -> tuple[slice, slice]:
 def _in_sight(tubes: list[Tube], origin: Floats) -> list[Tube]:
     def gap(tube: Tube) -> float:
         x, y, z = ((origin - tube.start) @ tube.axes).tolist()
-        return float(x * x + y * y + max(-z, z - tube.length, 0) ** 2) ** 0.5
+        return float((x * x + y * y + max(-z, z - tube.length, 0) ** 2) ** 0.5)
 
     nearest_first = sorted((gap(tube), index) for index, tube in enumerate(tubes))
     return [tubes[i] for far, i in nearest_first[:255] if far < _SIGHT_RADII * tubes[i].radius]

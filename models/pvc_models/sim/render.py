@@ -173,7 +173,7 @@ class _Painter:
         if scene.particles:
             specks = np.zeros(reach.shape, np.uint8)
             for _ in range(scene.particles):
-                x, y = rng.integers(16 * specks.shape[1]), rng.integers(16 * specks.shape[0])
+                x, y = rng.integers(16 * self.camera.width), rng.integers(16 * self.camera.height)
                 size = round(16 * self.camera.width * log_uniform(rng, 0.001, 0.008))
                 shade = (log_uniform(rng, 20, 255),)
                 cv2.circle(specks, (int(x), int(y)), size, shade, cv2.FILLED, cv2.LINE_AA, 4)

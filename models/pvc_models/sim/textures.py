@@ -103,4 +103,6 @@ def _bricks(rng: np.random.Generator) -> Floats:
     course = x // 16
     y = (y + 32 * (course % 2)) % _TILE
     mortar = (x % 16 < 2) | (y % 64 < 3)
-    return np.where(mortar, rng.choice([-2.5, 2.0]), rng.normal(0, 0.6, (16, 4))[course, y // 64])
+    return np.asarray(
+        np.where(mortar, rng.choice([-2.5, 2.0]), rng.normal(0, 0.6, (16, 4))[course, y // 64])
+    )
