@@ -150,7 +150,8 @@ static int32_t measure_contrast(uint8_t *grey, int32_t width, int32_t height, co
 
 /* A line has an edge. Light that fades towards the frame's border is as narrow, but has none. */
 static int has_edge(const uint8_t *grey, int32_t width, int32_t height, int32_t step) {
-    const int32_t across = larger(width / GRID, 1), down = larger(height / GRID, 1);
+    /* At least 2, since an edge that cuts a pixel is two half steps. */
+    const int32_t across = larger(width / GRID, 2), down = larger(height / GRID, 2);
     int32_t wanted = (width * height >> EDGE_SHIFT) + 1;
     for (int32_t y = height - 1; y >= down; y--)
         for (const uint8_t *at = grey + y * width + across, *end = grey + (y + 1) * width; at < end;
