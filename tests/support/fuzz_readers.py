@@ -22,6 +22,7 @@ from google.protobuf.message import Message
 
 from pvc.errors import Refusal
 from pvc.formats import load_model
+from pvc.formats.tflite import write_tflite
 from support.keras_models import KERAS_2_FILES
 from support.onnx_models import NETWORKS, onnx_model
 
@@ -143,7 +144,7 @@ def fuzz(kind, seeds):
             faulthandler.dump_traceback_later(12 * MOST_SECONDS, exit=True)
             start = time.process_time()
             try:
-                load_model(target)
+                write_tflite(load_model(target).graph)
                 ending = "loaded"
             except Refusal:
                 ending = "refused"

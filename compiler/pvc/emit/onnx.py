@@ -89,17 +89,20 @@ def emit(portable: Portable, description: Description) -> dict[str, str | bytes]
 
 def _read(model: onnx.ModelProto, loaded: LoadedModel) -> Portable:
     graph = loaded.graph
-    if _has_fixed_batch(ports_of(model)) or not all(map(_is_float, model.graph.output)):
-        portable = from_graph(graph)
-    else:
-        shapes = [loaded.file_input_shape(index) for index in range(len(graph.inputs))]
-        wrap(model, shapes, loaded.input_axes, loaded.output_axes)
-        for value, tensor in zip(model.graph.output, graph.outputs, strict=True):
-            declare(value, tensor.shape)
-        portable = _portable(model, ending_of(graph))
-    return replace(
-        portable, preprocessing=loaded.preprocessing, labels=loaded.labels, notes=loaded.notes
+    portable = replace(
+        from_graph(graph),
+        preprocessing=loaded.preprocessing,
+        labels=loaded.labels,
+        notes=loaded.notes,
     )
+    if _has_fixed_batch(ports_of(model)) or not all(map(_is_float, model.graph.output)):
+        return portable
+    shapes = [loaded.file_input_shape(index) for index in range(len(graph.inputs))]
+    wrap(model, shapes, loaded.input_axes, loaded.output_axes)
+    for value, tensor in zip(model.graph.output, graph.outputs, strict=True):
+        declare(value, tensor.shape)
+    inputs, outputs = _ends(model)
+    return replace(portable, model=model, inputs=inputs, outputs=outputs)
 
 
 def _unread(model: onnx.ModelProto, size: InputSize | None) -> Portable:
@@ -138,9 +141,13 @@ def _portable(model: onnx.ModelProto, ending: Ending) -> Portable:
     found = survey(model)
     for value, shape in zip(model.graph.output, found.outputs, strict=True):
         declare(value, shape)
-    inputs, outputs = (tuple(map(_end, side)) for side in (model.graph.input, model.graph.output))
+    inputs, outputs = _ends(model)
     ram_bytes = found.weight_bytes + found.activation_bytes
     return Portable(model, inputs, outputs, ending, found.macs, found.weight_bytes, ram_bytes)
+
+
+def _ends(model: onnx.ModelProto) -> tuple[tuple[End, ...], tuple[End, ...]]:
+    return tuple(map(_end, model.graph.input)), tuple(map(_end, model.graph.output))
 
 
 def _end(value: onnx.ValueInfoProto) -> End:

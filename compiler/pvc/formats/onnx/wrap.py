@@ -6,7 +6,7 @@ import onnx
 from onnx import helper
 
 from pvc.formats.loaded import Axes
-from pvc.formats.onnx.file import declared_shape, model_inputs, parts
+from pvc.formats.onnx.file import model_inputs, parts
 from pvc.formats.trace.view import inverse
 
 
@@ -29,6 +29,7 @@ def wrap(
         graph.ClearField("input")
         graph.input.extend(inputs)
     graph.ClearField("value_info")
+    _fix_batch(graph)
     for value, shape in zip(graph.input, shapes, strict=True):
         declare(value, shape)
     moved = [graph.input[i].name for i in input_axes] + [graph.output[i].name for i in output_axes]
@@ -39,14 +40,22 @@ def wrap(
         graph.node.insert(
             0, helper.make_node("Transpose", [name], [inner[name]], perm=inverse(axes))
         )
-    for index, value in enumerate(graph.output):
-        shape = [None] * len(declared_shape(value))
-        if index in output_axes:
-            source = inner[value.name]
-            graph.node.append(
-                helper.make_node("Transpose", [source], [value.name], perm=output_axes[index])
-            )
-        declare(value, shape)
+    for index, axes in output_axes.items():
+        value = graph.output[index]
+        graph.node.append(
+            helper.make_node("Transpose", [inner[value.name]], [value.name], perm=axes)
+        )
+        declare(value, [None] * len(axes))
+
+
+def _fix_batch(graph: onnx.GraphProto) -> None:
+    """An output's size that is named like an input's batch is 1."""
+    first = (dim for value in graph.input for dim in value.type.tensor_type.shape.dim[:1])
+    batches = {dim.dim_param for dim in first} - {""}
+    for value in graph.output:
+        for dim in value.type.tensor_type.shape.dim:
+            if dim.dim_param in batches:
+                dim.dim_value = 1
 
 
 def _rename(model: onnx.ModelProto, names: Sequence[str]) -> dict[str, str]:

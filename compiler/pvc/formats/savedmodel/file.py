@@ -13,7 +13,9 @@ from pvc.formats.limits import Allowance, check_shape, file_inside
 from pvc.ir.graph import Array
 from pvc.ops.base import require
 
+# Both keep TensorFlow from printing notices as it starts.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 try:
     import tensorflow as tf
     from tensorflow.core.protobuf import saved_model_pb2

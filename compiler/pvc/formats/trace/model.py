@@ -61,7 +61,7 @@ def _trace(ports: Sequence[Port], shapes: Sequence[Shape], moved: set[int], body
     for index, (port, shape) in enumerate(zip(ports, shapes, strict=True)):
         order = channels_last(len(shape)) if index in moved else range(len(shape))
         with t.at(port.name, "the input"):
-            inputs.append(View.of(t.builder.input(port.name, [shape[a] for a in order]), order))
+            inputs.append(View.of(t.builder.input(t.name, [shape[a] for a in order]), order))
     results = body(t, inputs)
     outputs, axes = [], {}
     for index, (name, value) in enumerate(results):
@@ -71,7 +71,7 @@ def _trace(ports: Sequence[Port], shapes: Sequence[Shape], moved: set[int], body
             if _is_stored_channels_last(value, bool(moved)):
                 axes[index] = channels_last(value.ndim)
             outputs.append(t.tensor(value, axes.get(index)))
-    return finished(t.builder.finish(outputs), [name for name, _ in results]), axes
+    return finished(t.builder.finish(outputs), [str(name) for name, _ in results]), axes
 
 
 def _is_stored_channels_last(value: View, inputs_moved: bool) -> bool:

@@ -38,7 +38,7 @@ class Tracer:
         """Trace one layer of the source. Whatever is wrong with it is refused by its name."""
         self._layers += 1
         require(self._layers <= MAX_LAYERS, f"the model runs more than {MAX_LAYERS:,} layers")
-        outer, self.name = self.name, name
+        outer, self.name = self.name, str(name)  # a file may hold a name of any type
         try:
             with malformed("it"), np.errstate(all="ignore"):
                 yield
