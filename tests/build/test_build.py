@@ -1,0 +1,185 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pvc.build import pipeline
+from pvc.build.folder import open_build
+from support.projects import contents, float_graph, int8_graph, save
+
+
+def test_with_nothing_at_all_the_shipped_model_is_built(pvc, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    done = pvc("build")
+    assert done.code == 0, done.err
+    report = open_build(Path("firmware-out/pipe_features-esp32")).report
+    assert report.board == "esp32cam" and "elbow" in report.labels and report.preprocessing
+    for word in (
+        "RAM",
+        "Flash",
+        "(modelled)",
+        "pixels",
+        "pvc flash firmware-out/pipe_features-esp32",
+    ):
+        assert word.strip("()") in done.out
+
+
+@pytest.mark.parametrize("target", ["esp32", "openmv-h7", "pi", "host"])
+def test_the_report_keeps_the_contract(build, target):
+    printed = build("light.tflite", "--target", target, "--name", "net").json
+    report = json.loads(Path("out/report.json").read_text())
+    assert report.items() <= printed.items()
+    assert [report[key] for key in ("format", "name", "target", "runtime")] == [
+        1,
+        "net",
+        target,
+        "c",
+    ]
+    for path in (
+        report["header"],
+        *report["sources"],
+        *report["include_dirs"],
+        "model.int8.tflite",
+    ):
+        assert Path("out", path).exists()
+    (source,) = report["inputs"]
+    assert (source["shape"], source["dtype"], source["zero_point"]) == (
+        [1, 16, 16, 3],
+        "int8",
+        -128,
+    )
+    assert report["ram"]["total"] == sum(report["ram"]["blocks"]) + report["ram"]["stack"]
+    assert report["latency"]["method"] == "modelled"
+
+
+def test_the_same_inputs_give_the_same_bytes_in_any_folder_and_process(build, project, tmp_path):
+    flags = ("--labels", "labels.txt", "--calibration", "images", "--pixel-range", "0:1")
+    assert build("float.tflite", *flags).code == 0
+    other = shutil.copytree(project, tmp_path / "other", ignore=shutil.ignore_patterns("out"))
+    call = [sys.executable, "-X", "importtime", "-c", "from pvc.cli.main import main; main()"]
+    done = subprocess.run(
+        [*call, "build", other / "float.tflite", "--out", "deep/er", *flags],
+        cwd=other,
+        env=os.environ | {"PYTHONHASHSEED": "7"},
+        capture_output=True,
+        check=True,
+    )
+    assert contents(other / "deep/er") == contents(project / "out")
+    assert b"tensorflow" not in done.stderr
+
+
+def test_a_rebuild_keeps_the_callback_and_an_edited_generated_file_stops_it(build):
+    header = Path("out", build("light.tflite").json["header"])
+    assert build("light.tflite").json["written"] == []
+    starters = json.loads(Path("out/pvc-manifest.json").read_text())["starters"]
+    callback = Path("out", next(iter(starters)))
+    callback.write_text("// my robot")
+    written = build("light.tflite", "--window", 9).json["written"]
+    assert "report.json" in written and "model.int8.tflite" not in written
+    assert callback.read_text() == "// my robot"
+    header.write_text("// edited")
+    done = build("light.tflite")
+    assert done.code == 2 and header.name in done.err and header.read_text() == "// edited"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        ("absent.tflite", 2, "absent.tflite: there is no such file"),
+        ("cut.tflite", 2, "cut.tflite: "),
+        ("images/dark/0.png", 2, "this is an image"),
+        ("images", 2, "no saved_model.pb"),
+        ("light.tflite --labels two.txt", 2, "two.txt: 2 label(s), but the model has 3 classes"),
+        ("light.tflite --labels absent.txt", 2, "absent.txt: No such file"),
+        ("light.tflite --board esp32can", 2, "did you mean `esp32cam`"),
+        ("light.tflite --target esp", 2, "did you mean `esp32`"),
+        ("light.tflite --ram lots", 2, "--ram: 'lots' is not a size"),
+        ("light.tflite --name stdio", 2, "try model_stdio"),
+        ("light.tflite --runtime onnx", 2, "--target pi or host"),
+        ("light.tflite --mean 0.5", 2, "after --pixel-range"),
+        ("light.tflite --task grid", 2, "--task grid needs"),
+        ("light.tflite --out labels.txt/out", 2, "labels.txt: this is a file"),
+        ("float.tflite", 2, "--calibration"),
+        ("light.tflite --ram 100", 1, "over the budget of 100 B"),
+    ],
+)
+def test_a_failed_build_names_the_cause_and_leaves_the_earlier_one(
+    build, project, arguments, code, message
+):
+    Path("cut.tflite").write_bytes(Path("light.tflite").read_bytes()[:700])
+    Path("two.txt").write_text("a\nb")
+    assert build("light.tflite").code == 0
+    before = contents(project)
+    done = build(*arguments.split())
+    assert (done.code, message in done.err) == (code, True), done.err
+    assert contents(project) == before
+
+
+def test_flags_win_over_keys_and_another_model_takes_no_keys(build):
+    Path("pvc.toml").write_text('model = "light.tflite"\nlabels = "labels.txt"\nwindow = 9')
+    assert (build().json["window"], build("--window", 3).json["window"]) == (9, 3)
+    assert build("light.tflite").json["labels"] == ["dark", "grey", "light"]
+    other = build(shutil.copy("light.tflite", "other.tflite"))
+    assert other.json["labels"] == ["0", "1", "2"] and "was not used" in other.err
+
+
+def test_labels_for_no_model_are_not_put_on_the_shipped_one(build):
+    Path("pvc.toml").write_text('labels = ["a", "b", "c", "d", "e", "f"]')
+    assert "names no model" in build().err
+
+
+@pytest.mark.parametrize(
+    ("stem", "name"),
+    [("Café v2.int8", "Cafe_v2_int8"), ("96", "model_96"), ("猫", "model"), ("time", "model_time")],
+)
+def test_any_file_name_gives_a_c_prefix(project, stem, name):
+    built = pipeline.build(shutil.copy("light.tflite", f"{stem}.tflite"), target="host")
+    assert (built.report.name, built.folder) == (name, Path(f"firmware-out/{name}-host"))
+
+
+def test_logits_are_a_classifier_and_an_array_model_has_no_camera(build):
+    model = save(int8_graph(float_graph(softmax=False)), Path("logits.tflite"))
+    task = build(model).json["task"]
+    assert (task["kind"], task["scores"]) == ("classify", "logits")
+    report = build(model, "--input", "array").json
+    assert (report["task"]["kind"], report["preprocessing"]) == ("raw", None)
+
+
+def in_a_process(prelude, *arguments):
+    code = f"{prelude}\nfrom pvc.cli.main import main\nmain()"
+    call = [sys.executable, "-B", "-c", code, "build", "light.tflite", "--out", "out", *arguments]
+    return subprocess.run(call, capture_output=True, text=True, check=False)
+
+
+def test_a_disk_that_takes_no_more_leaves_the_earlier_build(build, project):
+    build("light.tflite")
+    before = contents(project)
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))"
+    done = in_a_process(limit, "--name", "other")
+    assert done.returncode == 2 and done.stderr.startswith("pvc: out/"), done.stderr
+    assert contents(project) == before
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_build_that_is_stopped_among_its_renames_can_be_run_again(build, project, stop):
+    build("light.tflite")
+    before = contents(project)
+    prelude = (
+        "import os, signal, sys\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "seen = []\n"
+        "def watch(event, args):\n"
+        "    if event == 'os.rename' and str(args[1]).endswith('out/report.json') and not seen:\n"
+        f"        seen.append(1); os.kill(os.getpid(), {int(stop)})\n"
+        "sys.addaudithook(watch)"
+    )
+    done = in_a_process(prelude, "--name", "other")
+    assert done.returncode and "Traceback" not in done.stderr
+    assert stop == signal.SIGKILL or contents(project) == before
+    assert build("light.tflite").code == 0
+    assert contents(project) == before

@@ -1,0 +1,115 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import pvc as library
+from pvc import ops
+from pvc.ir.builder import GraphBuilder
+from support.projects import LABELS, float_graph, int8_graph, save
+
+FLOAT = ("float.tflite", "--target", "host", "--labels", "labels.txt")
+IMAGES = ("--calibration", "images")
+
+
+def test_a_float_model_is_quantised_compared_and_answers_rightly(build):
+    report = build(*FLOAT, *IMAGES, "--pixel-range", "0:1").json
+    assert report["fidelity"]["agreement"] == 1 and report["fidelity"]["output_error"] < 0.02
+    assert report["fidelity"]["worst_layer"] and not report["warnings"]
+    model = library.load("out")
+    assert [model.predict(f"images/{label}/0.png").label for label in LABELS] == list(LABELS)
+
+
+@pytest.mark.parametrize("labels", [FLOAT, FLOAT[:-2]], ids=["labels", "no labels"])
+def test_the_pixel_range_is_asked_for_with_the_best_choice_first(build, labels):
+    done = build(*labels, *IMAGES)
+    assert done.code == 2 and not Path("out").exists()
+    assert done.err.splitlines()[1].strip() == "100% right with --pixel-range 0:1"
+
+
+def test_a_wrong_pixel_range_is_pointed_out(build):
+    (warning,) = build(*FLOAT, *IMAGES, "--pixel-range", "0:255").json["warnings"]
+    assert "33% right with --pixel-range 0:255, but 100% right with --pixel-range 0:1" in warning
+
+
+def test_labels_in_the_wrong_order_are_pointed_out(build):
+    Path("labels.txt").write_text("light\ngrey\ndark")
+    (warning,) = build(*FLOAT, *IMAGES, "--pixel-range", "0:1").json["warnings"]
+    assert "0 is 'dark', 1 is 'grey', 2 is 'light'" in warning
+
+
+@pytest.mark.parametrize("ends", [[0, 1], [-1, 1], [0, 255]])
+def test_an_int8_input_tells_its_pixel_range(build, ends):
+    model = save(int8_graph(float_graph(), *ends), Path("told.tflite"))
+    report = build(model).json
+    assert report["preprocessing"]["pixel_range"] == ends and "tells" in report["notes"][0]
+
+
+def test_an_int8_input_that_tells_nothing_is_not_guessed_at(build):
+    model = save(int8_graph(float_graph(), -7, 30), Path("odd.tflite"))
+    report = build(model).json
+    assert report["preprocessing"] is None and "--pixel-range" in report["warnings"][0]
+    assert build(model, "--input", "image").code == 2
+
+
+def test_a_stated_range_that_the_input_clips_is_pointed_out(build):
+    (warning,) = build("light.tflite", "--pixel-range", "0:255").json["warnings"]
+    assert "suggests --pixel-range 0:1" in warning
+
+
+def test_calibration_takes_what_peoples_folders_hold_and_names_a_broken_image(build):
+    Image.new("L", (9, 40), 90).save("images/GREY.JPG")
+    Image.new("RGBA", (40, 9)).save("images/alpha.png")
+    Image.new("I;16", (20, 20), 40_000).save("images/deep.png")
+    Path("images/.DS_Store").write_bytes(b"\0")
+    Path("images/Thumbs.db").write_bytes(b"\0")
+    flags = (*FLOAT, *IMAGES, "--pixel-range", "0:1")
+    assert build(*flags).json["fidelity"]["samples"] == 33
+    Path("images/cut.png").write_bytes(Path("images/dark/0.png").read_bytes()[:99])
+    done = build(*flags)
+    assert done.code == 2 and "cut.png" in done.err
+
+
+def test_arrays_calibrate_and_their_range_tells_the_pixels(build):
+    np.save("inputs.npy", np.random.default_rng(0).random((30, 16, 16, 3), np.float32))
+    report = build(*FLOAT, "--calibration", "inputs.npy").json
+    assert report["fidelity"]["samples"] == 30
+    assert report["preprocessing"]["pixel_range"] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (np.zeros((4, 3, 16, 16)), "needs Nx16x16x3; transpose it"),
+        (np.zeros((0, 16, 16, 3)), "no samples"),
+        (np.full((4, 16, 16, 3), np.nan), "sample 0 holds NaN"),
+        (np.array([print], object), "not a whole .npy"),
+    ],
+)
+def test_bad_arrays_are_refused(build, array, message):
+    np.save("inputs.npy", array)
+    done = build(*FLOAT, "--calibration", "inputs.npy")
+    assert done.code == 2 and message in done.err, done.err
+
+
+def test_a_collapse_is_exit_1_and_names_the_layer(build):
+    """The answer is a small difference of two large values, which eight bits cannot hold."""
+    graph, random = GraphBuilder(), np.random.default_rng(0)
+    x = graph.input("x", (1, 2))
+    x = graph.add(ops.FullyConnected(), x, graph.constant([[1e4, 1], [1e4, -1]]), name="large")
+    x = graph.add(ops.Abs(), x, name="size")
+    x = graph.add(ops.FullyConnected(), x, graph.constant([[3.0, -3], [-3, 3]]), name="small")
+    save(graph.finish([graph.add(ops.Softmax(), x)]), Path("fragile.tflite"))
+    np.save("inputs.npy", random.normal(size=(100, 2)).astype("f"))
+    done = build("fragile.tflite", "--calibration", "inputs.npy")
+    assert done.code == 1 and "collapsed" in done.json["error"] and not Path("out").exists()
+    assert any(name in done.err for name in ("large", "size", "small"))
+
+
+def test_the_onnx_runtime_needs_no_calibration_and_has_no_sources(build):
+    report = build(*FLOAT, "--runtime", "onnx", "--pixel-range", "0:1").json
+    assert "sources" not in report and report["inputs"][0]["dtype"] == "float32"
+    assert library.load("out").predict("images/light/0.png").label == "light"
+    again = build("out/model.onnx", "--target", "pi", "--runtime", "onnx", "--out", "again").json
+    assert (again["labels"], again["preprocessing"]) == (report["labels"], report["preprocessing"])
