@@ -145,6 +145,15 @@ def _clamp_into_layer(site: Site) -> Tensor | None:
     return None
 
 
+def _hard_sigmoid_into_layer(site: Site) -> Tensor | None:
+    """Its slope and offset fold into the layer, and int8's saturation then does its clamp."""
+    op, layer = site.op, _absorbable(site, site.inputs[0])
+    if not (isinstance(op, ops.HardSigmoid) and layer and isinstance(layer.op, ops.Weighted)):
+        return None
+    sloped = site.step(ops.Mul(), layer.output, site.constant(op.alpha))
+    return site.emit(ops.Clip(0.0, 1.0), site.step(ops.Add(), sloped, site.constant(op.beta)))
+
+
 def _scale_into_layer(site: Site) -> Tensor | None:
     """A node that only rounds gives its scale to the node before it."""
     layer = site.producer(site.inputs[0])
@@ -204,6 +213,7 @@ RULES: list[Rule] = [
     _affine_before_layer,
     _affine_after_mean,
     _clamp_into_layer,
+    _hard_sigmoid_into_layer,
     _scale_into_layer,
     _pool_as_mean,
 ]

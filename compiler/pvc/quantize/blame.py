@@ -4,20 +4,22 @@ A layer's own error is what int8 gives less what float gives for the same int8 i
 alone is added to the float model, and its effect is measured at the outputs.
 """
 
-from collections import ChainMap
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pvc.ir import Array, Graph, Tensor
+from pvc.ir import Array, Graph, Node, Tensor
 from pvc.ir.quantization import to_real, to_tensor
 from pvc.ir.run import run_node, trace
+from pvc.ops import Weighted
+from pvc.quantize.equalize import UNBOUNDED
+from pvc.quantize.gradients import gradients, random_seeds
 from pvc.quantize.samples import Batch
 
-_MOST_LAYERS = 40  # each costs a run of the model, so only the noisiest are followed
-_VALUES = 1 << 22
-_MOST_SAMPLES = 32
+_DIRECTIONS = 2
+_MOST_LAYERS = 20  # each costs a run of the model, so only the likeliest are followed
+_TINY = 1e-30
 
 
 @dataclass(frozen=True)
@@ -30,72 +32,76 @@ class LayerLoss:
         return f"{self.kind} {self.name!r}, with {self.loss:.0%} of the error"
 
 
-class _Error(NamedTuple):
-    rounding: Array
-    limits: Array
-
-    def on(self, values: Array) -> Array:
-        return np.asarray(np.clip(values, *self.limits) + self.rounding)
-
-
-def affordable_samples(graph: Graph) -> int:
-    values = sum(tensor.size for tensor in (*graph.inputs, *graph.producer))
-    return min(max(_VALUES // values, 1), _MOST_SAMPLES)
-
-
-def _own_errors(float_graph: Graph, int8_graph: Graph, batch: Batch) -> dict[Tensor, _Error]:
-    integers = trace(int8_graph, list(map(to_tensor, batch, int8_graph.inputs)))
-    by_name = {(tensor.name, tensor.shape): (values, tensor) for tensor, values in integers}
-    forced = dict(zip(float_graph.inputs, batch, strict=True))
-    errors = {}
-    for tensor in (*float_graph.inputs, *float_graph.producer):
-        if tensor not in forced:
-            forced[tensor] = run_node(float_graph.producer[tensor], forced)
-        if match := by_name.get((tensor.name, tensor.shape)):
-            real = to_real(*match)
-            limits = to_real(np.array([-128, 127]), match[1])
-            errors[tensor] = _Error(real - np.clip(forced[tensor], *limits), limits)
-            forced[tensor] = real
-    return errors
-
-
-def _noise(error: Array, values: Array) -> float:
-    """Channel by channel, as a narrow channel may matter as much as a wide one."""
-    axes = tuple(range(values.ndim - 1))
-    noise = np.square(error).mean(axis=axes)
-    return float(np.mean(noise / (values.var(axis=axes) + noise + 1e-30)))
-
-
-def _effect(graph: Graph, clean: dict[Tensor, Array], tensor: Tensor, error: _Error) -> float:
-    changed = {tensor: error.on(clean[tensor])}
-    values = ChainMap(changed, clean)
+def _effect(graph: Graph, clean: dict[Tensor, Array], tensor: Tensor, values: Array) -> float:
+    """The outputs' squared error, over their variance, when one tensor has other values."""
+    changed = clean | {tensor: values}
     for node in graph.nodes:
-        if not changed.keys().isdisjoint(node.inputs):
-            changed[node.output] = run_node(node, values)
-    return sum(
-        float(
-            np.square(values[output] - clean[output]).mean()
-            / (np.square(clean[output]).mean() + 1e-30)
-        )
-        for output in graph.outputs
+        if any(changed.get(source) is not clean.get(source) for source in node.inputs):
+            changed[node.output] = run_node(node, changed)
+    errors = (
+        np.square(changed[t] - clean[t]).mean() / (clean[t].var() + _TINY) for t in graph.outputs
     )
+    return float(np.nan_to_num(sum(errors), nan=1, posinf=1))
+
+
+def _with_corrected_bias(node: Node, twin: Node | None) -> Node:
+    """A corrected bias makes up for earlier layers' errors, and is no error of this one."""
+    if not (twin and isinstance(node.op, Weighted) and isinstance(twin.op, Weighted)):
+        return node
+    bias = twin.inputs[2]
+    assert bias.data is not None
+    corrected = replace(node.inputs[2], data=to_real(bias.data, bias))
+    return replace(node, inputs=(*node.inputs[:2], corrected))
+
+
+def _spoiled(
+    float_graph: Graph, int8_graph: Graph, clean: dict[Tensor, Array]
+) -> Iterator[tuple[Tensor, Array]]:
+    """Each tensor's float values, with its own layer's clipping and rounding."""
+    forced = {tensor: clean[tensor] for tensor in float_graph.inputs}
+    integers = trace(int8_graph, list(map(to_tensor, forced.values(), int8_graph.inputs)))
+    by_name = {(tensor.name, tensor.shape): (values, tensor) for tensor, values in integers}
+    twins = {node.output.name: node for node in int8_graph.nodes}
+    for tensor in clean:
+        if node := float_graph.producer.get(tensor):
+            twin = twins.get(tensor.name.removesuffix(UNBOUNDED))
+            forced[tensor] = run_node(_with_corrected_bias(node, twin), forced)
+        if match := by_name.get((tensor.name, tensor.shape)):
+            real, limits = to_real(*match), to_real(np.array([-128, 127]), match[1])
+            error = real - np.clip(forced[tensor], *limits)
+            if tensor not in float_graph.outputs and len(error) > 1:
+                error -= error.mean(axis=tuple(range(error.ndim - 1)))
+            yield tensor, np.clip(clean[tensor], *limits) + error
+            forced[tensor] = real
+
+
+def _suspects(
+    graph: Graph, clean: dict[Tensor, Array], spoiled: dict[Tensor, Array]
+) -> list[Tensor]:
+    """Worst first, by a first-order estimate of the effect."""
+    rng = np.random.default_rng(0)
+    estimates = dict.fromkeys(spoiled, 0.0)
+    for _ in range(_DIRECTIONS):
+        seeds = random_seeds(graph, clean, rng)
+        for tensor, slopes in gradients(graph, clean, seeds):
+            if tensor in spoiled:
+                moves = (slopes * (spoiled[tensor] - clean[tensor])).reshape(len(slopes), -1)
+                estimates[tensor] += float(np.square(moves.sum(axis=1)).sum())
+    last = [tensor for tensor in spoiled if not estimates[tensor]][-2:]  # beyond the logits
+    return [*last, *sorted(spoiled, key=lambda tensor: -estimates[tensor])]
 
 
 def layer_losses(float_graph: Graph, int8_graph: Graph, batch: Batch) -> list[LayerLoss]:
     """Worst first."""
-    errors = _own_errors(float_graph, int8_graph, batch)
     clean = dict(trace(float_graph, batch))
-    noise = {t: _noise(error.on(clean[t]) - clean[t], clean[t]) for t, error in errors.items()}
-    noisy = sorted(noise, key=lambda tensor: -noise[tensor])
-    effects = {
-        t: np.nan_to_num(_effect(float_graph, clean, t, errors[t]), nan=1, posinf=1)
-        for t in noisy[:_MOST_LAYERS]
-    }
+    spoiled = dict(_spoiled(float_graph, int8_graph, clean))
+    suspects = _suspects(float_graph, clean, spoiled)[:_MOST_LAYERS]
+    effects = {t: _effect(float_graph, clean, t, spoiled[t]) for t in suspects}
     total = sum(effects.values())
     kinds = {node.output.name: node.op.kind for node in int8_graph.nodes}
     losses = [
-        LayerLoss(tensor.name, kinds.get(tensor.name, "Input"), float(effect / total))
-        for tensor, effect in effects.items()
-        if effect
+        LayerLoss(tensor.name, kinds.get(tensor.name, "Input"), share / total)
+        for tensor, share in effects.items()
+        if share
     ]
     return sorted(losses, key=lambda layer: -layer.loss)

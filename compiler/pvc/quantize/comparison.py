@@ -10,8 +10,8 @@ from pvc import ops
 from pvc.ir import Array, Graph, Tensor
 from pvc.ir.quantization import to_real, to_tensor
 from pvc.ir.run import batch_size, run_batch
-from pvc.quantize.blame import LayerLoss, affordable_samples, layer_losses
-from pvc.quantize.samples import Batch, Sample, batches
+from pvc.quantize.blame import LayerLoss, layer_losses
+from pvc.quantize.samples import Batch, Sample, affordable_samples, batches
 
 Run = tuple[Batch, Batch, Batch]  # the inputs, the float outputs and the int8 outputs
 

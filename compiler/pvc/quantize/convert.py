@@ -12,10 +12,12 @@ from pvc.ir.check import check_graph
 from pvc.passes import optimize, simplify
 from pvc.quantize.comparison import Comparison, compare_runs
 from pvc.quantize.equalize import apply_gains, choose_gains
+from pvc.quantize.gates import harmful_gates, open_gates
 from pvc.quantize.integers import Lowering
 from pvc.quantize.ranges import Histogram, Range, observe
 from pvc.quantize.samples import Calibration, Samples
 from pvc.quantize.scales import Scales, Uncalibrated, input_scale
+from pvc.quantize.survey import survey
 
 _PIXEL_RANGES = (Range(0, 1), Range(0, 255), Range(-1, 1), Range(-128, 127), Range(-1, 127 / 128))
 # Pixels in -1..1 fall midway between the steps of that range. A wider one meets them at random.
@@ -56,19 +58,25 @@ def to_int8(
     """
     reference = graph = _prepared(graph)
     data = Calibration(graph, samples, count) if samples else None
-    histograms, inputs = {}, {}
+    histograms, inputs, opened = {}, {}, 0
     if data:
-        gains = choose_gains(graph, data.kept_batches())
+        surveys = survey(graph, data.kept_batches("Measuring channels"))
+        if gates := harmful_gates(graph, surveys):
+            graph, opened = _with_unique_names(open_gates(graph, gates)), len(gates)
+            surveys = survey(graph, data.kept_batches("Measuring gates"))
+        gains = choose_gains(graph, surveys)
         reference, graph = (apply_gains(graph, gains, exactly=flag) for flag in (True, False))
         histograms = observe(graph, data.all_batches("Measuring ranges"))
         inputs = dict(_input_scales(graph, data, histograms, input_range))
     try:
         scales = Scales(graph, histograms, inputs)
-        lowering = Lowering(graph, scales, list(data.kept_batches()) if data else [])
+        lowering = Lowering(
+            graph, scales, list(data.kept_batches("Rounding inputs")) if data else []
+        )
         result = check_graph(simplify(lowering.graph()))
     except Uncalibrated as tensor:
         raise Refusal(f"{tensor.args[0]!r} has no scale, so it needs calibration data") from None
-    notes = tuple(_notes(lowering.changes, data))
+    notes = tuple(_notes(lowering.changes, opened, data))
     return Quantized(
         result, reference, notes, data and compare_runs(reference, result, lowering.runs())
     )
@@ -120,7 +128,7 @@ def _input_scales(
         yield tensor, input_scale(candidates, values)
 
 
-def _notes(changes: Counter[str], data: Calibration | None) -> Iterator[str]:
+def _notes(changes: Counter[str], opened: int, data: Calibration | None) -> Iterator[str]:
     if changes["weights"]:
         yield (
             f"The weights of {changes['weights']} layer(s) are requantised: TFLite Micro needs "
@@ -130,6 +138,11 @@ def _notes(changes: Counter[str], data: Calibration | None) -> Iterator[str]:
         yield (
             f"{changes['rescaled']} tensor(s) are requantised: TFLite Micro needs equal scales "
             "around joins and pools, and fixed ones after softmax, sigmoid and tanh."
+        )
+    if opened:
+        yield (
+            f"{opened} swish or hard-swish layer(s) have very uneven channels, and are computed "
+            "as a product with their gate, which is slower and keeps the accuracy."
         )
     if data and data.outliers:
         yield (

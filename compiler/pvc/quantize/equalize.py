@@ -1,6 +1,13 @@
-"""Cross-layer equalisation: narrow channels are widened to use their tensor's 256 steps."""
+"""Cross-layer equalisation: the channel gains that make rounding harm the outputs least.
 
-from collections.abc import Iterable, Mapping
+A tensor has one step, which its widest channel sets. Its rounding noise reaches the outputs as
+
+    step^2 / 12 * sum(sensitivity / gain^2)
+
+The sum of this over all tensors is convex in the logarithms of the gains, and is minimised.
+"""
+
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,107 +15,118 @@ import numpy as np
 from pvc import ops
 from pvc.ir import Array, Graph, Node, Tensor
 from pvc.ir.builder import GraphBuilder
-from pvc.ir.run import trace
-from pvc.ops import Activation
-from pvc.quantize.channels import FIXED, Channels
-from pvc.quantize.samples import Batch
+from pvc.quantize.channels import FIXED, Channels, ceiling
+from pvc.quantize.survey import ChannelSurvey
 
+UNBOUNDED = "/unbounded"  # ends the name of a bounded ReLU whose top became a node of its own
 Gains = Mapping[Tensor, Array]
 
-# The share of the way, in ratios, that a channel goes. The rest is its room for unseen inputs,
-# and spares the next layer's weights, which shrink by the same gain.
-STRENGTH = 0.75
-DEVIATIONS = 4.0
-MAX_ROOM = 256.0
+POWER = 12  # of the norm that stands in for a maximum
+_ROUNDS = 150
+_MAX_GAIN = 1024.0
+# A channel that mattered little on the traced samples may matter on others.
+PRIOR = 0.1
+# The next layer's weights are rounded too, and their noise grows with the channels' variance.
+WEIGHT_NOISE = 20.0
+_TINY = 1e-200
 
 
-class Reach:
-    """How far each channel goes below zero (row 0) and above it (row 1), sample by sample."""
-
-    def __init__(self, channels: int) -> None:
-        self.seen = np.zeros((2, channels))
-        self._moments = np.zeros((2, 2, channels))
-        self._count = 0
-
-    def add(self, values: Array) -> None:
-        pixels = values.reshape(len(values), -1, values.shape[-1])
-        peaks = np.maximum([-pixels.min(axis=1), pixels.max(axis=1)], 0, dtype=np.float64)
-        self.seen = np.maximum(self.seen, peaks.max(axis=1))
-        self._moments += peaks.sum(axis=1), (peaks**2).sum(axis=1)
-        self._count += len(values)
-
-    @property
-    def expected(self) -> Array:
-        """With an allowance for samples that were not seen."""
-        mean, square = self._moments / self._count
-        spread = np.sqrt(np.maximum(square - mean**2, 0))
-        return np.asarray(np.maximum(self.seen, mean + DEVIATIONS * spread))
-
-    def room(self, limits: Array) -> Array:
-        """The gain at which each channel would meet a limit; NaN for one that was always zero."""
-        with np.errstate(all="ignore"):
-            ratios = np.where(self.expected > 0, limits[:, None] / self.expected, np.nan)
-        return np.asarray(np.fmin.reduce(ratios))
+def _rounds(graph: Graph, tensor: Tensor) -> bool:
+    """Whether a tensor's step is its own choice, and not that of the node before or after it."""
+    op, readers = graph.producer[tensor].op, graph.consumers[tensor]
+    if op.keeps_scale and op.arity == 1 and not isinstance(op, ops.Relu6):
+        return False
+    return not all(isinstance(reader.op, ops.Relu | ops.Relu6 | ops.Clip) for reader in readers)
 
 
-def measure(
-    graph: Graph, tensors: Iterable[Tensor], batches: Iterable[Batch]
-) -> dict[Tensor, Reach]:
-    reaches = {tensor: Reach(tensor.shape[-1]) for tensor in tensors}
-    for batch in batches if reaches else ():
-        for tensor, values in trace(graph, batch):
-            if tensor in reaches:
-                with np.errstate(all="ignore"):
-                    reaches[tensor].add(values)
-    return reaches
+class _Noise:
+    """All channels of all tensors that round, end to end."""
+
+    def __init__(self, channels: Channels, surveys: Mapping[Tensor, ChannelSurvey]) -> None:
+        self._count = channels.count
+        self._numbers = np.concatenate([channels.numbers[tensor] for tensor in surveys], axis=1)
+        self._sizes = np.array([tensor.shape[-1] for tensor in surveys])
+        self._starts = np.cumsum(self._sizes) - self._sizes
+        self._reach = np.concatenate([found.reach for found in surveys.values()], axis=1)
+        self._variance = np.concatenate([found.variance for found in surveys.values()])
+        measured = np.concatenate([found.sensitivity for found in surveys.values()])
+        widths = np.square(self._reach.sum(axis=0))
+        typical = self._each(np.add, measured * widths) / np.repeat(self._sizes, self._sizes)
+        widths = np.maximum(widths, self._each(np.maximum, widths) / _MAX_GAIN**2) + _TINY
+        self._sensitivity = measured + PRIOR * typical / widths
+        self.is_alive = self._by_gain(self._reach.sum(axis=0)) > 0
+
+    def _each(self, function: np.ufunc, values: Array) -> Array:
+        """For each channel, the result over its tensor."""
+        return np.repeat(function.reduceat(values, self._starts, axis=-1), self._sizes, axis=-1)
+
+    def _by_gain(self, values: Array) -> Array:
+        return np.asarray(sum(np.bincount(row, values, self._count) for row in self._numbers))
+
+    def pull(self, logs: Array) -> Array:
+        """For each gain, the log of the noise that raising it takes away, over that it adds."""
+        gains = np.exp(logs[self._numbers].sum(axis=0))
+        reach = self._reach * gains
+        peaks = self._each(np.maximum, reach) + _TINY
+        shares = (reach / peaks) ** POWER
+        totals = self._each(np.add, shares) + _TINY
+        sides = peaks * totals ** (1 / POWER)
+        width = sides.sum(axis=0)
+        loud = WEIGHT_NOISE * self._variance * gains**2 / np.repeat(self._sizes, self._sizes)
+        exposed = self._sensitivity / gains**2
+        saved = exposed * (width**2 + self._each(np.add, loud))
+        added = self._each(np.add, exposed) * (width * (sides * shares / totals).sum(axis=0) + loud)
+        return np.asarray(
+            np.log(self._by_gain(saved) + _TINY) - np.log(self._by_gain(added) + _TINY)
+        )
 
 
-def choose_gains(graph: Graph, batches: Iterable[Batch]) -> Gains:
+def choose_gains(graph: Graph, surveys: Mapping[Tensor, ChannelSurvey]) -> Gains:
     channels = Channels(graph)
-    reaches = measure(graph, channels.numbers, batches)
-    limits = {tensor: reach.seen.max(axis=1) for tensor, reach in reaches.items()}
-    for node in reversed(graph.nodes):
-        if node.output in limits and node.op.keeps_scale:  # its inputs share its steps
-            for tensor in limits.keys() & node.inputs:
-                if len(graph.consumers[tensor]) == 1 and isinstance(node.op, ops.Movement):
-                    limits[tensor] = np.maximum(limits[tensor], limits[node.output])
-    room = np.full(channels.count, np.nan)
-    for tensor, reach in reaches.items():
-        if _clamps_at_six(graph.producer[tensor]):
-            limits[tensor] = np.minimum(limits[tensor], 6)
-        np.fmin.at(room, channels.numbers[tensor], reach.room(limits[tensor]))
-    gains = np.clip(np.nan_to_num(room, nan=1), 1, MAX_ROOM) ** STRENGTH
-    gains[FIXED] = 1
-    return {t: gains[numbers].astype(np.float32) for t, numbers in channels.numbers.items()}
+    rounding = {tensor: surveys[tensor] for tensor in channels.numbers if _rounds(graph, tensor)}
+    if not rounding:
+        return {}
+    lowest, highest = (np.full(channels.count, sign * np.log(_MAX_GAIN)) for sign in (-1, 1))
+    for tensor, numbers in channels.numbers.items():
+        if top := ceiling(graph.producer[tensor]):
+            # A channel that may meet the top stays as it is, and the others stay below the top.
+            room = np.log(top / (surveys[tensor].reach[1] + _TINY)).clip(0)
+            np.minimum.at(highest, numbers[0], room)
+            lowest[numbers[0][room < 1e-6]] = 0
+    logs = np.zeros(channels.count)
+    with np.errstate(all="ignore"):
+        noise = _Noise(channels, rounding)
+        lowest[FIXED] = highest[FIXED] = 0
+        for _ in range(_ROUNDS):
+            step = np.nan_to_num(noise.pull(logs) * noise.is_alive).clip(-3, 3) / (POWER + 2)
+            logs = np.clip(logs + step, lowest, highest)
+    return {t: np.exp(logs[n].sum(axis=0)).astype(np.float32) for t, n in channels.numbers.items()}
 
 
-def _clamps_at_six(node: Node) -> bool:
-    return isinstance(node.op, ops.Weighted) and node.op.activation is Activation.RELU6
+def _with_gains(node: Node, op: ops.Weighted, gains: Gains) -> Node:
+    source, weights, bias = node.inputs
+    assert weights.data is not None
+    before, after = (gains.get(t, np.ones(t.shape[-1], np.float32)) for t in (source, node.output))
+    scaled = op.scale_outputs(op.scale_inputs(weights.data, 1 / before), after)
+    inputs = source, replace(weights, data=scaled), replace(bias, data=bias.data * after)
+    return replace(node, inputs=inputs)
 
 
 def apply_gains(graph: Graph, gains: Gains, *, exactly: bool) -> Graph:
-    """A widened channel meets ReLU6's limit early, though only beyond its calibrated range.
+    """A channel with a gain meets a bounded ReLU's top early or late, beyond its calibrated range.
 
-    That is what int8 would do anyway. With `exactly`, a further node clamps at the true limit.
+    Int8 would clip there anyway. With `exactly`, a further node clamps at the true top.
     """
     builder = GraphBuilder(graph.inputs)
-    for node in graph.nodes:
-        op = node.op
-        if not isinstance(op, ops.Weighted) or not gains.keys() & (node.inputs[0], node.output):
-            builder.append(node)
-            continue
-        source, weights, bias = node.inputs
-        assert weights.data is not None
-        before, after = (
-            gains.get(t, np.ones(t.shape[-1], np.float32)) for t in (source, node.output)
-        )
-        scaled = op.scale_outputs(op.scale_inputs(weights.data, 1 / before), after)
-        inputs = source, replace(weights, data=scaled), replace(bias, data=bias.data * after)
-        if exactly and _clamps_at_six(node) and (after != 1).any():
-            rectified = replace(op, activation=Activation.RELU)
-            unbounded = builder.add(rectified, *inputs, name=f"{node.name}/unbounded")
-            limits = builder.constant(6 * after)
-            builder.append(replace(node, op=ops.Minimum(), inputs=(unbounded, limits)))
-        else:
-            builder.append(replace(node, inputs=inputs))
+    for original in graph.nodes:
+        node, op = original, original.op
+        if isinstance(op, ops.Weighted) and gains.keys() & (node.inputs[0], node.output):
+            node = _with_gains(node, op, gains)
+        if exactly and node.output in gains and (top := ceiling(node)):
+            is_layer = isinstance(op, ops.Weighted)
+            rectified = replace(op, activation=ops.Activation.RELU) if is_layer else ops.Relu()  # type: ignore[call-arg]
+            unbounded = builder.add(rectified, *node.inputs, name=node.name + UNBOUNDED)
+            tops = builder.constant(top * gains[node.output])
+            node = replace(node, op=ops.Minimum(), inputs=(unbounded, tops))
+        builder.append(node)
     return builder.finish(graph.outputs)

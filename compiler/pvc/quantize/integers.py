@@ -66,6 +66,10 @@ class Lowering:
         op, name = node.op, node.output.name
         if isinstance(op, ops.Weighted):
             return self._weighted(node, op)
+        if self._is_clamped_already(node):
+            return self._add(
+                ops.Reshape(node.output.shape), self._new[node.inputs[0]], name=name, scale=None
+            )
         if op.keeps_scale or op.fixed_output:
             return self._constrained(node)
         if relabelled := self._relabelled(node):
@@ -77,6 +81,18 @@ class Lowering:
             finest = max(tensor.scale for tensor in inputs) / ratio
             scale = quantization_of(max(scale.scales[0], finest), scale.zero_points)
         return self._add(op, *inputs, name=name, scale=scale)
+
+    def _is_clamped_already(self, node: Node) -> bool:
+        """Whether a clamp's input saturates at its limits, to the nearest step, or within them."""
+        if not isinstance(node.op, ops.Relu | ops.Relu6 | ops.Clip):
+            return False
+        source = self._new[node.inputs[0]]
+        low, high = np.array(node.op.useful_range) / source.scale + source.zero_point
+        return (
+            low <= -127.5
+            and high >= 126.5
+            and node.output.quantization in (None, source.quantization)
+        )
 
     def _operand(self, tensor: Tensor, scale: Quantization | None = None) -> Tensor:
         """A tensor in int8: in the given scale, or else in its own."""

@@ -16,6 +16,8 @@ Batch = list[Array]  # for each input, (samples, *the tensor's shape)
 
 _KEPT_VALUES = 48 << 20
 _FEWEST_KEPT, _MOST_KEPT = 4, 256
+_TRACED_VALUES = 1 << 22
+_FEWEST_TRACED, _MOST_TRACED = 3, 32
 _OUTLIER = 6  # times the peak that nine samples in ten stay below
 
 
@@ -25,6 +27,12 @@ def batches(samples: Iterable[Sample], size: int) -> Iterator[Batch]:
         yield [
             np.stack(column).astype(np.float32, copy=False) for column in zip(*rows, strict=True)
         ]
+
+
+def affordable_samples(graph: Graph) -> int:
+    """For work that keeps every tensor's values at once."""
+    values = sum(tensor.size for tensor in (*graph.inputs, *graph.producer))
+    return min(max(_TRACED_VALUES // values, _FEWEST_TRACED), _MOST_TRACED)
 
 
 def _peak_values(graph: Graph) -> int:
@@ -67,8 +75,8 @@ class Calibration:
     def _is_usual(self, sample: Sample) -> bool:
         return not (_peaks(sample) > self._fence).any()
 
-    def kept_batches(self) -> Iterator[Batch]:
-        return batches(self.kept, self._batch_size)
+    def kept_batches(self, what: str) -> Iterator[Batch]:
+        return batches(progress(self.kept, what), self._batch_size)
 
     def all_batches(self, what: str) -> Iterator[Batch]:
         def usual() -> Iterator[Sample]:

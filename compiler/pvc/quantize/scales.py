@@ -130,6 +130,8 @@ class Scales:
     def _calibrated(self, tensor: Tensor) -> Range:
         histogram, useful = self._histograms[tensor], self._useful[tensor]
         best = histogram.best_range(useful)
+        if best.low == useful.low < 0:  # rounding the zero point must not leave the flat part
+            best = Range(best.low - best.width / 500, best.high)
         if tensor in self._answers:
             return best.hull(Range(best.low, histogram.seen.high * _OUTPUT_MARGIN).within(useful))
         return best
