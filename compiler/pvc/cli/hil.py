@@ -66,7 +66,7 @@ def command(folder: Path, port: str, capture: Path | None, as_json: bool, **opti
     if as_json:
         print_json(result.model_dump(mode="json"))
     else:
-        place = f"an emulated {build.board.title}" if result.emulated else build.board.title
+        place = f"{build.board.title} (emulated)" if result.emulated else build.board.title
         click.echo(f"{result.name} on {place}: {'passed' if result.passed else 'FAILED'}")
         print_rows(_rows(result))
     if not result.passed:

@@ -44,7 +44,7 @@ class RawFrame(NamedTuple):
 
 
 class Rig:
-    """Raises CheckFailed for a wrong byte or a lost link. It is an engine for a `Model`."""
+    """Raises CheckFailed for a wrong byte or a lost link. It serves one thread at a time."""
 
     def __init__(self, build: Build, graph: Graph, link: Link, emulated: bool = False) -> None:
         self.build, self.graph, self.link, self.emulated = build, graph, link, emulated

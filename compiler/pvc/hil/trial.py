@@ -11,7 +11,7 @@ from pvc.evaluate.inputs import run_sources
 from pvc.hil.protocol import NOT_KNOWN
 from pvc.hil.result import RigResult, Timing
 from pvc.hil.rig import Rig, Run
-from pvc.ir.graph import Array, Tensor
+from pvc.ir.graph import Array, Graph, Tensor
 from pvc.progress import progress
 from pvc.runtime.model import Model
 
@@ -31,15 +31,29 @@ def _vector(tensor: Tensor, number: int) -> Array:
     return values
 
 
-def _vectors(rig: Rig, count: int | None, data: Sequence[str]) -> Iterator[str]:
-    """Runs each vector as its place is taken."""
-    if data:
-        with closing(run_sources(Model(rig, rig.build.description), data)) as results:
-            yield from (result.place for result in islice(results, count))
+class _HandsInputsBack:
+    """An engine that runs nothing. Sources are read on many threads, and a board takes one."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._outputs = [np.zeros(tensor.shape, tensor.dtype) for tensor in graph.outputs]
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        return [*self._outputs, *inputs]
+
+
+def _vectors(
+    rig: Rig, count: int | None, data: Sequence[str]
+) -> Iterator[tuple[str, Sequence[Array]]]:
+    """Each one's name and inputs."""
+    graph = rig.graph
+    if not data:
+        for number in range(count or VECTORS):
+            yield f"vector {number + 1}", [_vector(tensor, number) for tensor in graph.inputs]
         return
-    for number in range(count or VECTORS):
-        rig.run([_vector(tensor, number) for tensor in rig.graph.inputs])
-        yield str(number)
+    model = Model(_HandsInputsBack(graph), rig.build.description)
+    with closing(run_sources(model, data)) as results:
+        for result in islice(results, count):
+            yield result.place, result.prediction.outputs[len(graph.outputs) :]
 
 
 def _timing(runs: Sequence[Run]) -> Timing:
@@ -63,10 +77,10 @@ def verify(
     compared, soaked, place, failures = 0, 0, "", []
     try:
         rig.greet()
-        place = "vector 1: "
-        for _ in progress(_vectors(rig, vectors, data), "Vectors", vectors):
+        for name, inputs in progress(_vectors(rig, vectors, data), "Vectors", vectors):
+            place = f"{name}: "
+            rig.run(inputs)
             compared += 1
-            place = f"vector {compared + 1}: "
         for frame in progress(range(soak), "Soak"):
             place = f"soak frame {frame + 1}: "
             rig.run_pattern(frame % _SOAK_PATTERNS)

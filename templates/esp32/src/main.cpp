@@ -43,17 +43,16 @@ void publish(pvc_result result) {
     pvc_report(result);
 }
 
+// The weights come first: wrong ones could crash the run.
 const char *self_test() {
-    pvc_test_pattern(&pvc_described, 0);
+    const pvc_model &model = pvc_described;
+    if (pvc_crc32(0, model.weights, model.weight_bytes) != model.weights_crc)
+        return "self-test: the weights in flash are not the model's; flash the board again";
+    pvc_test_pattern(&model, 0);
     pvc_engine_run();
-    switch (pvc_self_test_verdict(&pvc_described)) {
-        case PVC_SELF_TEST_WRONG_WEIGHTS:
-            return "self-test: the weights in flash are not the model's; flash the board again";
-        case PVC_SELF_TEST_WRONG_OUTPUTS:
-            return "self-test: the model's answer is wrong; `pvc hil` shows how";
-        default:
-            return NULL;
-    }
+    if (pvc_outputs_crc(&model) != model.self_test_crc)
+        return "self-test: the model's answer is wrong; `pvc hil` shows how";
+    return NULL;
 }
 
 #if PVC_CAMERA

@@ -1,0 +1,97 @@
+"""The ESP32 project's choices: camera mode, pins, cores and partitions."""
+
+import pytest
+
+from pvc.boards import load_board
+from pvc.build.pipeline import build
+from pvc.device.tools import call
+from pvc.emit import esp32
+from pvc.emit.esp32_camera import camera_for
+from pvc.emit.project import Design
+from pvc.errors import Refusal
+from pvc.settings import Settings
+from pvc.vision import Preprocessing, Task
+from support import projects
+from support.firmware import light_project
+
+
+def design(spec, board="esp32cam", **keys):
+    settings, task = Settings.model_validate(keys), Task("classify", values=2)
+    return Design("net", settings, load_board(board), None, ("left", "right"), spec, task)
+
+
+@pytest.mark.parametrize(
+    ("spec", "camera", "mode", "colour", "external"),
+    [
+        (Preprocessing(96, 96, 1), {}, "96X96", False, False),
+        (Preprocessing(32, 32, 3), {}, "96X96", True, False),
+        (Preprocessing(48, 48, 3, resize="stretch", binarize="auto"), {}, "QQVGA", False, False),
+        (Preprocessing(48, 64, 1), {}, "QQVGA", False, False),
+        (Preprocessing(48, 64, 1), {"rotation": 90}, "96X96", False, False),
+        (Preprocessing(128, 128, 3), {}, "240X240", True, True),
+        (Preprocessing(224, 224, 1, resize="stretch"), {}, "QVGA", False, True),
+        (Preprocessing(512, 512, 1), {}, "CIF", False, True),
+        (Preprocessing(96, 96, 1), {"frame_size": "qvga"}, "QVGA", False, True),
+        (Preprocessing(96, 96, 1), {"frame_size": "160x120"}, "QQVGA", False, False),
+    ],
+)
+def test_the_camera_has_the_field_of_view_of_training(spec, camera, mode, colour, external):
+    chosen = camera_for(design(spec, camera=camera))
+    assert (chosen.mode.name, chosen.colour, chosen.external) == (mode, colour, external)
+
+
+def test_frames_come_out_of_the_models_budget():
+    def overhead(spec):
+        return esp32.overhead(design(spec))
+
+    none, grey = overhead(None), overhead(Preprocessing(96, 96, 1))
+    assert grey.ram - none.ram > 2 * 96 * 96 + 24_576
+    assert overhead(Preprocessing(96, 96, 3)).ram - grey.ram == 2 * 96 * 96
+    assert overhead(Preprocessing(224, 224, 3)).external_ram == 2 * 240 * 240 * 2
+
+
+@pytest.fixture(scope="module")
+def light(tmp_path_factory):
+    return light_project(tmp_path_factory.mktemp("light"), target="esp32")
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"camera": {"frame_size": "QVG"}}, "camera.frame_size.*QVGA"),
+        ({"camera": {"exposure": 5000}}, "0 to 1200"),
+        ({"uart": {"pin": 18}}, "GPIO 18 serves the camera"),
+        ({"uart": {"pin": 16}}, "GPIO 16 serves flash and PSRAM"),
+        ({"uart": {}, "board": "esp-eye"}, "uart.pin: name the GPIO"),
+        ({"uart": {}, "task": "raw"}, "classifier"),
+    ],
+)
+def test_settings_that_the_board_cannot_have_are_refused(light, tmp_path, keys, cause):
+    with pytest.raises(Refusal, match=cause):
+        build(out=tmp_path, **light, **keys)
+
+
+def test_a_model_beyond_the_usual_partition_gets_the_whole_chip(light, tmp_path):
+    board = tmp_path / "small.toml"
+    board.write_text('extends = "esp32cam"\n[memory]\nflash = 1000\n')
+    folder = build(out=tmp_path / "out", board=str(board), flash="1MB", **light).folder
+    assert "board_build.partitions = partitions.csv" in (folder / "platformio.ini").read_text()
+    *_, start, size, _ = (folder / "partitions.csv").read_text().split(",")
+    assert int(start, 0) + int(size, 0) == 4 << 20
+
+
+def test_the_headers_serve_c_and_cpp_and_need_no_sdk(light, tmp_path):
+    sources = build(out=tmp_path, **light).folder / "lib/light/src"
+    for compiler in (["gcc", "-std=c99", "-x", "c"], ["g++", "-std=c++11", "-x", "c++"]):
+        headers = "".join(f'#include "{path.name}"\n' for path in sources.glob("*.h"))
+        flags = "-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only", f"-I{sources}"
+        assert call(*compiler, *flags, "-", text=headers) == ""
+
+
+def test_a_rebuild_keeps_the_users_files(light, tmp_path):
+    folder = build(out=tmp_path, **light).folder
+    for name in ("src/robot.cpp", "user.ini"):
+        (folder / name).write_text("mine")
+    before = projects.contents(folder)
+    assert "src/pvc_settings.h" in build(out=tmp_path, board="xiao-s3", **light).changes.written
+    assert all((folder / n).read_bytes() == before[n] for n in ("src/robot.cpp", "user.ini"))

@@ -1,0 +1,130 @@
+"""`pvc hil`, on emulated cores and on the ESP32's own firmware."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from pvc.build.pipeline import build
+from pvc.hil.emulator import behind_terminal
+from pvc.hil.monitor import read_lines
+from pvc.hil.ports import open_port
+from pvc.vision import Preprocessor
+from support import projects
+from support.firmware import change_a_weight, change_an_output, copy_of, light_frame, rgb565
+
+FRAMES = [light_frame(128), "repeat"]
+
+
+@pytest.mark.parametrize("target", ["esp32", "openmv-h7", "pi", "host"])
+def test_the_emulator_passes_and_measures_no_time(pvc, light, tmp_path, target):
+    build(out=tmp_path, target=target, **light)
+    done = pvc("hil", tmp_path, "--port", "emulator", "--soak", 5, "--json")
+    assert done.code == 0, done.err
+    keys = "passed", "emulated", "vectors", "soak_frames", "latency", "free_ram"
+    assert [done.json[key] for key in keys] == [True, True, 10, 5, None, None]
+
+
+@pytest.mark.parametrize("target", ["esp32", "openmv-h7"])
+def test_one_changed_weight_fails(pvc, light, tmp_path, target):
+    change_a_weight(build(out=tmp_path / "out", target=target, **light))
+    result = tmp_path / "rig.json"
+    result.write_text('{"passed": true}')
+    done = pvc("hil", tmp_path / "out", "--port", "emulator", "--result", result)
+    assert done.code == 1 and "FAILED" in done.out and "weights on the board" in done.err
+    assert json.loads(result.read_text())["passed"] is False
+
+
+def test_a_changed_file_for_an_openmv_camera_fails(pvc, light, tmp_path):
+    weights = build(out=tmp_path, target="openmv-h7", **light).folder / "camera/light_weights.bin"
+    weights.write_bytes(weights.read_bytes()[::-1])
+    done = pvc("hil", tmp_path, "--port", "emulator")
+    assert done.code == 1 and "light_weights.bin is not as it was built" in done.err
+
+
+def test_a_wrong_byte_is_named(pvc, host_build, tmp_path):
+    built = copy_of(host_build, tmp_path)
+    change_an_output(built)
+    done = pvc("hil", built.folder, "--port", "emulator")
+    assert done.code == 1 and "vector 1: " in done.err and "1 of 3 values: value 2 is" in done.err
+
+
+def test_the_users_own_data_is_sent(pvc, host_build, tmp_path):
+    images = projects.write_images(tmp_path / "images", each=2)
+    done = pvc("hil", host_build.folder, "--port", "emulator", "--data", images)
+    assert done.code == 0 and "6 with every byte equal" in done.out and "not measured" in done.out
+
+
+def test_a_board_gives_its_timing_and_headroom_and_then_drives_again(pvc, firmware, tmp_path):
+    folder, result = firmware.build.folder, tmp_path / "rig.json"
+    with behind_terminal(firmware.start(FRAMES, heap=150_000)) as port:
+        done = pvc("hil", folder, "--port", port, "--soak", 30, "--result", result)
+        with open_port(port, "esp32") as line:
+            records = (record for record in read_lines(line, 30) if isinstance(record, dict))
+            assert next(records)["status"] == "ok"
+    found = json.loads(result.read_text())
+    latency = found["latency"]
+    assert done.code == 0 and "(measured, 40 runs)" in done.out
+    assert 0 < latency["median_ms"] <= latency["p95_ms"] <= latency["worst_ms"]
+    assert found["free_stack"] == 4321
+    assert found["free_ram"] == 150_000 - sum(size for size, _ in firmware.notes()["allocation"])
+    assert "rig" in pvc("check", folder, "--rig", result).out
+
+
+def test_a_board_with_another_build_fails(pvc, firmware, host_build):
+    with behind_terminal(firmware.start(FRAMES)) as port:
+        done = pvc("hil", host_build.folder, "--port", port, "--json")
+    assert done.code == 1 and (done.json["passed"], done.json["vectors"]) == (False, 0)
+    assert f"runs the build {firmware.build.report.build_id}" in done.err
+
+
+def test_a_board_that_cannot_start_is_quoted(pvc, firmware):
+    with behind_terminal(firmware.start(heap=10)) as port:
+        done = pvc("hil", firmware.build.folder, "--port", port, "--timeout", 1.5)
+    assert done.code == 1 and "memory: the model wants" in done.err
+
+
+def test_frames_are_added_upright_to_a_class_folder(pvc, firmware, tmp_path):
+    rgb = np.random.default_rng(0).choice(np.uint8([0, 255]), (96, 96, 3))
+    folder, seen = tmp_path / "données" / "t junction", tmp_path / "seen"
+    folder.mkdir(parents=True)
+    (folder / "frame-00007.png").write_text("mine")
+    with behind_terminal(firmware.start([rgb565(rgb), "repeat"])) as port:
+        options = "--capture", folder, "--frames", 2, "--seen", seen, "--json"
+        done = pvc("hil", firmware.build.folder, "--port", port, *options)
+    paths = [folder / f"frame-0000{number}.png" for number in (8, 9)]
+    assert done.json["frames"] == [{"path": str(path), "quality": "usable"} for path in paths]
+    assert (folder / "frame-00007.png").read_text() == "mine"
+    saved = np.asarray(Image.open(paths[1]))
+    assert np.array_equal(saved, np.rot90(rgb, -1))
+    for_training = Preprocessor(firmware.build.report.preprocessing).picture(saved).values
+    assert np.abs(np.asarray(Image.open(seen / paths[1].name), int) - for_training).max() <= 2
+
+
+def test_a_capture_without_a_camera_names_the_cause(pvc, firmware, tmp_path):
+    with behind_terminal(firmware.start(["absent", "repeat"])) as port:
+        done = pvc("hil", firmware.build.folder, "--port", port, "--capture", tmp_path)
+    assert done.code == 1 and "camera gave no frame" in done.err and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--port", "no-such-port"], "does not open"),
+        (["--port", "nonsense://x"], "does not open"),
+        (["--port", "emulator", "--flash"], "no flashing"),
+        (["--port", "emulator", "--capture", "x"], "no camera"),
+        (["--port", "emulator", "--frames", 3], "--frames needs --capture"),
+        (["--port", "emulator", "--data", "absent"], "absent"),
+    ],
+)
+def test_a_wrong_call_is_refused(pvc, host_build, options, cause):
+    done = pvc("hil", host_build.folder, *options)
+    assert done.code == 2 and cause in done.err
+
+
+@pytest.mark.parametrize("target", ["esp32", "openmv-h7"])
+def test_a_real_model_passes_on_the_emulator(pvc, corpus, tmp_path, target):
+    build(corpus / "models/vww_96_int8.tflite", out=tmp_path, target=target, pixel_range="0:1")
+    assert pvc("hil", tmp_path, "--port", "emulator", "--vectors", 4).code == 0
