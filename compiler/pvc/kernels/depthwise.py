@@ -5,7 +5,7 @@ the taps of an output are neighbours in memory. The C kernel reads its input whe
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -27,16 +27,32 @@ from pvc.kernels.requantize import BYTE_HEADROOM, Requantizer, requantizer
 from pvc.kernels.site import Site
 
 _QUAD = 4
-_MOST_TAPS = 121  # the assembly unrolls them
+_MOST_TAPS = 121  # Arm's assembly unrolls them
 _POINTER_BYTES = 8
+_READ_AHEAD = 12
 
 
 def depthwise_kernel(conv: Conv, isa: Isa) -> Kernel | None:
     """None where there are too few channels to fill a tile."""
     suits = isa in INPUT_OFFSET and conv.channels >= _QUAD and conv.weights[0].size <= _MOST_TAPS
     if suits and (form := requantizer(conv, BYTE_HEADROOM)):
-        return Strip(conv, isa, form).kernel()
+        return Strip(_undilated(conv) if isa == "xtensa" else conv, isa, form).kernel()
     return _vector_kernel(conv) if conv.channels >= VECTOR_LANES else None
+
+
+def _slides(conv: Conv) -> bool:
+    """Whether the Xtensa keeps the window in registers."""
+    return conv.window[1] == 3 and conv.window[0] <= 3
+
+
+def _undilated(conv: Conv) -> Conv:
+    """With columns of zeros between its own, unless it slides: taps that stream have no gaps."""
+    if _slides(conv):
+        return conv
+    (tall, wide), gap = conv.window, conv.dilation[1]
+    weights = np.zeros((conv.channels, tall, (wide - 1) * gap + 1, 1), np.int8)
+    weights[:, :, ::gap] = conv.weights
+    return replace(conv, weights=weights, dilation=(conv.dilation[0], 1))
 
 
 def _window(conv: Conv) -> str:
@@ -83,7 +99,9 @@ class Strip:
         edges = height - max(int(end.min() - first.max()), 0) if self.by_words else height
         border = 2 * conv.window[0] * (self.columns - len(self.inside))
         outputs = height * width * quads * _QUAD
-        read_ahead = 8 * conv.window[0] * (conv.stride[1] + conv.dilation[1] + 1)
+        method = "sliding" if _slides(conv) else "streaming"
+        shift, rest = divmod(conv.stride[1], conv.dilation[1])
+        fresh_columns = 0 if method == "streaming" else 3 if rest else min(shift, 3)
         return Kernel(
             "depthwise",
             self._write,
@@ -95,26 +113,19 @@ class Strip:
                 "depthwise.quad": height * quads,
                 "depthwise.row": rows * quads,
                 f"depthwise.{'word' if self.by_words else 'byte'}": rows * quads * len(self.inside),
-                "depthwise.output": outputs,
+                f"depthwise.{method}.output": outputs,
+                f"depthwise.{method}.mac": outputs * taps,
+                f"depthwise.{method}.load": outputs * conv.window[0] * fresh_columns,
                 "depthwise.signed": outputs * self.form.signed,
-                "depthwise.mac": outputs * min(taps, 10),
-                "depthwise.further_mac": outputs * max(taps - 10, 0),
             },
-            scratch=4 * conv.window[0] + self.strip_bytes + read_ahead,
+            scratch=4 * conv.window[0] + self.strip_bytes + _READ_AHEAD,
             constants=quads * _QUAD * (4 * self.form.words + 2 * round_up(taps, 2)),
         )
 
     def _write(self, site: Site) -> str:
         conv, inside = self.conv, self.inside
         rows, column = conv.window[0], self.cell * conv.window[0]
-        taps = [
-            column * across * conv.dilation[1] + self.cell * down
-            for across, down in np.ndindex(conv.window[::-1])
-        ]
-        weights = conv.weights[..., 0].swapaxes(1, 2).reshape(conv.channels, -1)
-        if len(taps) == 1:  # the Xtensa's pipeline is two taps deep
-            taps, weights = taps * 2, padded_to(weights, 2)
-        filters = self._filters(weights)
+        filters = self._filters()
         routine = site.assembly(
             "depthwise",
             "Convolve",
@@ -123,7 +134,9 @@ class Strip:
             inside=len(inside),
             column=column,
             plane=self.columns * column,
-            taps=taps,
+            tall=rows,
+            wide=conv.window[1],
+            gap=conv.dilation[1] * column,
             step=conv.stride[1] * column,
             width=conv.size[1],
             signed=self.form.signed,
@@ -145,7 +158,8 @@ class Strip:
         }
         return site.call("depthwise", "Depthwise", fields, routine)
 
-    def _filters(self, weights: Array) -> Array:
+    def _filters(self) -> Array:
+        weights = self.conv.weights[..., 0].swapaxes(1, 2).reshape(self.conv.channels, -1)
         tiles = overlapping_tiles(self.conv.channels, _QUAD)
         bias = (self.conv.bias_for(0) + self.form.anchor) << BYTE_HEADROOM
         scales = self.form.scales(self.isa)
@@ -153,10 +167,7 @@ class Strip:
             lanes = swap_lanes(weights[tiles].swapaxes(1, 2))
             parts = [(bias[tiles], "<i4"), (lanes, "<i2"), (scales[tiles], "<i4")]
         else:
-            order = np.arange(weights.shape[1])
-            if len(order) % 2:  # an odd number of loads leaves the next two in swapped registers
-                order[:2] = 1, 0
-            lanes, each = padded_to(weights[:, order], 2), tiles.ravel()
+            lanes, each = padded_to(weights, 2), tiles.ravel()
             parts = [(bias[each], "<i4"), (scales[each], "<i4"), (lanes[each], "<i2")]
         return np.hstack([as_bytes(*part) for part in parts])
 

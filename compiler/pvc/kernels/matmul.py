@@ -150,7 +150,7 @@ class Product:
             site.uses("simd", "vector_multiply")
             routines = ("gather_vector", "multiply_vector")
             filters = self._vector_filters()
-        remainder = self.outputs % self.tile
+        remainder, step = self.outputs % self.tile, f"{self.depth * conv.positions} * LANE_BYTES"
         fields = {
             "height": conv.source[0],
             "out_height": conv.size[0],
@@ -159,8 +159,8 @@ class Product:
             "columns": columns,
             "row_step": conv.step(0),
             "groups": conv.groups,
-            "inside": f"{{{conv.step(1) * channels}, {self.patch_bytes}, {conv.inputs}}}",
-            "outside": f"{{0, {self.patch_bytes}, {conv.inputs}}}",
+            "inside": f"{{{conv.step(1) * channels}, {step}, {conv.inputs}}}",
+            "outside": f"{{0, {step}, {conv.inputs}}}",
             "padding": site.constant(np.full(conv.inputs, conv.zero_point, np.int8).tobytes()),
             "taps": site.integers(np.concatenate([self._taps(0), self._taps(1)])),
             "tap_rows": conv.taps(0).size,
