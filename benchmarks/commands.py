@@ -109,6 +109,11 @@ def built(count, classes=4):
     images(count, classes)
 
 
+def deep_build(count):
+    layers(count)
+    build("model.tflite", out="out")
+
+
 def video(frames):
     built(0)
     with write_video(Path("drive.mp4"), 10) as append:
@@ -228,10 +233,22 @@ CASES = [
     Case("inspect model.tflite", lambda _: survey("model.tflite"), layers, 30, "layers"),
     Case("build model.tflite", building(), layers, 30, "layers"),
     Case("build model.tflite", building(), weights, 200, "kB of weights"),
-    Case("build model.tflite --board h7-plus", building(board="h7-plus"), layers, 30, "layers, OpenMV"),
+    Case(
+        "build model.tflite --board h7-plus",
+        building(board="h7-plus"),
+        layers,
+        30,
+        "layers, OpenMV",
+    ),
     Case("build model.tflite --board pi4", building(board="pi4"), layers, 30, "layers, Pi"),
-    Case("build model.tflite --calibration images --pixel-range 0:1", QUANTIZE, float_model, 100, "calibration images"),
-    Case("check out", lambda _: check("out"), lambda n: (layers(n), build("model.tflite", out="out")), 30, "layers"),
+    Case(
+        "build model.tflite --calibration images --pixel-range 0:1",
+        QUANTIZE,
+        float_model,
+        100,
+        "calibration images",
+    ),
+    Case("check out", lambda _: check("out"), deep_build, 30, "layers"),
     Case("run out images", watch("images"), built, 200, "images"),
     Case("run out drive.mp4", watch("drive.mp4"), video, 300, "video frames"),
     Case("eval out images", score, built, 200, "images"),
@@ -244,7 +261,7 @@ CASES = [
     Case("station learn images --backbone toy.onnx", learn, objects, 5, "classes"),
     Case("station recognize frames --backbone toy.onnx", recognize, learnt, 30, "frames"),
     Case("robot frames --settings robot.toml", lambda _: fleet(1), serving, 30, "frames"),
-]  # fmt: skip
+]
 
 
 def timed(case, size):

@@ -77,9 +77,9 @@ class Board(Table):
     title: str
     target: Target
     clock_mhz: int = Field(gt=0)
-    cores: int = Field(1, ge=1)
+    cores: int = Field(default=1, ge=1)
     cache_bytes: Size = 0
-    miss_cycles: int = Field(0, ge=0)
+    miss_cycles: int = Field(default=0, ge=0)
     memory: Memory = Memory()
     esp32: Esp32Board | None = None
     openmv: OpenMvBoard | None = None

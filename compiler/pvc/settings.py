@@ -31,8 +31,8 @@ class CameraSettings(Table):
     flip: bool = False
     rotation: Literal[0, 90, 180, 270] = 0  # degrees clockwise
     exposure: Annotated[int, Field(ge=0)] | None = None  # automatic without it
-    warm_up_frames: int = Field(10, ge=0, le=1000)
-    lamp: int = Field(0, ge=0, le=255)
+    warm_up_frames: int = Field(default=10, ge=0, le=1000)
+    lamp: int = Field(default=0, ge=0, le=255)
     frame_size: str | None = None  # the sensor mode's name; the smallest that serves without it
 
     @property
@@ -45,9 +45,9 @@ class CameraSettings(Table):
 
 
 class UartSettings(Table):
-    port: int = Field(3, ge=0)
+    port: int = Field(default=3, ge=0)
     pin: Annotated[int, Field(ge=0, le=48)] | None = None  # an ESP32's; the board's without it
-    baud: int = Field(115200, gt=0)
+    baud: int = Field(default=115200, gt=0)
     commands: dict[str, str] = Field(default_factory=dict)  # by label
 
 
@@ -84,7 +84,7 @@ class Settings(Table):
     resize: Literal["crop", "stretch"] | None = None
     binarize: Literal["off", "auto", "dark", "light"] | None = None
 
-    window: int = Field(5, ge=1, le=255)
+    window: int = Field(default=5, ge=1, le=255)
     threshold: Share = 0.5
 
     ram: Size | None = None

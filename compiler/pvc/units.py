@@ -21,6 +21,7 @@ _MILLISECONDS = {
     "s": 1000,
 }
 _SHARES = {"": 1, "%": Decimal("0.01")}
+_LONGEST_NAME = 72
 
 
 def _quantity(value: object, units: Mapping[str, Decimal | int], expected: str) -> Decimal:
@@ -114,3 +115,13 @@ def format_range(pixel_range: tuple[float, float]) -> str:
 
 def format_shape(shape: tuple[int, ...]) -> str:
     return "x".join(map(str, shape)) or "scalar"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def short_name(layer: str) -> str:
+    """TensorFlow's converter joins the names of all that it fused; the first is the output's."""
+    first = layer.partition(";")[0] or layer
+    return first if len(first) <= _LONGEST_NAME else f"...{first[3 - _LONGEST_NAME :]}"

@@ -94,7 +94,7 @@ def test_a_rebuild_keeps_the_callback_and_an_edited_generated_file_stops_it(buil
         ("cut.tflite", 2, "cut.tflite: "),
         ("images/dark/0.png", 2, "this is an image"),
         ("images", 2, "no saved_model.pb"),
-        ("light.tflite --labels two.txt", 2, "two.txt: 2 label(s), but the model has 3 classes"),
+        ("light.tflite --labels two.txt", 2, "two.txt: 2 labels, but the model has 3 classes"),
         ("light.tflite --labels absent.txt", 2, "absent.txt: No such file"),
         ("light.tflite --board esp32can", 2, "did you mean `esp32cam`"),
         ("light.tflite --target esp", 2, "did you mean `esp32`"),

@@ -10,7 +10,7 @@ from pvc.compiled import Goal
 from pvc.emit.project import Overhead
 from pvc.errors import CheckFailed
 from pvc.settings import Settings
-from pvc.units import format_size, format_time
+from pvc.units import format_size, format_time, short_name
 
 
 class OverBudget(CheckFailed):
@@ -64,8 +64,8 @@ def _over_ram(report: Report, room: Room) -> str | None:
         f"RAM: the smallest plan takes {ram.total:,} B, which is {ram.total - ram.budget:,} B "
         f"over the budget of {ram.budget:,} B."
     )
-    if ram.peak_layer:
-        text += f" The peak is at the layer {ram.peak_layer!r}, with {ram.lower_bound:,} B live."
+    if peak := short_name(ram.peak_layer or ""):
+        text += f" The peak is at the layer {peak!r}, with {ram.lower_bound:,} B live."
     flag = f"--ram {ram.total}"
     if room.ram is None or ram.total <= room.ram:
         return f"{text} {flag} would fit."
@@ -85,7 +85,7 @@ def _over_flash(report: Report, room: Room) -> str | None:
     )
     if report.layers:
         largest = max(report.layers, key=lambda layer: layer.flash)
-        text += f" The largest layer is {largest.name!r}, with {largest.flash:,} B."
+        text += f" The largest layer is {short_name(largest.name)!r}, with {largest.flash:,} B."
     flag = f"--flash {flash.total}"
     if room.flash is None or flash.total <= room.flash:
         return f"{text} {flag} would fit."
@@ -112,8 +112,8 @@ def _over_latency(report: Report) -> str | None:
     return (
         f"Latency: the model takes {format_time(latency.ms)} ({latency.method}), which is "
         f"{format_time(latency.ms - latency.budget_ms)} over the budget of "
-        f"{format_time(latency.budget_ms)}. The slowest layer is {slowest.name!r}, with "
-        f"{format_time(report.hardware.milliseconds(slowest.cycles))}. "
+        f"{format_time(latency.budget_ms)}. The slowest layer is {short_name(slowest.name)!r}, "
+        f"with {format_time(report.hardware.milliseconds(slowest.cycles))}. "
         f"--latency {math.ceil(latency.ms * 10) / 10:g}ms would fit."
     )
 
@@ -124,7 +124,9 @@ def hold_to_budgets(report: Report, room: Room) -> None:
         return
     lines = [f"{report.name} does not fit its budgets on the {report.hardware.title}."]
     lines += filter(None, excesses)
-    if report.target in ("esp32", "openmv-h7"):
+    limits = (report.ram.total, room.ram), (report.flash.total, room.flash)
+    too_heavy = any(limit is not None and used > limit for used, limit in limits)
+    if too_heavy and report.target in ("esp32", "openmv-h7"):
         lines.append(
             "A model too heavy for a microcontroller runs on a Raspberry Pi or a computer: "
             "--target pi --runtime onnx."

@@ -11,7 +11,7 @@ from pvc.data.images import is_image, list_images, read_image
 from pvc.errors import Refusal
 from pvc.formats import LoadedModel
 from pvc.ir.graph import Array, Shape
-from pvc.units import format_shape
+from pvc.units import counted, format_shape
 from pvc.vision import Preprocessing, Preprocessor
 
 _KEPT_BYTES = 64 * 1024 * 1024  # of resized pictures, so that later passes decode nothing
@@ -93,7 +93,7 @@ def from_arrays(path: Path, model: LoadedModel) -> Calibration:
     arrays = _open_arrays(path, names)
     if len(arrays) != len(names):
         raise Refusal(
-            f"{path}: it holds {len(arrays)} array(s), and the model has the inputs "
+            f"{path}: it holds {counted(len(arrays), 'array')}, and the model has the inputs "
             f"{', '.join(map(repr, names))}; write one for each with numpy.savez"
         )
     arrays = [_batch_first(path, array, model, index) for index, array in enumerate(arrays)]

@@ -7,7 +7,7 @@ from pvc.build.report import Report
 from pvc.build.summary import facts, gauges
 from pvc.compiled import Placement
 from pvc.templating import render
-from pvc.units import format_count, format_shape, format_size, format_time
+from pvc.units import format_count, format_shape, format_size, format_time, short_name
 
 _WIDTH, _HEIGHT = 900, 300
 _MOST_TICKS = 24
@@ -67,6 +67,7 @@ def report_page(report: Report) -> str:
         },
         width=_WIDTH,
         height=_HEIGHT,
+        short=short_name,
         size=format_size,
         time=format_time,
         count=format_count,

@@ -19,6 +19,7 @@ from pvc.ir.graph import Graph
 from pvc.ir.quantization import is_integer
 from pvc.runtime.description import Description, End
 from pvc.settings import Settings
+from pvc.units import counted
 from pvc.vision import Preprocessing
 
 _FEW_SAMPLES = 20
@@ -81,7 +82,7 @@ def _quantized(
         result = to_int8(graph, data.samples, input_range=data.input_range, count=data.count)
         if data.count < _FEW_SAMPLES:
             remarks.warnings.append(
-                f"{data.count} calibration sample(s) may miss the model's real ranges; "
+                f"{counted(data.count, 'calibration sample')} may miss the model's real ranges; "
                 "100 or so are safer."
             )
     remarks.notes += result.notes
@@ -114,7 +115,8 @@ def _try_on_images(
         remarks.warnings.append(f"Your images get {trial.ranking(draft)[0]}.")
         return
     score = trial.score(used)
-    remarks.notes.append(f"On {len(trial)} labelled images the model gets {score}.")
+    how = "" if trial.has_labels else ", if each folder is the class that suits it best"
+    remarks.notes.append(f"On {len(trial)} labelled images the model gets {score}{how}.")
     remarks.warnings += trial.doubts(score)
 
 

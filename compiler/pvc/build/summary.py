@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pvc.build.pixels import describe_pixels
 from pvc.build.report import Report
 from pvc.runtime.description import End
-from pvc.units import format_count, format_shape, format_size, format_time
+from pvc.units import counted, format_count, format_shape, format_size, format_time, short_name
 
 _SHOWN = 8
-_BAR = 20
+_BAR = 10
+_HOSTED_RAM = "weights and activations, without ONNX Runtime's own"
 
 
 @dataclass(frozen=True)
@@ -30,18 +31,26 @@ def describe_ends(ends: Sequence[End]) -> str:
     return _some([f"{format_shape(end.shape)} {end.dtype}" for end in ends])
 
 
+def _classes(labels: Sequence[str]) -> str:
+    numbered = all(label.isdecimal() for label in labels)
+    return _some(labels) + (" (--labels names them)" if numbered else "")
+
+
 def _output(report: Report) -> str:
     task, labels = report.task, report.labels
     threshold = f"{task.threshold * 100:g}%"
     if task.kind == "grid":
-        return f"points on a {format_shape(task.grid)} grid, from {threshold}: {_some(labels[1:])}"
+        return (
+            f"points on a {format_shape(task.grid)} grid, from {threshold}: {_classes(labels[1:])}"
+        )
     if task.kind == "classify":
-        return f"{_some(labels)}; unknown below {threshold}; a vote over {report.window} frame(s)"
+        frames = counted(report.window, "frame")
+        return f"{_classes(labels)}; unknown below {threshold}; a vote over {frames}"
     return f"{describe_ends(report.outputs)}, handed on as it is"
 
 
 def facts(report: Report) -> Iterator[tuple[str, str]]:
-    runtime = "ONNX Runtime" if report.runtime == "onnx" else f"C, {len(report.layers)} steps"
+    runtime = "ONNX Runtime" if report.runtime == "onnx" else "C"
     yield "Model", f"{report.source_format} to {runtime}, {format_count(report.macs)} MACs"
     pixels = f"; {describe_pixels(report.preprocessing)}" if report.preprocessing else ""
     yield "Input", describe_ends(report.inputs) + pixels
@@ -51,7 +60,7 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
         if fidelity.agreement is not None:
             parts.append(f"the same answer on {fidelity.agreement:.1%}")
         if fidelity.worst_layer:
-            parts.append(f"most is lost at {fidelity.worst_layer[-60:]!r}")
+            parts.append(f"most is lost at {short_name(fidelity.worst_layer)!r}")
         yield "int8", "; ".join(parts)
 
 
@@ -65,7 +74,7 @@ def _bytes(name: str, used: int, budget: int | None, details: list[str]) -> Gaug
 def gauges(report: Report) -> Iterator[Gauge]:
     ram, flash, latency = report.ram, report.flash, report.latency
     external = report.hardware.external_ram_name
-    details = [f"{len(ram.blocks)} block(s) and the stack" if ram.blocks else "an estimate"]
+    details = [counted(len(ram.blocks), "block") + " and the stack" if ram.blocks else _HOSTED_RAM]
     if ram.external:
         details.append(f"{format_size(ram.external)} in {external}")
     if ram.firmware:

@@ -10,7 +10,7 @@ from pvc.errors import Refusal
 from pvc.ir.graph import Graph, Shape
 from pvc.labels import MOST_LABELS, checked_labels, read_labels
 from pvc.settings import Settings
-from pvc.units import format_shape
+from pvc.units import counted, format_shape
 from pvc.vision import Task
 
 Ending = Literal["softmax", "sigmoid", "linear", "other"]
@@ -72,7 +72,8 @@ def _matched_labels(task: Task, labels: tuple[str, ...], source: str) -> tuple[s
     else:
         way_out = "give one label a line, in the order of the model's outputs"
     raise Refusal(
-        f"{source}: {len(labels)} label(s), but the model has {task.classes} classes; {way_out}"
+        f"{source}: {counted(len(labels), 'label')}, but the model has {task.classes} classes; "
+        + way_out
     )
 
 

@@ -69,6 +69,10 @@ class Trial:
     def __len__(self) -> int:
         return len(self._images)
 
+    @property
+    def has_labels(self) -> bool:
+        return self._indices is not None
+
     def _inputs(self, spec: Preprocessing) -> Iterator[Array]:
         source = self._graph.inputs[0]
         preprocessor = Preprocessor(spec, Encoding.of(source))

@@ -36,8 +36,8 @@ class Baseline(_Part):
     ram: _Bytes
     flash: _Bytes
     latency: _Time | None
-    measured_ms: float | None = Field(None, ge=0)
-    accuracy: float | None = Field(None, ge=0, le=1)
+    measured_ms: float | None = Field(default=None, ge=0)
+    accuracy: float | None = Field(default=None, ge=0, le=1)
 
 
 def baseline_of(report: Report, measured_ms: float | None, accuracy: float | None) -> Baseline:

@@ -8,7 +8,7 @@ import click
 
 from pvc.cli.options import INPUT_SIZE, keys
 from pvc.cli.output import json_option, print_json, print_rows, print_table
-from pvc.units import format_count, format_shape
+from pvc.units import format_count, format_shape, short_name
 
 if TYPE_CHECKING:
     from pvc.runtime.description import End
@@ -36,7 +36,13 @@ def command(model: Path, input_size: str | None, as_json: bool) -> None:
     print_table(
         ("layer", "operator", "output", "MACs", "parameters"),
         (
-            (repr(x.name[-48:])[1:-1], x.operator, format_shape(x.shape), x.macs, x.parameters)
+            (
+                repr(short_name(x.name))[1:-1],
+                x.operator,
+                format_shape(x.shape),
+                x.macs,
+                x.parameters,
+            )
             for x in found.layers
         ),
         left=3,
