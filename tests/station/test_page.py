@@ -31,7 +31,7 @@ def test_people_see_frames_and_name_merge_reject_and_undo(serve, stack, page):
     def card(name):
         return page.locator("#classes article", has=page.get_by_role("heading", name=name))
 
-    page.on("pageerror", lambda error: errors.append(error))
+    page.on("pageerror", lambda error: errors.append(error.message))
     page.goto(addresses.page)
     expect(page.locator("#classes h3")).to_have_text(["blue", "green", "red"])
     for seed in range(6):

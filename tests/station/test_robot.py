@@ -8,6 +8,8 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+import sqlalchemy as sa
+from PIL import Image
 
 from pvc.errors import Refusal
 from pvc_host.robot import protocol
@@ -15,7 +17,8 @@ from pvc_host.robot.client import Robot
 from pvc_host.robot.connection import Connection, connected
 from pvc_host.robot.protocol import Action, Answer
 from pvc_host.station.broker import embedded_broker
-from support import servers
+from pvc_host.station.store.tables import frames, images
+from support import builds, servers
 from support.servers import eventually
 
 
@@ -121,3 +124,17 @@ def test_the_command_runs_callbacks_and_stops_on_sigterm_without_the_stations_pa
         eventually(lambda: log.exists() and "dock" in log.read_text())
         process.terminate()
     assert process.returncode == 0 and log.read_text().split()[-1] == "stop"
+
+
+def test_an_on_board_model_sends_only_what_it_is_unsure_of(serve, pipeline, pvc, tmp_path):
+    build, rules = builds.line_follower(tmp_path, "host"), tmp_path / "rules.toml"
+    rules.write_text('[[rule]]\nsees = "left"\naction = "turn"')
+    (tmp_path / "drive").mkdir()
+    Image.fromarray(builds.floor(line_at=10)).save(tmp_path / "drive" / "1.png")
+    Image.fromarray(scene(("red", (20, 40, 120, 30))) // 16).save(tmp_path / "drive" / "2.png")
+    options = ("--broker", serve(rules=rules).broker, "--max-age", "60s", "--json")
+    run = pvc("robot", tmp_path / "drive", "--model", build.folder, *options).json
+    assert [frame["action"]["name"] for frame in run["frames"]] == ["turn", "continue"]
+    with pipeline.database.reading() as link:
+        pictured = sa.select(frames.c.seen, images.c.width).outerjoin(images).order_by(frames.c.id)
+        assert link.execute(pictured).all() == [(["left"], None), ([], 160)]

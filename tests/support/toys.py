@@ -22,7 +22,7 @@ def toy_backbone(path, seed=0):
     random = np.random.default_rng(seed)
     net = Network(32)
     x = net.reshape(net.pixels([0.5], [0.5]), -1, 3)
-    x = net.add("MatMul", x, random.normal(0, 3, (3, 96)).astype(np.float32))
+    x = net.add("MatMul", x, random.normal(0, 4, (3, 96)).astype(np.float32))
     x = net.add("Sin", net.add("Add", x, random.uniform(0, 6.3, 96).astype(np.float32)))
     onnx.save(net.finish(net.add("ReduceMean", x, np.array([0]))), path)
     return path
@@ -34,8 +34,8 @@ def scene(*objects, seed=0):
     pixels = random.normal(175, 2, (120, 160, 3)).astype(np.uint8)
     for entry in objects:
         colour, (x, y, width, height) = (entry, BOX) if isinstance(entry, str) else entry
-        patch = np.full((4, 4, 3), COLOURS[colour], np.uint8)
-        patch[1:3, 1:3] = random.integers(0, 255, (2, 2, 3))
+        patch = np.full((6, 6, 3), COLOURS[colour], np.uint8)
+        patch[1:5, 1:5] = random.integers(0, 255, (2, 2, 3)).repeat(2, 0).repeat(2, 1)
         patch = cv2.resize(patch, (width, height), interpolation=cv2.INTER_NEAREST)
         pixels[y : y + height, x : x + width] = patch
     return pixels

@@ -113,7 +113,8 @@ def _dial(client: mqtt.Client, connection: Connection, deadline: float) -> None:
         ) from None
     except (OSError, UnicodeError) as error:
         raise Refusal(
-            f"{connection.broker}: no broker answers ({error}): is the station running there?"
+            f"{connection.broker}: no broker answers ({error}): is the station running there, "
+            "and with --lan unless this is 127.0.0.1?"
         ) from None
 
 

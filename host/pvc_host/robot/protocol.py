@@ -99,12 +99,16 @@ def failure(header: Header | None, status: Status, reason: str) -> Answer:
     return Answer(session=session, sequence=sequence, status=status, reason=reason)
 
 
+def shrunk_size(pixels: Pixels, longest_side: int) -> tuple[int, int]:
+    height, width = pixels.shape[:2]
+    shrink = max(1, height / longest_side, width / longest_side)
+    return max(1, round(width / shrink)), max(1, round(height / shrink))
+
+
 def encode_jpeg(pixels: Pixels, longest_side: int = LONGEST_SIDE) -> bytes:
     """RGB pixels as a JPEG, shrunk if they are larger than `longest_side`."""
     image, file = Image.fromarray(pixels), io.BytesIO()
-    shrink = max(1, max(image.size) / longest_side)
-    width, height = (max(1, round(side / shrink)) for side in image.size)
-    image = image.resize((width, height), reducing_gap=2)
+    image = image.resize(shrunk_size(pixels, longest_side), reducing_gap=2)
     image.save(file, "JPEG", quality=90)
     return file.getvalue()
 

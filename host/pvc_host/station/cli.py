@@ -204,6 +204,9 @@ def add_robot(robot: str, out: Path | None, url: str, as_json: bool, **choices: 
         click.echo(
             f"Copy it to the robot, and there run: pvc robot picamera --settings {path.name}"
         )
+        click.echo(
+            "The station needs --lan; or, with Mosquitto, run `pvc station mosquitto` again."
+        )
 
 
 @station.command("remove-robot")

@@ -15,7 +15,7 @@ _SAME_SKETCH = 0.97  # correlation
 _ALIKE_FEATURES = 0.8
 _LEAST_REACH = 0.16  # cosine distance
 _REACH = 1.15  # in spreads of a known class
-_CLEAR_GAP = 1.5  # in spreads of the larger part
+_CLEAR_GAP = 1.15  # in spreads of the larger part
 _APART = 1.15  # in spreads of the cluster
 
 

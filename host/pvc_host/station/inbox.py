@@ -54,7 +54,6 @@ class Inbox:
 
     def take(self, timeout: float) -> Job | None:
         with self._arrival:
-            self._in_hand = None
             if not self._arrival.wait_for(lambda: self.frames, timeout):
                 return None
             # A robot whose frames have expired keeps its place until its turn comes.
@@ -66,10 +65,10 @@ class Inbox:
                 self._turns[robot] = own
             return self._in_hand
 
-    def put_back(self, job: Job) -> None:
+    def release(self) -> None:
+        """Call this before the taken frame is answered or put back: a repeat may follow at once."""
         with self._arrival:
             self._in_hand = None
-        self.put(job)
 
     def expire(self, seconds_needed: float = 0) -> None:
         """Give up the frames that could not be answered in time."""

@@ -6,17 +6,20 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from pvc.data.images import Pixels
 from pvc.errors import Refusal
-from pvc_host.robot.protocol import MAX_FRAME_PIXELS, encode_jpeg
+from pvc_host.robot.protocol import MAX_FRAME_PIXELS, encode_jpeg, shrunk_size
 from pvc_host.station.segment import Box
 
 SKETCH_SIDE = 12
 _THUMBNAIL_SIDE = 128
 _FRAME_SIDE = 640
 _FRAME_BYTES = 200_000
+_DISTANT_SIDE = 96
+_GREY = 160
 _MARGIN = 0.12  # of a box's longer side
 
 
@@ -61,3 +64,14 @@ def crop(pixels: Pixels, box: Box) -> Pixels:
     margin = round(_MARGIN * max(width, height))
     top, left = max(0, y - margin), max(0, x - margin)
     return pixels[top : y + height + margin, left : x + width + margin]
+
+
+def alone(pixels: Pixels, mask: NDArray[np.bool_], box: Box) -> Pixels:
+    """An object on grey, as small as a robot's camera tends to show it."""
+    inner = cv2.erode(mask.astype(np.uint8) * 255, np.ones((3, 3)))
+    cover = cv2.resize(cv2.GaussianBlur(inner, (3, 3), 0), pixels.shape[1::-1])
+    part, cover = crop(pixels, box), crop(np.asarray(cover, np.uint8), box)
+    size = shrunk_size(part, _DISTANT_SIDE)
+    small = cv2.resize(np.dstack([part, cover]), size, interpolation=cv2.INTER_AREA)
+    share = small[..., 3:] / 255
+    return np.asarray(small[..., :3] * share + _GREY * (1 - share), np.uint8)

@@ -77,10 +77,14 @@ class Pipeline:
         return {name: len(own) for name, own in examples.items()}
 
     def _example(self, pixels: Pixels, source: str) -> Sample:
-        boxes = segment(pixels).boxes
-        part = pictures.crop(pixels, boxes[0]) if _has_one_subject(boxes) else pixels
-        cut = self.backbone.features(part) if part.size < 0.7 * pixels.size else None
-        return Sample(self.backbone.features(pixels), pictures.thumbnail(pixels), cut, source)
+        """Robots will meet the object on other floors, so its own backdrop counts for half."""
+        whole, cut, found = self.backbone.features(pixels), None, segment(pixels)
+        if _has_one_subject(found.boxes) and not found.mask.all():
+            part = pictures.crop(pixels, found.boxes[0])
+            cut = self.backbone.features(part) if part.size < 0.7 * pixels.size else whole
+            cut = cut + self.backbone.features(pictures.alone(pixels, found.mask, found.boxes[0]))
+            cut /= np.linalg.norm(cut) + np.float32(1e-12)
+        return Sample(whole, pictures.thumbnail(pixels), cut, source)
 
 
 def _has_one_subject(boxes: list[Box]) -> bool:

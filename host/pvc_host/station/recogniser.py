@@ -78,10 +78,11 @@ def _thresholds(known: list[Scores], unknown: list[Scores]) -> Scores:
     accepted, rejected = np.concatenate(known), np.concatenate(unknown)
     usual = float(np.median(accepted))
     if len(known) == 1:  # no other class shows what a stranger scores
-        threshold = usual - 2 * (usual - np.quantile(accepted, 0.1))
+        threshold = usual - 1.75 * (usual - np.quantile(accepted, 0.1))
     else:
-        marks = np.r_[np.quantile(accepted, [0.05, 0.5]), np.quantile(rejected, [0.5, 0.95])]
-        threshold = marks.mean()
+        # With one class left out, the others shared a stranger's score among fewer.
+        strangers = np.quantile(rejected, [0.5, 0.95]) * np.sqrt(1 - 1 / len(known))
+        threshold = np.r_[np.quantile(accepted, [0.05, 0.5]), strangers].mean()
     # A class with few or varied images scores lower than the others do.
     strengths = np.array([np.median(scores) for scores in known]) / max(usual, 1e-6)
     return np.asarray((threshold * np.sqrt(strengths.clip(0.3, 1.5))).clip(*_THRESHOLD_RANGE))
@@ -97,8 +98,9 @@ class Published:
     def __init__(self, features: Features, labels: Labels) -> None:
         from sklearn.decomposition import PCA
 
-        centred = np.concatenate([features, features.mean(axis=0, keepdims=True)])
-        self._pca = PCA(min(_COMPONENTS, *centred.shape), random_state=0).fit(centred)
+        rows = np.concatenate([features, features.mean(axis=0, keepdims=True)])  # PCA needs two
+        with np.errstate(invalid="ignore"):  # copies of one image have no variance to explain
+            self._pca = PCA(min(_COMPONENTS, *rows.shape), random_state=0).fit(rows)
         points = self._project(features)
         self._gamma = 1 / max(float(points.var(axis=0).sum()), _SMALLEST_SPREAD)
         classes = [points[labels == label] for label in range(labels.max() + 1)]
@@ -113,7 +115,7 @@ class Published:
     def _project(self, features: Features) -> Scores:
         """Unless it is scaled back, what PCA has not seen lands near the middle of every sphere."""
         points = self._pca.transform(features)
-        return np.asarray(points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-12))
+        return np.asarray(points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-3))
 
     def _sphere(self, points: Scores) -> Callable[[Scores], Scores]:
         from sklearn.svm import OneClassSVM
@@ -126,7 +128,7 @@ class Published:
             return 0.5
         folds = np.arange(len(points)) % 5
         held_out = [self._sphere(points[folds != k])(points[folds == k]) for k in set(folds)]
-        return float(np.quantile(np.concatenate(held_out), 0.1))
+        return min(float(np.quantile(np.concatenate(held_out), 0.1)), 0.99)
 
 
 RECOGNISERS: dict[str, Callable[[Features, Labels], Recogniser]] = {

@@ -9,6 +9,7 @@ from cv2.typing import MatLike
 from numpy.typing import NDArray
 
 from pvc.data.images import Pixels
+from pvc_host.robot.protocol import shrunk_size
 
 Box = tuple[int, int, int, int]  # x, y, width, height
 
@@ -31,8 +32,7 @@ class Segments:
 def segment(pixels: Pixels) -> Segments:
     """The objects on a fairly plain background. A frame with no background is one object."""
     height, width = pixels.shape[:2]
-    shrink = max(1.0, max(height, width) / _WORKING_SIDE)
-    size = (max(1, round(width / shrink)), max(1, round(height / shrink)))
+    size = shrunk_size(pixels, _WORKING_SIDE)
     small = cv2.GaussianBlur(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), (3, 3), 0)
     distance, clutter = _distance_from_background(cv2.cvtColor(small, cv2.COLOR_RGB2LAB))
     if clutter > 1:

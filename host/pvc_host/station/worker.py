@@ -72,9 +72,12 @@ class Worker:
 
     def _handle(self, job: Job) -> None:
         try:
-            answer = self._answer(job)
+            try:
+                answer = self._answer(job)
+            finally:
+                self._inbox.release()
         except Unavailable:  # the housekeeper reports it
-            self._inbox.put_back(job)
+            self._inbox.put(job)
             time.sleep(_PAUSE_SECONDS)
         except Refusal as refusal:
             self._refuse(job.robot, job.header, str(refusal))

@@ -28,6 +28,7 @@ class Backbone:
         own = Path(source).is_file() or source.lower().endswith(".onnx")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
+        # Idle threads would spin through the time in which frames are cut up and stored.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         path = Path(source) if own else onnx_file(source)
         try:
