@@ -17,7 +17,7 @@ _EXTRAS = {
     "pvc flash": ("flash", "platformio"),
     "SavedModel": ("keras", "tensorflow"),
     "pvc train": ("train", "tensorflow", "keras", "matplotlib", "sklearn"),
-    "pvc pipe": ("pipe", "flask", "scipy"),
+    "pvc pipe": ("pipe", "flask"),
     "pvc station": ("station", "amqtt", "flask", "sqlalchemy"),
     "pvc robot": ("robot", "paho"),
 }
@@ -52,9 +52,9 @@ def _compiler() -> str:
 
 
 def _serial_ports() -> str:
-    from serial.tools.list_ports import comports
+    from pvc.hil.ports import usb_ports
 
-    if ports := sorted(port.device for port in comports() if port.vid):
+    if ports := usb_ports():
         return ", ".join(ports)
     raise Refusal("no USB serial port: plug a board in with a cable that carries data")
 

@@ -1,5 +1,6 @@
 """The `pvc` command. Subcommands load when called, and import their libraries inside."""
 
+import io
 import sys
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -50,6 +51,8 @@ def pipe() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, and turn pvc's errors into a message and an exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # labels in any script, on any console
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         pvc(arguments, prog_name="pvc")
     except PvcError as error:

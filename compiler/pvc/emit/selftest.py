@@ -1,11 +1,12 @@
 """The known-answer test that firmware runs at boot. A seed and a checksum cost no flash."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from pvc.ir.graph import Array, Graph
+from pvc.ir.graph import Array, Graph, Tensor
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,15 @@ def pattern(size: int, seed: int) -> Array:
     return np.asarray(mixed >> 24, np.uint8)
 
 
+def pattern_inputs(tensors: Sequence[Tensor], first_seed: int = 0) -> list[Array]:
+    return [
+        pattern(tensor.nbytes, seed).view(tensor.dtype).reshape(tensor.shape)
+        for seed, tensor in enumerate(tensors, first_seed)
+    ]
+
+
 def self_test(graph: Graph, first_seed: int = 0) -> SelfTest:
     from pvc.ir.run import run_graph
 
-    inputs = [
-        pattern(tensor.nbytes, seed).view(tensor.dtype).reshape(tensor.shape)
-        for seed, tensor in enumerate(graph.inputs, first_seed)
-    ]
+    inputs = pattern_inputs(graph.inputs, first_seed)
     return SelfTest(tuple(output.tobytes() for output in run_graph(graph, inputs)))

@@ -24,9 +24,9 @@ from pvc.kernels.packing import (
 from pvc.kernels.requantize import BYTE_HEADROOM, LEAST_HEADROOM, Requantizer, requantizer
 from pvc.kernels.site import Site
 
-Mode = Literal["stored", "widened", "packed", "direct", "vector"]
-"""Where filters become 16-bit: in flash; in scratch, once for all the gathered pixels; or in the
-inner loop. `direct` widens the inputs there too, and needs no scratch. `vector` is C."""
+Mode = Literal["stored", "widened", "resident", "packed", "direct", "vector"]
+"""Where filters become 16-bit: in flash; in scratch or in registers, once for all the gathered
+pixels; or in the inner loop. `direct` widens the inputs there too, and needs no scratch. `vector` is C."""
 
 _READ_AHEAD = 8  # bytes that a pipelined loop loads past its data
 _LARGEST_SCRATCH = 1 << 17
@@ -53,6 +53,8 @@ def _products(conv: Conv, isa: Isa) -> Iterator["Product"]:
     modes: list[Mode] = ["stored", "widened"]
     if conv.positions == 1:
         modes.append("packed")
+        if isa == "xtensa" and conv.weights[0].size <= 8 and form.headroom == BYTE_HEADROOM:
+            modes = ["resident"]
         contiguous = conv.window == conv.stride == (1, 1) and conv.origin == (0, 0)
         whole_words = conv.groups == 1 and conv.inputs % 4 == 0 and conv.size == conv.source[:2]
         # Both factors are then scaled by 256, and the Xtensa's accumulator has 40 bits.
@@ -111,7 +113,7 @@ class Product:
         work = {"convolve.call": calls, "convolve.chunk": calls * sweeps * conv.groups}
         split_work = {
             f"{family}.tile": calls * sweeps * tiles,
-            f"{family}.output": outputs,
+            f"{'resident' if self.mode == 'resident' else family}.output": outputs,
             f"{family}.position": outputs * (conv.positions - 1),
             f"multiply.{self.mode}": outputs * conv.positions * self.depth,
         }
@@ -196,7 +198,7 @@ class Product:
             inputs = self.conv.inputs
             gather = site.assembly("gather", "Gather", count=inputs, words=self.by_words, **shared)
         return gather, site.assembly(
-            "multiply",
+            "multiply_resident" if self.mode == "resident" else "multiply",
             "Multiply",
             mode=self.mode,
             depth=self.depth,

@@ -109,40 +109,44 @@ def _starts(blocks: Sequence[int], live: Mapping[Buffer, int], buffer: Buffer) -
     return ranges
 
 
-def _extend(
-    blocks: Sequence[int], live: dict[Buffer, int], new: Sequence[Buffer]
-) -> Iterator[dict[Buffer, int]]:
-    """Buffers that live on try each end of each gap. The others take the tightest gap."""
-    lasting = next((buffer for buffer in new if buffer.last > buffer.first or buffer.trails), None)
-    if lasting:
-        rest = [buffer for buffer in new if buffer is not lasting]
-        ends = sorted(
-            {end for span in _starts(blocks, live, lasting) for end in span}, reverse=True
-        )
-        for address in ends if len(rest) < 64 else ends[:1]:
-            yield from _extend(blocks, live | {lasting: address}, rest)
-        return
-    live = dict(live)
-    for buffer in new:
+def _each_end(blocks: Sequence[int], trials: Sequence[_Trial], buffer: Buffer) -> Iterator[_Trial]:
+    for trial in trials:
+        ends = {end for span in _starts(blocks, trial.live, buffer) for end in span}
+        for address in sorted(ends, reverse=True):
+            yield _Trial(trial.live | {buffer: address}, trial.earlier)
+
+
+def _tightest(blocks: Sequence[int], trial: _Trial, buffers: Sequence[Buffer]) -> _Trial | None:
+    live = dict(trial.live)
+    for buffer in buffers:
         if not (ranges := _starts(blocks, live, buffer)):
-            return
+            return None
         live[buffer] = min(ranges, key=lambda span: span[1] - span[0])[0]
-    yield live
+    return _Trial(live, trial.earlier)
 
 
 def _pack(moments: Sequence[Sequence[Buffer]], blocks: tuple[int, ...]) -> Layout | None:
     trials = [_Trial({})]
     for moment, new in enumerate(moments):
-        # What the first moment's output trails, an input, has to be placed before it.
-        ordered = sorted(new, key=lambda buffer: buffer.trails in new)
+        trials = [
+            _Trial(
+                {buffer: at for buffer, at in trial.live.items() if buffer.last >= moment}, trial
+            )
+            for trial in trials
+        ]
+        # An input is new at the first moment, and must be placed before the output that trails it.
+        trailed = {buffer.trails for buffer in new}
+        lasting = [b for b in new if b.last > moment or b.trails or b in trailed]
+        for buffer in sorted(lasting, key=lambda buffer: buffer not in trailed):
+            trials = list(islice(_each_end(blocks, trials, buffer), 4 * _PLACEMENTS_KEPT))
+        brief = [buffer for buffer in new if buffer not in lasting]
         distinct: dict[tuple[int, ...], _Trial] = {}
         for trial in trials:
-            live = {buffer: at for buffer, at in trial.live.items() if buffer.last >= moment}
-            for placed in islice(_extend(blocks, live, ordered), _PLACEMENTS_KEPT):
-                future = tuple(at for buffer, at in placed.items() if buffer.last > moment)
-                distinct.setdefault(future, _Trial(placed, trial))
-        trials = list(distinct.values())[:_PLACEMENTS_KEPT]
-        if not trials:
+            future = tuple(at for buffer, at in trial.live.items() if buffer.last > moment)
+            is_wanted = future not in distinct and len(distinct) < _PLACEMENTS_KEPT
+            if is_wanted and (filled := _tightest(blocks, trial, brief)):
+                distinct[future] = filled
+        if not (trials := list(distinct.values())):
             return None
     addresses: dict[Buffer, int] = {}
     last: _Trial | None = trials[0]
