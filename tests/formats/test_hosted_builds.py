@@ -93,6 +93,14 @@ def test_calibration_gives_a_qdq_model_near_the_float_one(build, tmp_path):
     assert_agree(open_build(out).predict(picture()).outputs, expected, 0.06)
 
 
+def test_a_model_that_pvc_cannot_quantise_runs_in_float_with_a_warning(build, tmp_path):
+    np.save(tmp_path / "samples.npy", as_trained(picture()))
+    flags = "--input-size", "16x16", "--calibration", tmp_path / "samples.npy"
+    out = build(save_onnx(tmp_path, **LACKING), *PIXELS, *flags)
+    assert "is not quantised" in (out / "report.json").read_text(encoding="utf-8")
+    assert open_build(out).predict(picture()).label
+
+
 def test_a_keras_model_is_exported_in_float(build, tmp_path):
     with zipfile.ZipFile(KERAS_2_FILES) as archive:
         archive.extractall(tmp_path, ["twins.h5", "twins.npz"])

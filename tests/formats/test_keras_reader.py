@@ -210,6 +210,30 @@ def test_a_saved_model_cannot_touch_files_or_loop(tmp_path):
         load_model(tmp_path / "reads")
 
 
+def test_a_saved_model_that_remembers_its_inputs_is_refused(tmp_path):
+    import tensorflow as tf
+
+    module = tf.Module()
+    module.last = tf.Variable([[0.0, 0.0]])
+
+    @tf.function(input_signature=[tf.TensorSpec((1, 2))])
+    def change(x):
+        difference = x - module.last
+        module.last.assign(x)
+        return difference
+
+    tf.saved_model.save(module, str(tmp_path), change)
+    with pytest.raises(Refusal, match=r"AssignVariableOp at .*recurrent state"):
+        load_model(tmp_path)
+
+
+def test_batch_statistics_at_inference_are_refused(tmp_path):
+    image = keras.Input((4, 4, 3))
+    base = keras.Sequential([layers.BatchNormalization()], name="base")
+    with pytest.raises(Refusal, match="'base': the model calls it with training=True"):
+        load_model(saved(keras.Model(image, base(image, training=True)), tmp_path / "net.keras"))
+
+
 def test_weights_alone_are_refused_with_what_to_call(tmp_path):
     tutorial(keras).save_weights(tmp_path / "net.weights.h5")
     with pytest.raises(Refusal, match=r"weights but no network.*model\.save"):

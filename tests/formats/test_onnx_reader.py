@@ -22,6 +22,11 @@ def test_networks_agree_with_onnx_runtime_and_keep_their_channels_last(name, tmp
     assert transposes(loaded) == needed
 
 
+def test_an_expanded_gate_is_not_stored(tmp_path):
+    graph = load_model(save_onnx(tmp_path, **NETWORKS["squeeze and excite, then ECA"][0])).graph
+    assert [tensor.shape for tensor in graph.nodes[-1].inputs] == [(1, 1, 1, 6), (1, 6, 6, 6)]
+
+
 def test_outputs_keep_their_names_and_order(tmp_path):
     loaded = load_model(save_onnx(tmp_path, **NETWORKS["a detector's heads"][0]))
     assert [end.name for end in loaded.graph.outputs] == ["boxes", "anchors"]

@@ -69,7 +69,8 @@ NETWORKS = {
                 s = Sigmoid(g)  r = Reshape(s, gate)  b = Mul(a, r)
                 q = ReduceMean <keepdims = 0> (b, plane)  u = Unsqueeze(q, one)
                 c = Conv <pads = [1, 1]> (u, k)  t = Transpose <perm = [0, 2, 1]> (c)
-                e = Unsqueeze(t, last)  h = HardSigmoid(e)  y = Mul(h, b) }""",
+                e = Unsqueeze(t, last)  h = HardSigmoid(e)
+                full = Shape(b)  wide = Expand(h, full)  y = Mul(wide, b) }""",
             "w": (6, 3, 3, 3),
             "v": (6, 6),
             "k": (1, 1, 3),

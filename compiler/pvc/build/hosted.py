@@ -38,9 +38,12 @@ def hosted_project(request: Request, remarks: Remarks) -> Product:
     files: dict[str, str | bytes] = {}
     with naming(path):
         figures: dict[str, Any] = {"source_format": identify(path)}
-    if figures["source_format"] == "onnx" and settings.calibration is None:
-        portable = onnx.from_file(path, settings.input_size)
+    own = onnx.from_file(path, settings.input_size) if figures["source_format"] == "onnx" else None
+    if own and not (settings.calibration and own.is_compilable):
+        portable = own
         remarks.notes += portable.notes
+        if settings.calibration:
+            remarks.warnings.append("The model is not quantised, as `pvc inspect` explains.")
         ends = portable.inputs, portable.outputs
         about = Meaning(request, portable, *ends, portable.ending, remarks).describe(*ends)
     else:

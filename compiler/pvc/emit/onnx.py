@@ -60,6 +60,7 @@ class Portable:
     preprocessing: Mapping[str, Any] = field(default_factory=dict)
     labels: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    is_compilable: bool = True  # and so can be quantised
 
 
 def from_graph(graph: Graph) -> Portable:
@@ -116,7 +117,8 @@ def _unread(model: onnx.ModelProto, size: InputSize | None) -> Portable:
     planar = {i: channels_last(4) for i, port in enumerate(ports) if port.is_planar_image}
     wrap(model, shapes, planar, {})
     preprocessing, labels = told_by_metadata(model)
-    return replace(_portable(model, _ending(model)), preprocessing=preprocessing, labels=labels)
+    portable = _portable(model, _ending(model))
+    return replace(portable, preprocessing=preprocessing, labels=labels, is_compilable=False)
 
 
 def _has_fixed_batch(ports: list[Port]) -> bool:

@@ -8,7 +8,9 @@ from pvc.ir.check import refuse_all
 
 _NAMED = 3
 _REASONS = {
-    r".*(LSTM|GRU|RNN|Bidirectional).*": "it keeps recurrent state, and pvc runs frame by frame",
+    r".*(LSTM|GRU|RNN|Bidirectional).*|Assign.*": (
+        "it keeps recurrent state, and pvc runs frame by frame"
+    ),
     r"(Stateless)?(If|While|Case)|Loop|Scan|Switch|Merge|(ops\.)?(Cond|WhileLoop)|TensorList.*": (
         "it is control flow. Export the model for one fixed path and input size"
     ),

@@ -8,7 +8,7 @@ from typing import Any
 from pvc.formats.keras.file import MODELS, Layer
 from pvc.formats.keras.functions import function_of, kind_of
 from pvc.formats.keras.layers import handler_of
-from pvc.formats.trace.tracer import Tracer, Value
+from pvc.formats.trace.tracer import Tracer
 from pvc.ops.base import require
 
 CHAINS = ("Sequential", "Pipeline")
@@ -87,7 +87,7 @@ def _call(t: Tracer, layer: Layer, arguments: list[Any], keywords: dict[str, Any
         if function := function_of(layer):
             return function(t, *arguments, **keywords)
         require(
-            not (keywords.get("training") and layer.kind not in MODELS and layer.weights),
+            not (keywords.get("training") and any(map(_uses_the_batch, layer.walk()))),
             "the model calls it with training=True, so its answers depend on the batch",
         )
         require(layer.kind != "Softmax" or keywords.get("mask") is None, "pvc lacks its mask")
@@ -95,6 +95,10 @@ def _call(t: Tracer, layer: Layer, arguments: list[Any], keywords: dict[str, Any
         if handler := handler_of(layer.kind):
             return handler(t, layer, inputs)
         return inputs if layer.kind == "InputLayer" else run_model(t, layer, inputs)
+
+
+def _uses_the_batch(layer: Layer) -> bool:
+    return "BatchNormalization" in layer.kind and layer.config.get("trainable", True)
 
 
 def _arguments(call: Any) -> list[Any]:
@@ -138,7 +142,7 @@ def _mapped(function: Callable[[Any], Any], tree: Any) -> Any:
     )
 
 
-def leaves(tree: Any) -> Iterator[Value | Any]:
+def leaves(tree: Any) -> Iterator[Any]:
     """In Keras's order, which sorts a dictionary by its keys."""
     if isinstance(tree, dict):
         tree = [tree[name] for name in sorted(tree)]

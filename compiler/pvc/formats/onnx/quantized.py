@@ -76,7 +76,7 @@ def dequantized(
     scales = known(scale, "scale")
     points = np.zeros((), np.int8) if point is None else known(point, "zero point")
     if isinstance(x, Steps):
-        if scales.size == points.size == 1 and (scales, points) == (x.scale, x.zero_point):
+        if (scales == x.scale).all() and (points == x.zero_point).all():
             return x.real
         x = x.as_numbers(t)
     spread = [_along(values, x, axis, block) for values in (scales, points)]

@@ -1,6 +1,7 @@
 """TensorFlow spells a dilated convolution as a plain one between two reshuffles of the batch."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Spread:
 
 
 def dilated(t: Tracer, op: str, call: Call) -> Spread | Value:
-    x = call.inputs[0]
+    x: Any = call.inputs[0]
     if op == "SpaceToBatchND":
         return Spread(x, np.reshape(call.integers(2), (-1, 2)).tolist(), call.integers(1))
     require(isinstance(x, Spread), "pvc has it only round a dilated convolution")

@@ -64,6 +64,15 @@ class Flow:
                 needed.update(source for source, _ in step.inputs)
         return [step for step in self.steps if step in needed]
 
+    def updates(self, inputs: Sequence[Output], needed: Sequence[Step]) -> Iterator[Step]:
+        """The steps that store something of the inputs in a variable that is needed."""
+        fed, variables = {step for step, _ in inputs}, set(needed)
+        for step in self.steps:
+            if any(source in fed for source, _ in step.inputs):
+                fed.add(step)
+                if step.node.op.startswith("Assign") and step.inputs[0][0] in variables:
+                    yield step
+
     def restored(self) -> Iterator[tuple[Step, Step, int]]:
         """Each variable that is restored, the constant that lists the keys, and its place."""
         for step in self.steps:

@@ -25,10 +25,11 @@ def read_saved_model(path: Path, size: InputSize | None = None) -> LoadedModel:
     graph = serving_graph(folder)
     signature, flow = _signature(graph), Flow(graph.graph_def)
     inputs, outputs = _in_order(signature.inputs), _in_order(signature.outputs)
-    ends = [flow.output(info.name) for _, info in outputs]
+    starts, ends = ([flow.output(info.name) for _, info in side] for side in (inputs, outputs))
     steps = flow.leading_to(ends)
     known = {*KERNELS, *DILATING, *_SOURCES}
-    refuse_lacking(((s.node.op, s.node.name) for s in steps if s.node.op not in known), _WAY_ROUND)
+    lacking = [s for s in (*steps, *flow.updates(starts, steps)) if s.node.op not in known]
+    refuse_lacking(((step.node.op, step.node.name) for step in lacking), _WAY_ROUND)
 
     allowance = Allowance()
     checkpoint = Checkpoint(folder, allowance)
@@ -39,9 +40,7 @@ def read_saved_model(path: Path, size: InputSize | None = None) -> LoadedModel:
     attributes = {step: attributes_of(step.node, allowance) for step in steps}
 
     def body(t: Tracer, given: list[Value]) -> list[tuple[str, Value]]:
-        values: dict[Step, list[Any]] = {
-            flow.output(info.name)[0]: [x] for (_, info), x in zip(inputs, given, strict=True)
-        }
+        values: dict[Step, list[Any]] = {s: [x] for (s, _), x in zip(starts, given, strict=True)}
         for step in steps:
             if step in values:
                 continue

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def number(value: float) -> Array:
     return np.array(value, np.float32)
 
 
-def fold(t: Tracer, function: Callable[..., Array], *values: Value) -> Array:
+def fold(t: Tracer, function: Callable[..., Any], *values: Value) -> Array:
     """A NumPy function that pvc has for constants alone."""
     arrays = [np.asarray(known(value, "input")) for value in values]
     t.reserve(np.broadcast_shapes(*(array.shape for array in arrays)))
@@ -30,6 +31,11 @@ def fold(t: Tracer, function: Callable[..., Array], *values: Value) -> Array:
 
 def binary(t: Tracer, op: ops.Binary, a: Value, b: Value) -> Value:
     shape = np.broadcast_shapes(a.shape, b.shape)
+    # The operator broadcasts by itself, so `x * gate.expand_as(x)` need not store the expansion.
+    if a.shape == shape and isinstance(b, View):
+        b = t.unexpanded.get(b, b)
+    if b.shape == shape and isinstance(a, View) and not isinstance(op, ops.PRelu):
+        a = t.unexpanded.get(a, a)
     a, b = (t.reshape(v, (1,) * (len(shape) - v.ndim) + v.shape) for v in (a, b))
     order = order_of(a, b)
     a, b = t.transpose(a, order), t.transpose(b, order)

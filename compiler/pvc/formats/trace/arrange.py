@@ -141,6 +141,13 @@ def tile(t: Tracer, x: Value, multiples: Sequence[int]) -> Value:
     if not isinstance(x, View):
         t.reserve([size * times for size, times in zip(x.shape, counts, strict=True)])
         return np.tile(np.asarray(x), counts)
+    tiled = _tiled(t, x, counts)
+    if isinstance(tiled, View) and all(1 in pair for pair in zip(x.shape, counts, strict=True)):
+        t.unexpanded[tiled] = x
+    return tiled
+
+
+def _tiled(t: Tracer, x: View, counts: Sequence[int]) -> Value:
     repeated = [axis for axis, times in enumerate(counts) if times != 1]
     if len(repeated) == 1 and (axis := repeated[0]) and x.shape[axis] == 1:  # how `repeat` is spelt
         shape = (*x.shape[:axis], counts[axis], *x.shape[axis + 1 :])

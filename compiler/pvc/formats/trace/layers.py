@@ -63,6 +63,8 @@ def _like(t: Tracer, image: Tensor, x: Value) -> Value:
 def _weighted(
     t: Tracer, op: ops.Weighted, x: Tensor, weights: Tensor, bias: Value | None
 ) -> Tensor:
+    if x.data is not None:  # the layer is computed here and now
+        t.reserve([x.size, weights.size // op.channels(weights)])
     if bias is None:
         return t.add(op, x, weights)
     return t.add(op, x, weights, t.tensor(np.asarray(known(bias, "bias")).ravel()))
@@ -135,6 +137,8 @@ def _spread(t: Tracer, weights: Array, dilation: Sizes, groups: int) -> Array:
 def pool(
     t: Tracer, kind: type[ops.Pool], x: Value, window: Sizes, stride: Sizes, widths: Widths
 ) -> Value:
+    if not isinstance(x, View):
+        t.reserve([x.size, *window])
     op = kind(window=_pair(window), stride=_pair(stride), padding=_padding(widths))
     return _like(t, t.add(op, _image(t, x)), x)
 

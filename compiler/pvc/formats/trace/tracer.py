@@ -29,6 +29,7 @@ class Tracer:
     def __init__(self) -> None:
         self.builder = GraphBuilder()
         self.name = ""  # of the source's layer, which the recorded nodes take
+        self.unexpanded: dict[View, View] = {}  # what each broadcast was made from
         self._allowance = Allowance()
         self._layers = 0
         self._moved: dict[tuple[object, ...], Tensor] = {}
