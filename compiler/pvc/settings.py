@@ -76,6 +76,7 @@ class Settings(Table):
     task: Literal["classify", "grid", "raw"] | None = None
     input: Literal["image", "array"] | None = None
     input_size: ImageSize | None = None  # height, width
+    stop_at: str | int | None = None  # a layer's name or number
 
     pixel_range: PixelRange | None = None
     mean: PerChannel | None = None

@@ -1,3 +1,4 @@
+import ctypes
 import json
 import os
 import shutil
@@ -6,10 +7,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from elftools.elf.elffile import ELFFile
 
+from pvc import load
 from pvc.build import pipeline
 from pvc.build.folder import open_build
+from pvc.device.zig import host_library, load_library
+from pvc.formats.tflite import read_tflite
+from pvc.ir.run import trace
 from support.projects import contents, float_graph, int8_graph, save
 
 
@@ -183,3 +190,38 @@ def test_a_build_that_is_stopped_among_its_renames_can_be_run_again(build, proje
     assert stop == signal.SIGKILL or contents(project) == before
     assert build("light.tflite").code == 0
     assert contents(project) == before
+
+
+@pytest.mark.parametrize("layer", ["0", "features"])
+def test_a_model_stopped_at_a_layer_gives_that_layers_bytes(build, layer):
+    report = build("light.tflite", "--stop-at", layer, "--target", "host").json
+    assert report["task"]["kind"] == "raw"
+    graph = read_tflite(Path("light.tflite").read_bytes())
+    pixels = np.random.default_rng(0).integers(-128, 128, graph.inputs[0].shape, np.int8)
+    wanted = dict(trace(graph, [pixels[None]]))[graph.nodes[0].output][0]
+    np.testing.assert_array_equal(load("out").run(pixels).outputs[0], wanted)
+    assert "from 0 to 3" in build("light.tflite", "--stop-at", "4").err
+
+
+def section_sizes(code):
+    with host_library(code.files, code.cflags).open("rb") as file:
+        return {section.name: section["sh_size"] for section in ELFFile(file).iter_sections()}
+
+
+def test_only_the_kernels_that_the_graph_needs_are_emitted(build):
+    def code_bytes(*flags):
+        build("light.tflite", "--target", "host", *flags)
+        return section_sizes(open_build(Path("out")).model_code())[".text"]
+
+    assert code_bytes("--stop-at", "features") < code_bytes("--stop-at", "logits") < code_bytes()
+
+
+def test_the_header_states_the_arenas_exact_bytes_and_the_code_has_no_static_ram(build):
+    report = build("light.tflite", "--target", "host").json
+    code = open_build(Path("out")).model_code()
+    sizes = (ctypes.c_size_t * len(report["ram"]["blocks"])).in_dll(
+        load_library(code.files, code.cflags), "light_block_bytes"
+    )
+    assert list(sizes) == report["ram"]["blocks"]
+    sections = section_sizes(code)
+    assert sections[".text"] and not sections.get(".data") and not sections.get(".bss")

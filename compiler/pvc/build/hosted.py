@@ -38,7 +38,8 @@ def hosted_project(request: Request, remarks: Remarks) -> Product:
     files: dict[str, str | bytes] = {}
     with naming(path):
         figures: dict[str, Any] = {"source_format": identify(path)}
-    own = onnx.from_file(path, settings.input_size) if figures["source_format"] == "onnx" else None
+    is_whole_onnx = figures["source_format"] == "onnx" and settings.stop_at is None
+    own = onnx.from_file(path, settings.input_size) if is_whole_onnx else None
     if own and not (settings.calibration and own.is_compilable):
         portable = own
         remarks.notes += portable.notes

@@ -10,6 +10,7 @@ from pvc.build.pixels import ASK_FOR_RANGE, Pixels
 from pvc.build.remarks import Remarks
 from pvc.build.report import Fidelity
 from pvc.build.request import Request
+from pvc.build.shorten import shortened
 from pvc.build.task import ending_of
 from pvc.build.trial import Trial
 from pvc.errors import CheckFailed, Refusal
@@ -123,6 +124,8 @@ def _try_on_images(
 def prepare(request: Request, remarks: Remarks) -> Prepared:
     settings, path = request.settings, request.model
     loaded = load_model(path, settings.input_size)
+    if settings.stop_at is not None:
+        loaded = shortened(loaded, str(settings.stop_at))
     graph, source = loaded.graph, settings.calibration
     remarks.notes += loaded.notes
     meaning = Meaning(request, loaded, *ends_of(graph), ending_of(graph), remarks)

@@ -95,7 +95,10 @@ def choose_task(
         except ValueError as error:
             raise Refusal(f"{source}: among its own labels, {error}; give --labels") from None
     shape = outputs[0]
-    kind = settings.task or _likely_kind(ending, outputs, image, bool(labels))
+    is_whole = settings.stop_at is None
+    kind = settings.task or (
+        _likely_kind(ending, outputs, image, bool(labels)) if is_whole else "raw"
+    )
     if kind == "raw":
         if given:
             remarks.warnings.append(

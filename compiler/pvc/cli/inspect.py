@@ -33,20 +33,11 @@ def command(model: Path, input_size: str | None, as_json: bool) -> None:
     if as_json:
         print_json(asdict(found))
         return
-    print_table(
-        ("layer", "operator", "output", "MACs", "parameters"),
-        (
-            (
-                repr(short_name(x.name))[1:-1],
-                x.operator,
-                format_shape(x.shape),
-                x.macs,
-                x.parameters,
-            )
-            for x in found.layers
-        ),
-        left=3,
+    rows = (
+        (n, repr(short_name(x.name))[1:-1], x.operator, format_shape(x.shape), x.macs, x.parameters)
+        for n, x in enumerate(found.layers)
     )
+    print_table(("", "layer", "operator", "output", "MACs", "parameters"), rows, left=4)
     click.echo()
     size = f"{format_count(found.macs)} MACs, {format_count(found.parameters)} parameters"
     print_rows(

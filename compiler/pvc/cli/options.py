@@ -34,6 +34,7 @@ model_options = keys(
     ("--resize", "crop|stretch", "How a frame of another shape is fitted.  [default: crop]"),
     ("--binarize", "off|auto|dark|light", "Threshold the frame to a line.  [default: off]"),
     INPUT_SIZE,
+    ("--stop-at", "LAYER", "Build up to this layer, by its number or name in `pvc inspect`."),
     ("--input", "image|array", "What the model takes.  [default: by its shape]"),
     ("--task", "classify|grid|raw", "What its output means.  [default: by its last layers]"),
 )
