@@ -74,7 +74,7 @@ def test_each_kernel_gives_the_oracles_bytes(cases, core):
 
 
 def with_extreme_scales(depthwise: bool, zero_point: int) -> Graph:
-    """Multipliers from far above 1 to below 2^-31, and biases that put each one's steps in reach."""
+    """Multipliers from far above 1 to below 2^-31, with biases that put their steps in reach."""
     g, channels = Grower(zero_point + 200), 48
     source = g.input((1, 9, 9, channels))
     scales = 2.0 ** np.linspace(-37, 3, channels) / source.scale

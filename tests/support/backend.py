@@ -11,7 +11,7 @@ from pvc.device.execute import execute
 from pvc.emit.model import emit_model
 from pvc.ir import Graph
 from pvc.schedule.lower import lower
-from pvc.schedule.plan import make_plan
+from pvc.schedule.planning import make_plans
 from pvc.schedule.search import Schedule
 from support.graphs import random_inputs
 from support.oracle import Oracle
@@ -72,7 +72,7 @@ def wrong_kernels(graph: Graph, core: str, choose) -> list[str]:
     indices, layers, kernels = zip(*trials, strict=True)
     network = replace(network, layers=layers, outputs=tuple(layer.output for layer in layers))
     groups = tuple(range(index, index + 1) for index in range(len(layers)))
-    plan = make_plan(network, Schedule(0, 0, groups, kernels), machine)
+    plan = next(make_plans(network, Schedule(0, 0, groups, kernels), machine))
     plan.check()
 
     def reference(sample):

@@ -57,6 +57,7 @@ class Kernel:
     constants: int = 0  # bytes of flash that it reads
     sweeps: int = 1  # how often a call reads them
     spare_flash: int = 0  # the part of `constants` that only buys speed
+    reads_first: bool = False  # so its output may overlap its input in any way
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,7 +26,8 @@ from pvc.kernels.site import Site
 
 Mode = Literal["stored", "widened", "resident", "packed", "direct", "vector"]
 """Where filters become 16-bit: in flash; in scratch or in registers, once for all the gathered
-pixels; or in the inner loop. `direct` widens the inputs there too, and needs no scratch. `vector` is C."""
+pixels; or in the inner loop. `direct` widens the inputs there too, and needs no scratch.
+`vector` is C."""
 
 _READ_AHEAD = 8  # bytes that a pipelined loop loads past its data
 _LARGEST_SCRATCH = 1 << 17

@@ -112,6 +112,13 @@ def duplicate(source: Store, rows: int = 1, band: int = 1) -> Computation:
     return Computation(rows, (Read.of(source, rows, np.arange(rows)),), (kernel,))
 
 
+def move(source: Store) -> Computation:
+    """A copy to a higher address, which may overlap."""
+    work = {"copy.call": 1, "move": source.size}
+    kernel = Kernel("move", lambda site: site.step("move"), work, reads_first=True)
+    return Computation(1, (Read.of(source, 1, [0]),), (kernel,))
+
+
 def resample(
     source: Store, source_rows: int, rows: Array, columns: Array, channels: int
 ) -> Computation:

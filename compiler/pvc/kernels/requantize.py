@@ -1,8 +1,9 @@
 """TFLite Micro's two roundings as one multiply, one add and one shift, with the same bytes.
 
-The assembly computes `saturate((high(((sum + anchor) << headroom) * multiplier) + addend) >> shift)`,
-where `high` is the top half of the product. Halves round away from zero, so a negative sum has an
-addend of its own, unless every negative result saturates.
+    saturate((high(((sum + anchor) << headroom) * multiplier) + addend) >> shift)
+
+`high` is the top half of the product. Halves round away from zero, so a negative sum has an addend
+of its own, unless every negative result saturates.
 """
 
 from dataclasses import dataclass

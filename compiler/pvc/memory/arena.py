@@ -5,7 +5,7 @@ on; those that last a single moment fill the gaps. Bisection finds a small size.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 _BLOCK_SPACING = 1 << 40  # an address is a block's number times this, plus an offset
@@ -34,12 +34,14 @@ class Buffer:
 class Layout:
     blocks: tuple[int, ...]
     places: Mapping[Buffer, tuple[int, int]]  # block and offset
+    origins: Mapping[Buffer, tuple[int, int]]  # of those that move there after their first moment
 
 
 @dataclass(frozen=True)
 class _Trial:
     live: dict[Buffer, int]
     earlier: "_Trial | None" = None
+    moved: int = 0  # bytes
 
 
 def live_bytes(buffers: Sequence[Buffer]) -> list[int]:
@@ -53,18 +55,24 @@ def live_bytes(buffers: Sequence[Buffer]) -> list[int]:
     return totals
 
 
-def place(buffers: Sequence[Buffer], largest_block: int | None = None) -> Layout | None:
-    """None if a buffer is larger than a block may be."""
+def place(
+    buffers: Sequence[Buffer], largest_block: int | None = None, may_move: bool = False
+) -> Layout | None:
+    """None if a buffer is larger than a block may be.
+
+    Each buffer that trails another lies lower than it, so a chain of them sinks through the block.
+    With `may_move`, one may be moved back up.
+    """
     largest = (largest_block or _BLOCK_SPACING) // _BLOCK_ALIGNMENT * _BLOCK_ALIGNMENT
     biggest = max(buffer.size for buffer in buffers)
     if biggest > largest:
         return None
     moments: list[list[Buffer]] = [[] for _ in range(max(buffer.last for buffer in buffers) + 1)]
-    for buffer in sorted(buffers, key=lambda buffer: (not buffer.trails, -buffer.size)):
+    for buffer in sorted(buffers, key=lambda buffer: -buffer.size):
         moments[buffer.first].append(buffer)
 
     def attempt(total: int) -> Layout | None:
-        layouts = (_pack(moments, blocks) for blocks in _splits(total, largest, biggest))
+        layouts = (_pack(moments, blocks, may_move) for blocks in _splits(total, largest, biggest))
         return next(filter(None, layouts), None)
 
     total = max(live_bytes(buffers))
@@ -109,11 +117,22 @@ def _starts(blocks: Sequence[int], live: Mapping[Buffer, int], buffer: Buffer) -
     return ranges
 
 
-def _each_end(blocks: Sequence[int], trials: Sequence[_Trial], buffer: Buffer) -> Iterator[_Trial]:
+def _ends(blocks: Sequence[int], live: Mapping[Buffer, int], buffer: Buffer) -> list[int]:
+    """Highest first, which leaves room below for an output to trail it."""
+    return sorted({end for span in _starts(blocks, live, buffer) for end in span}, reverse=True)
+
+
+def _added(blocks: Sequence[int], trials: Sequence[_Trial], buffer: Buffer) -> Iterator[_Trial]:
     for trial in trials:
-        ends = {end for span in _starts(blocks, trial.live, buffer) for end in span}
-        for address in sorted(ends, reverse=True):
-            yield _Trial(trial.live | {buffer: address}, trial.earlier)
+        for address in _ends(blocks, trial.live, buffer):
+            yield replace(trial, live=trial.live | {buffer: address})
+
+
+def _moved(blocks: Sequence[int], trials: Sequence[_Trial], buffer: Buffer) -> Iterator[_Trial]:
+    for trial in trials:
+        others = {other: at for other, at in trial.live.items() if other is not buffer}
+        if (address := _ends(blocks, others, buffer)[0]) > trial.live[buffer]:
+            yield _Trial(trial.live | {buffer: address}, trial.earlier, trial.moved + buffer.size)
 
 
 def _tightest(blocks: Sequence[int], trial: _Trial, buffers: Sequence[Buffer]) -> _Trial | None:
@@ -122,23 +141,26 @@ def _tightest(blocks: Sequence[int], trial: _Trial, buffers: Sequence[Buffer]) -
         if not (ranges := _starts(blocks, live, buffer)):
             return None
         live[buffer] = min(ranges, key=lambda span: span[1] - span[0])[0]
-    return _Trial(live, trial.earlier)
+    return replace(trial, live=live)
 
 
-def _pack(moments: Sequence[Sequence[Buffer]], blocks: tuple[int, ...]) -> Layout | None:
+def _pack(
+    moments: Sequence[Sequence[Buffer]], blocks: tuple[int, ...], may_move: bool
+) -> Layout | None:
     trials = [_Trial({})]
     for moment, new in enumerate(moments):
         trials = [
-            _Trial(
-                {buffer: at for buffer, at in trial.live.items() if buffer.last >= moment}, trial
-            )
+            _Trial({b: at for b, at in trial.live.items() if b.last >= moment}, trial, trial.moved)
             for trial in trials
         ]
+        sunk = (b for b in trials[0].live if b.trails and b.first == moment - 1)
+        if may_move and (buffer := next(sunk, None)):
+            trials = sorted([*trials, *_moved(blocks, trials, buffer)], key=lambda t: t.moved)
         # An input is new at the first moment, and must be placed before the output that trails it.
         trailed = {buffer.trails for buffer in new}
         lasting = [b for b in new if b.last > moment or b.trails or b in trailed]
         for buffer in sorted(lasting, key=lambda buffer: buffer not in trailed):
-            trials = list(islice(_each_end(blocks, trials, buffer), 4 * _PLACEMENTS_KEPT))
+            trials = list(islice(_added(blocks, trials, buffer), 4 * _PLACEMENTS_KEPT))
         brief = [buffer for buffer in new if buffer not in lasting]
         distinct: dict[tuple[int, ...], _Trial] = {}
         for trial in trials:
@@ -148,26 +170,30 @@ def _pack(moments: Sequence[Sequence[Buffer]], blocks: tuple[int, ...]) -> Layou
                 distinct[future] = filled
         if not (trials := list(distinct.values())):
             return None
-    addresses: dict[Buffer, int] = {}
-    last: _Trial | None = trials[0]
-    while last:
-        addresses |= last.live
-        last = last.earlier
-    return _trimmed(addresses)
+    return _trimmed(trials[0])
 
 
-def _trimmed(addresses: Mapping[Buffer, int]) -> Layout:
+def _trimmed(last: _Trial) -> Layout:
     """Each block as long as its buffers reach."""
+    final: dict[Buffer, int] = {}
+    initial: dict[Buffer, int] = {}
+    trial: _Trial | None = last
+    while trial:
+        initial |= trial.live
+        final |= {buffer: at for buffer, at in trial.live.items() if buffer not in final}
+        trial = trial.earlier
     spans: dict[int, Span] = {}
-    for buffer, address in addresses.items():
+    for buffer, address in (*initial.items(), *final.items()):
         low, high = spans.get(address // _BLOCK_SPACING, (address, address))
         spans[address // _BLOCK_SPACING] = min(low, address), max(high, address + buffer.size)
     used = sorted(spans)
-    places = {
-        buffer: (
-            used.index(address // _BLOCK_SPACING),
-            address - spans[address // _BLOCK_SPACING][0],
-        )
-        for buffer, address in addresses.items()
-    }
-    return Layout(tuple(spans[block][1] - spans[block][0] for block in used), places)
+
+    def located(address: int) -> tuple[int, int]:
+        block = address // _BLOCK_SPACING
+        return used.index(block), address - spans[block][0]
+
+    return Layout(
+        tuple(spans[block][1] - spans[block][0] for block in used),
+        {buffer: located(at) for buffer, at in reversed(final.items())},
+        {buffer: located(at) for buffer, at in initial.items() if at != final[buffer]},
+    )

@@ -1,4 +1,4 @@
-"""An independent check of a plan: it replays every read and write, and tracks what each byte holds."""
+"""An independent check of a plan: it replays every read and write, byte by byte."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass

@@ -1,13 +1,14 @@
 """Picks the plan that best meets a goal."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from pvc.compiled import Block, Goal, Machine
 from pvc.schedule.cost import core_of, external_cycles
 from pvc.schedule.lower import Network
-from pvc.schedule.plan import Plan, make_plan
+from pvc.schedule.plan import Plan
+from pvc.schedule.planning import make_plans
 from pvc.schedule.search import Schedule, Search
 
 Rank = Callable[[int, float], tuple[float, ...]]  # of RAM and cycles; the lowest wins
@@ -32,31 +33,32 @@ def best_plan(network: Network, machine: Machine, goal: Goal, spare_flash: float
     core = core_of(machine.isa)
     rank = _ranking(goal, core.ram_weight)
 
-    def planned(schedule: Schedule, external: float) -> Plan | None:
-        plan = make_plan(network, schedule, machine, external)
-        limit = math.inf if machine.internal_ram is None else machine.internal_ram
-        return plan if plan and plan.internal_ram <= limit else None
+    limit = math.inf if machine.internal_ram is None else machine.internal_ram
+
+    def planned(schedule: Schedule, external: float = math.inf) -> list[Plan]:
+        plans = make_plans(network, schedule, machine, external)
+        return [plan for plan in plans if plan.internal_ram <= limit]
+
+    def best_of(plans: Iterable[Plan]) -> Plan | None:
+        return min(plans, key=lambda plan: rank(plan.ram, plan.cycles), default=None)
+
+    def bound(schedule: Schedule) -> tuple[float, ...]:
+        return rank(schedule.ram + core.stack, schedule.cycles)
 
     # Placing buffers can only add to a schedule's RAM, so most schedules need not be placed.
     best: Plan | None = None
-    schedules = Search(network, machine, spare_flash).frontier()
-    for bound, schedule in sorted(
-        (rank(s.ram + core.stack, s.cycles), i) for i, s in enumerate(schedules)
-    ):
-        if best and bound >= rank(best.ram, best.cycles):
+    for schedule in sorted(Search(network, machine, spare_flash).frontier(), key=bound):
+        if best and bound(schedule) >= rank(best.ram, best.cycles):
             break
-        plan = planned(schedules[schedule], math.inf)
-        if plan and (not best or rank(plan.ram, plan.cycles) < rank(best.ram, best.cycles)):
-            best = plan
-    if best:
-        return best
+        best = best_of(filter(None, [best, *planned(schedule)]))
 
     for external in _external_sizes(network, machine):
+        if best:
+            break
         schedules = Search(network, machine, spare_flash, external).frontier()
         some = schedules[:: len(schedules) // _EXTERNAL_PLANS + 1]
-        if plans := [plan for schedule in some if (plan := planned(schedule, external))]:
-            return min(plans, key=lambda plan: rank(plan.ram, plan.cycles))
-    return None
+        best = best_of(plan for schedule in some for plan in planned(schedule, external))
+    return best
 
 
 def _external_sizes(network: Network, machine: Machine) -> Iterator[int]:

@@ -1,4 +1,4 @@
-"""From a graph's nodes to layers: reshapes vanish, tables merge, and max-pools join convolutions."""
+"""From nodes to layers: reshapes vanish, tables merge, and max-pools join convolutions."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence

@@ -1,27 +1,23 @@
 """Chooses groups and kernels: for each amount of RAM, the fewest modelled cycles.
 
-Every run of layers is a possible group. Its kernels are picked at several levels of memory, and
-dynamic programming then finds the best division into groups under each of many caps on RAM.
+Every run of layers is a possible group, with its kernels picked at several levels of memory.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate
-from typing import NamedTuple
-
-import numpy as np
 
 from pvc.compiled import Machine
 from pvc.kernels.layer import Kernel, Store
 from pvc.schedule.cost import Price, eviction, external_cycles
+from pvc.schedule.division import UNFIT, Group, best_divisions
 from pvc.schedule.lower import Network
 from pvc.schedule.stream import Progress, Stage, ring_sizes
 
 _LONGEST_GROUP = 28
 _LEVELS = (0, *(int(384 * 2 ** (step / 1.5)) for step in range(11)), math.inf)
-_CAP_STEP = 1.015
 _CYCLES_PER_FLASH_BYTE = 2  # so that flash is not spent for next to nothing
 
 
@@ -31,13 +27,6 @@ class Schedule:
     cycles: float
     groups: tuple[range, ...]
     kernels: tuple[Kernel, ...]
-
-
-class _Option(NamedTuple):
-    start: int
-    ram: int
-    cycles: float
-    picks: list[Price]  # for every layer, of which the group takes its own
 
 
 class Lifetimes:
@@ -59,6 +48,7 @@ class Search:
         self, network: Network, machine: Machine, spare_flash: float, external: float = math.inf
     ) -> None:
         self._layers, self._machine, self._external = network.layers, machine, external
+        self._largest = machine.largest_block or UNFIT
         self._lives = Lifetimes(network)
         self._prices = _affordable(
             [
@@ -90,7 +80,30 @@ class Search:
             for price in self._prices[end - 1]:
                 found.append(next(self._groups(end, [price] * count)))
             options.append(found)
-        return _divide(options, self._machine.internal_ram)
+        divisions = best_divisions(options, self._machine.internal_ram)
+        return [self._refined(division) for division in divisions]
+
+    def _refined(self, division: list[Group]) -> Schedule:
+        """Layers share their group's scratch, so each may as well use all that there is room for."""
+        ram, cycles, kernels = max(group.ram for group in division), 0.0, []
+        for group in division:
+            picks = group.picks[group.start : group.end]
+            room = max(price.kernel.scratch for price in picks) + ram - group.ram
+            evicted = eviction(self._machine, sum(price.cached_bytes for price in picks))
+            cycles += group.cycles
+            for index, pick in enumerate(picks, group.start):
+                alike = (
+                    price
+                    for price in self._prices[index]
+                    if price.kernel.band == pick.kernel.band
+                    and price.kernel.scratch <= min(room, self._largest)
+                    and price.cached_bytes <= pick.cached_bytes
+                )
+                best = min(alike, key=partial(_cost, evicted=evicted), default=pick)
+                cycles -= _cost(pick, evicted) - _cost(best, evicted)
+                kernels.append(best.kernel)
+        groups = tuple(range(group.start, group.end) for group in division)
+        return Schedule(ram, cycles, groups, tuple(kernels))
 
     def _picks(self, level: float, evicted: float) -> list[Price]:
         """The fastest kernel of each layer whose scratch, and taller bands, fit a level."""
@@ -103,16 +116,16 @@ class Search:
             ]
             limit = max(level, min(sizes))
             fitting = (price for price, size in zip(prices, sizes, strict=True) if size <= limit)
-            picks.append(min(fitting, key=lambda p: _cost(p) + evicted * p.refill_cycles))
+            picks.append(min(fitting, key=partial(_cost, evicted=evicted)))
         return picks
 
     def _whole(self, store: Store) -> int:
         """The RAM that a tensor takes when all of it is kept."""
         if store.size >= self._external:
             return 0
-        return _UNFIT if store.size > (self._machine.largest_block or _UNFIT) else store.size
+        return UNFIT if store.size > self._largest else store.size
 
-    def _groups(self, end: int, picks: list[Price]) -> Iterator[_Option]:
+    def _groups(self, end: int, picks: list[Price]) -> Iterator[Group]:
         """The groups that end before layer `end`, shortest first."""
         lives, output = self._lives, self._layers[end - 1].output
         progress = Progress(self._stage(end - 1, picks[end - 1].kernel.band))
@@ -147,7 +160,7 @@ class Search:
                 if lives.last[source] < end and max(source.size, output.size) < self._external:
                     savings[source] = min(output.size - progress.lead(source), source.size)
             ram = self._crossing[start] + own + scratch - max((0, *savings.values()))
-            yield _Option(start, ram, cycles + eviction(self._machine, cached) * refills, picks)
+            yield Group(start, end, ram, cycles + eviction(self._machine, cached) * refills, picks)
 
     def _join(self, start: int, end: int) -> int:
         """The layer at which the paths from a layer's output have all met again."""
@@ -161,14 +174,12 @@ class Search:
     def _ring_size(self, start: int, *bands: int) -> int:
         stages = [self._stage(start + offset, band) for offset, band in enumerate(bands)]
         (size,) = ring_sizes(stages, [0])
-        return _UNFIT if size > (self._machine.largest_block or _UNFIT) else size
+        return UNFIT if size > self._largest else size
 
 
-_UNFIT = 1 << 40
-
-
-def _cost(price: Price) -> float:
-    return price.cycles + _CYCLES_PER_FLASH_BYTE * price.kernel.spare_flash
+def _cost(price: Price, evicted: float = 0.0) -> float:
+    flash = _CYCLES_PER_FLASH_BYTE * price.kernel.spare_flash
+    return price.cycles + evicted * price.refill_cycles + flash
 
 
 def _affordable(menus: list[list[Price]], spare_flash: float) -> list[list[Price]]:
@@ -190,37 +201,3 @@ def _affordable(menus: list[list[Price]], spare_flash: float) -> list[list[Price
         [price for price in prices if price.kernel.spare_flash <= allowed]
         for prices, allowed in zip(menus, granted, strict=True)
     ]
-
-
-def _divide(options: list[list[_Option]], limit: int | None) -> list[Schedule]:
-    """`options[n]` are the groups that end with layer n."""
-    columns = [np.array([option[:3] for option in found]).T for found in options]
-    starts, rams = ([column[row].astype(np.int64) for column in columns] for row in (0, 1))
-    least = np.zeros(len(options) + 1, np.int64)
-    for index in range(len(options)):
-        least[index + 1] = np.maximum(least[starts[index]], rams[index]).min()
-    lowest, everything = int(least[-1]), np.concatenate(rams)
-    if lowest >= min(_UNFIT // 2, limit or _UNFIT):
-        return []
-    highest = min(int(everything[everything < _UNFIT // 2].max()), limit or _UNFIT)
-    caps = np.geomspace(lowest + 0.5, highest + 0.5, int(math.log(highest / lowest, _CAP_STEP)) + 2)
-
-    best = np.zeros((len(options) + 1, len(caps)))
-    chosen = []
-    for index, column in enumerate(columns):
-        totals = np.where(
-            rams[index][:, None] <= caps, best[starts[index]] + column[2][:, None], np.inf
-        )
-        chosen.append(totals.argmin(axis=0))
-        best[index + 1] = totals.min(axis=0)
-
-    schedules = []
-    for cap in np.flatnonzero(np.diff(best[-1], prepend=np.inf) < 0):
-        end, ram, groups, kernels = len(options), 0, [], []
-        while end:
-            option = options[end - 1][chosen[end - 1][cap]]
-            groups.append(range(option.start, end))
-            kernels += [price.kernel for price in reversed(option.picks[option.start : end])]
-            end, ram = option.start, max(ram, option.ram)
-        schedules.append(Schedule(ram, best[-1, cap], tuple(groups[::-1]), tuple(kernels[::-1])))
-    return schedules
