@@ -1,10 +1,13 @@
 """Runs a model on ONNX Runtime."""
 
+import base64
 import json
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from pvc.errors import Refusal
@@ -13,6 +16,21 @@ from pvc.runtime.description import Description
 METADATA_PREFIX = "pvc."
 _FATAL_ONLY = 4
 _CPU = ["CPUExecutionProvider"]
+# The ONNX file for: (uint8[4, 4] a, int8[4, 4] b) => (int32[4, 4] c) { c = MatMulInteger(a, b) }
+_BYTE_PRODUCT = base64.b64decode(
+    "CAg6XgoaCgFhCgFiEgFjIg1NYXRNdWxJbnRlZ2VyOgASAWdaEwoBYRIOCgwIAhIICgIIBAoCCARaEwoBYhIOCgwI"
+    "AxIICgIIBAoCCARiEwoBYxIOCgwIBhIICgIIBAoCCARCBAoAEAo="
+)
+
+
+@cache
+def int8_saturates() -> bool:
+    """On x86 without VNNI, ONNX Runtime's usual int8 product clips the sum of two large terms."""
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(_BYTE_PRODUCT, providers=_CPU)
+    largest = {"a": np.full((4, 4), 255, np.uint8), "b": np.full((4, 4), 127, np.int8)}
+    return bool((session.run(None, largest)[0] != 4 * 255 * 127).any())
 
 
 def as_metadata(description: Description) -> dict[str, str]:
@@ -38,9 +56,8 @@ class OnnxEngine:
         if isinstance(model, Path) and not model.is_file():
             raise Refusal(f"{model}: there is no such file")
         levels = onnxruntime.GraphOptimizationLevel
-        # On x86 without VNNI, the usual int8 product saturates on weights that use all 8 bits.
-        # The exact one has no kernels for a file's own QLinear operators on signed activations.
-        for exact in ("1", "0"):
+        # The exact product is half as fast, and lacks a file's own QLinear operators on int8.
+        for exact in ("1", "0") if int8_saturates() else ("0",):
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = threads or 0
             options.log_severity_level = _FATAL_ONLY

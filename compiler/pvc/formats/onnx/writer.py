@@ -23,7 +23,7 @@ class Writer:
         self._taken: set[str] = set()
         self._suffix = 0
         self._forms: dict[Tensor, dict[bool, str]] = {}
-        self._scales: dict[tuple[Quantization, str], tuple[str, str]] = {}
+        self._scales: dict[tuple[Quantization, str, bool], tuple[str, str]] = {}
         self.input_names = [self.new_name(tensor.name or "input") for tensor in graph.inputs]
         self.output_names = [self.new_name(tensor.name or "output") for tensor in graph.outputs]
 
@@ -62,7 +62,7 @@ class Writer:
     def get(self, tensor: Tensor, planar: bool = False) -> str:
         """The name of the tensor's real values. As planar, it has four axes."""
         if tensor.data is not None:
-            return self.weights(tensor, TO_PLANAR) if planar else self.weights(tensor)
+            return self._stored(tensor, TO_PLANAR if planar else None, unsigned=True)
         forms = self._forms[tensor]
         if planar not in forms:
             name, shape = forms[not planar], (1,) * (4 - len(tensor.shape)) + tensor.shape
@@ -80,7 +80,10 @@ class Writer:
         return self.rounded(self.node("Reshape", name, np.array(shape, np.int64)), tensor)
 
     def weights(self, tensor: Tensor, order: tuple[int, ...] | None = None) -> str:
-        """A constant, with its axes in `order`. It stays in integers if it has scales."""
+        """A layer's constant, with its axes in `order`. It stays in integers if it has scales."""
+        return self._stored(tensor, order, unsigned=False)
+
+    def _stored(self, tensor: Tensor, order: tuple[int, ...] | None, unsigned: bool) -> str:
         data, quantization = tensor.data, tensor.quantization
         assert data is not None
         if quantization and not is_integer(tensor):
@@ -92,17 +95,24 @@ class Writer:
             axis = order.index(axis + added) if axis + added < len(order) else 0
         if quantization is None:
             return self.constant(data)
-        return self.node("DequantizeLinear", data, *self._parameters(tensor), axis=axis)
+        steps = _unsigned(data) if unsigned else data
+        return self.node("DequantizeLinear", steps, *self._parameters(tensor, unsigned), axis=axis)
 
-    def _parameters(self, tensor: Tensor) -> tuple[str, str]:
+    def _parameters(self, tensor: Tensor, unsigned: bool = True) -> tuple[str, str]:
         assert tensor.quantization
-        key = quantization, dtype = tensor.quantization, tensor.dtype.name
+        key = quantization, dtype, _ = tensor.quantization, tensor.dtype.name, unsigned
         if key not in self._scales:
             shape = (-1,) if len(quantization.scales) > 1 else ()
             points = np.array(quantization.zero_points, dtype if is_integer(tensor) else np.int8)
+            points = _unsigned(points) if unsigned else points
             scales = np.array(quantization.scales, np.float32)
             self._scales[key] = (
                 self.constant(scales.reshape(shape)),
                 self.constant(points.reshape(shape)),
             )
         return self._scales[key]
+
+
+def _unsigned(steps: Array) -> Array:
+    """Activations are uint8, as on x86 ONNX Runtime falls back to float where int8 ones branch."""
+    return np.asarray(steps.astype(np.int16) - np.iinfo(steps.dtype).min, np.uint8)
