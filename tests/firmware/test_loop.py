@@ -19,22 +19,13 @@ from support.firmware import (
     light_frame,
     light_project,
     portable_build,
+    watched_firmware,
 )
 from support.grower import Grower
 from support.projects import HOSTILE
 
 DARK, GREY, LIGHT = (light_frame(level) for level in (45, 128, 210))
 WARM_UP = [np.zeros_like(DARK)] * 2
-ROBOT = """
-#include <Arduino.h>
-#include "pvc_robot.h"
-bool frame_is_lent();
-void robot_start() {}
-void robot_step(const pvc_result &result) {
-    note("robot", "[%d, %d]", result.status, (int)result.smoothed_index);
-    if (result.status == PVC_OK) note("lent", "%d", frame_is_lent());
-}
-"""
 
 
 @pytest.fixture(scope="module")
@@ -42,8 +33,7 @@ def firmware(tmp_path_factory):
     folder = tmp_path_factory.mktemp("firmware")
     camera = {"warm_up_frames": 2, "lamp": 80, "exposure": 300, "rotation": 90, "mirror": True}
     built = portable_build(out=folder / "out", **light_project(folder, window=3, camera=camera))
-    (built.folder / "src/robot.cpp").write_text(ROBOT)
-    return Firmware(built, [*ADDRESSES, "-DPVC_CORES=2"])
+    return watched_firmware(built)
 
 
 def test_each_frame_gives_the_desks_answer_as_a_line_and_to_the_robot(firmware):
@@ -123,7 +113,7 @@ def test_without_memory_for_the_second_core_one_does_the_work(firmware):
 def test_a_failed_self_test_keeps_the_robot_still(firmware, tmp_path, spoil, cause):
     built = copy_of(firmware.build, tmp_path)
     spoil(built)
-    output = Firmware(built, [*ADDRESSES, "-DPVC_CORES=2"]).run([GREY, "repeat"], loops=2)
+    output = watched_firmware(built).run([GREY, "repeat"], loops=2)
     assert cause in output.boot["error"] and "self_test" not in output.boot
     assert output.notes["robot"] == [[7, -1]] * 2
 

@@ -1,13 +1,17 @@
 """The ESP32 project's choices: camera mode, pins, cores and partitions."""
 
+from dataclasses import replace
+
 import pytest
 
+from pvc.backend import compile_graph
 from pvc.boards import load_board
 from pvc.build.pipeline import build
+from pvc.compiled import Goal
 from pvc.device.tools import call
 from pvc.emit import esp32
 from pvc.emit.esp32_camera import camera_for
-from pvc.emit.project import Design
+from pvc.emit.project import Design, Project
 from pvc.errors import Refusal
 from pvc.settings import Settings
 from pvc.vision import Preprocessing, Task
@@ -69,6 +73,28 @@ def light(tmp_path_factory):
 def test_settings_that_the_board_cannot_have_are_refused(light, tmp_path, keys, cause):
     with pytest.raises(Refusal, match=cause):
         build(out=tmp_path, **light, **keys)
+
+
+@pytest.mark.parametrize(
+    ("cycles", "two_core_cycles", "scratch", "cores", "notes"),
+    [
+        (1e6, 6e5, 1000, 2, ["both cores"]),
+        (1e6, 1e6, 1000, 1, ["not make it faster"]),
+        (1e6, 6e5, 200_000, 1, ["more RAM"]),
+        (2e9, 1e9, 1000, 1, ["could trip its watchdog", "may outlast"]),
+    ],
+)
+def test_the_second_core_works_where_it_pays_fits_and_is_safe(
+    cycles, two_core_cycles, scratch, cores, notes
+):
+    graph = projects.int8_graph(projects.float_graph())
+    plain = replace(design(None), graph=graph, labels=(), task=Task())
+    model = compile_graph(graph, "net", plain.board.machine(), Goal())
+    figures = {"cycles": cycles, "two_core_cycles": two_core_cycles, "second_core_scratch": scratch}
+    model = replace(model, layers=(replace(model.layers[0], cycles=cycles),), **figures)
+    emitted = esp32.emit(Project(plain, model))
+    assert f"#define PVC_CORES {cores}" in emitted.files["src/pvc_settings.h"]
+    assert all(part in note for part, note in zip(notes, emitted.notes, strict=True))
 
 
 def test_a_model_beyond_the_usual_partition_gets_the_whole_chip(light, tmp_path):

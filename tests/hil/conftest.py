@@ -1,7 +1,7 @@
 import pytest
 
 from pvc.build.pipeline import build
-from support.firmware import ADDRESSES, Firmware, light_project, portable_build
+from support.firmware import light_project, portable_build, watched_firmware
 
 
 @pytest.fixture(scope="session")
@@ -19,4 +19,4 @@ def firmware(light, tmp_path_factory):
     """The ESP32's own firmware, which takes itself for a board."""
     camera = {"warm_up_frames": 0, "rotation": 90}
     built = portable_build(out=tmp_path_factory.mktemp("rig") / "out", camera=camera, **light)
-    return Firmware(built, [*ADDRESSES, "-DPVC_CORES=2"])
+    return watched_firmware(built)

@@ -10,6 +10,7 @@ from pvc.build.pipeline import build
 from pvc.hil.emulator import behind_terminal
 from pvc.hil.monitor import read_lines
 from pvc.hil.ports import open_port
+from pvc.hil.result import RigResult
 from pvc.vision import Preprocessor
 from support import projects
 from support.firmware import change_a_weight, change_an_output, copy_of, light_frame, rgb565
@@ -67,9 +68,18 @@ def test_a_board_gives_its_timing_and_headroom_and_then_drives_again(pvc, firmwa
     latency = found["latency"]
     assert done.code == 0 and "(measured, 40 runs)" in done.out
     assert 0 < latency["median_ms"] <= latency["p95_ms"] <= latency["worst_ms"]
+    assert firmware.notes()["robot"].count([6, -1]) == 1  # paused, with no label to steer by
     assert found["free_stack"] == 4321
     assert found["free_ram"] == 150_000 - sum(size for size, _ in firmware.notes()["allocation"])
     assert "rig" in pvc("check", folder, "--rig", result).out
+
+
+def test_a_result_of_format_1_still_opens():
+    text = """{"format": 1, "passed": true, "name": "net", "target": "esp32", "board": "esp32cam",
+        "build_id": "0123456789abcdef", "emulated": false, "vectors": 10, "soak_frames": 0,
+        "failures": [], "resets": [], "repeats": 0, "free_ram": 9000, "free_stack": 800, "latency":
+        {"method": "measured", "runs": 10, "median_ms": 1.5, "p95_ms": 2.5, "worst_ms": 3.5}}"""
+    assert RigResult.model_validate_json(text).latency.p95_ms == 2.5
 
 
 def test_a_board_with_another_build_fails(pvc, firmware, host_build):

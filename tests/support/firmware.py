@@ -27,6 +27,16 @@ _TSAN_OPTIONS = "halt_on_error=1:atexit_sleep_ms=0"
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
 ADDRESSES = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 THREADS = ("-fsanitize=thread",)
+_ROBOT = """
+#include <Arduino.h>
+#include "pvc_robot.h"
+bool frame_is_lent();
+void robot_start() {}
+void robot_step(const pvc_result &result) {
+    note("robot", "[%d, %d]", result.status, (int)result.smoothed_index);
+    if (result.status == PVC_OK) note("lent", "%d", frame_is_lent());
+}
+"""
 
 
 def sdk_files():
@@ -121,6 +131,12 @@ class Firmware:
         assert process.returncode == 0, (self.folder / "notes").read_text()[-3000:]
         boot, *lines = map(json.loads, filter(None, printed.split(b"\n")))
         return Output(boot, lines, self.notes())
+
+
+def watched_firmware(built):
+    """On two cores and sanitized, with a robot that notes each status and smoothed index."""
+    (built.folder / "src/robot.cpp").write_text(_ROBOT)
+    return Firmware(built, [*ADDRESSES, "-DPVC_CORES=2"])
 
 
 def light_project(folder, **keys):

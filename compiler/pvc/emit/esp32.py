@@ -1,6 +1,7 @@
 """The PlatformIO project for an ESP32 camera board."""
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,7 +29,12 @@ _CAMERA_STACK = 4_096
 _TASK_STACK_SPARE = 3_072  # for interrupts' frames and the barrier
 
 _APP_START = 0x10000
-_LONGEST_SHARED_LAYER_MS = 1_500  # core 0 rests only between layers, and its watchdog allows 5 s
+_WATCHDOG_MS = 5_000
+_LONGEST_SHARED_LAYER_MS = 1_500  # core 0 rests only between layers
+_SLOW_NOTE = (
+    "A run may outlast the task watchdog's 5 s. The firmware allows for that; in a project of "
+    "your own, run the model from Arduino's loop, or from a task of priority 0."
+)
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,8 @@ def _second_core(project: Project, around: Overhead) -> tuple[int, str]:
     slowest = board.milliseconds(max((layer.cycles for layer in model.layers), default=0))
     if board.cores < 2 or model.two_core_cycles >= model.cycles:
         return 1, "The model runs on one core: a second would not make it faster."
-    if board.memory.ram is not None and around.ram + internal + extra > board.memory.ram:
+    room = (board.memory.ram or math.inf) - around.ram - internal
+    if extra > min(room, board.memory.largest_block or math.inf):
         return 1, f"The model runs on one core: the second needs {format_size(extra)} more RAM."
     if slowest > _LONGEST_SHARED_LAYER_MS:
         return 1, (
@@ -151,6 +158,7 @@ def emit(project: Project) -> Emitted:
     notes = [
         camera and f"The camera takes {camera}.",
         cores_note,
+        design.board.milliseconds(model.cycles) > _WATCHDOG_MS / 2 and _SLOW_NOTE,
         commands and f"Commands for the motor controller go out on GPIO {commands.pin}.",
         partitions and "partitions.csv gives the whole flash chip to the firmware.",
     ]

@@ -6,7 +6,7 @@ from pvc.emit.project import Design, Project
 from pvc.emit.runtime import RIG, VISION, runtime_files
 from pvc.templating import render
 
-_RUNTIME_CODE_BYTES = 28_000  # with its tables; tests hold it above what both cores' code takes
+_RUNTIME_CODE_BYTES = 28_000  # LLVM makes at most 22 kB of it for either chip; tables add 2 kB
 
 
 def library_files(project: Project) -> dict[str, str]:

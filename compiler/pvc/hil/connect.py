@@ -20,7 +20,7 @@ def connect(
     build: Build, port: str, *, flash: bool = False, baud: int = BAUD, timeout: float = TIMEOUT
 ) -> Iterator[Rig]:
     """`port` is a device, a pyserial URL or "emulator". The board has yet to be greeted."""
-    if build.report.runtime != "c":
+    if build.report.runtime != "c" or build.report.latency is None:
         raise Refusal(f"{build.folder}: the rig compares bytes, and needs a build with --runtime c")
     graph, emulated = build.int8_graph(), port == EMULATOR
     if graph is None:

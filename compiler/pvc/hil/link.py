@@ -11,6 +11,7 @@ from pvc.hil.protocol import LONGEST_WIRE, REPLY_BIT, Cause, Kind, Packet, Split
 
 _TURNAROUND = 0.05  # seconds, for a USB bridge's buffering and the board's polling
 _BITS_A_BYTE = 10
+_TELLING = ("error", "brownout", "watchdog", "panic", "guru", "rst:")
 
 
 class LinkError(CheckFailed):
@@ -39,7 +40,7 @@ class Link:
         self._sequence = (self._sequence + 1) % 256
         try:
             reply = self._exchange(Packet(kind, self._sequence, payload), work)
-        except (OSError, serial.SerialException) as error:
+        except OSError as error:
             raise LinkError(
                 f"the port failed ({error}): the board was unplugged, or reset its USB port"
                 f"{self._last_words()}"
@@ -90,6 +91,3 @@ class Link:
         lines = self._splitter.lines
         telling = [line for line in lines if any(word in line.lower() for word in _TELLING)]
         return f" (it said: {(telling or lines)[-1]})" if lines else ""
-
-
-_TELLING = ("error", "brownout", "watchdog", "panic", "guru", "rst:")

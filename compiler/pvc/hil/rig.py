@@ -24,6 +24,7 @@ Value = TypeVar("Value")
 _MOST_RESETS = 3
 _SMALLEST_CHUNK = 16
 _SLOWEST_AGAINST_MODEL = 3  # a board may take this many times the modelled latency
+_EMULATED_INSTRUCTIONS_A_SECOND = 5_000_000  # at the least, on a busy computer
 _CAPTURE_SECONDS = 10
 _LARGEST_FRAME = 64 << 20
 
@@ -53,7 +54,10 @@ class Rig:
         self._chunk = protocol.CHUNK
         self._patterns: dict[int, SelfTest] = {}
         latency = build.report.latency
-        self._run_seconds = _SLOWEST_AGAINST_MODEL * latency.ms / 1000 if latency else 0
+        assert latency
+        self._run_seconds = _SLOWEST_AGAINST_MODEL * latency.ms / 1000
+        if emulated:
+            self._run_seconds += latency.instructions / _EMULATED_INSTRUCTIONS_A_SECOND
 
     def greet(self) -> None:
         """Take the board from its robot, and check that it holds this very build."""
