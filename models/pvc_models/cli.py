@@ -22,6 +22,12 @@ def _say(line: str) -> None:
     click.echo(line, err=True)
 
 
+def _require_training() -> None:
+    from pvc.resources import require_extra
+
+    require_extra("train", "Training", "keras", "tensorflow", "matplotlib", "sklearn")
+
+
 def _training_options(command: Callable[..., None]) -> Callable[..., None]:
     """The flags that `train` and `sweep` share. Each is a field of `Options`."""
     options = [
@@ -82,6 +88,7 @@ def train(recipe: str, out: Path | None, as_json: bool, **flags: Any) -> None:
     DATA has a folder of images for each class. Without it, the recipes for pipes and lines train
     on simulated frames. After an interruption, the same command goes on from the last epoch.
     """
+    _require_training()
     from pvc_models.training import run
     from pvc_models.training.job import Options
 
@@ -135,6 +142,7 @@ def sweep(recipe: str, out: Path | None, as_json: bool, **flags: Any) -> None:
     --family, --architecture, --size and --from may each be repeated, and every combination is
     tried. Networks that an earlier call finished are not trained again.
     """
+    _require_training()
     from pvc_models.classify.recipes import RECIPES
     from pvc_models.sweep import run
     from pvc_models.sweep.family import candidates

@@ -23,6 +23,8 @@ MOST_IMAGES = 200_000
 MOST_BYTES = 8 * 2**30
 _READERS = 4
 _NAMED_FAULTS = 20
+_TRAINING_PARTS = {"train", "training"}
+_OTHER_PARTS = {"test", "testing", "val", "valid", "validation"}
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,8 @@ def training_classes(folder: Path) -> dict[str, list[Path]]:
         for name, paths in classes.items()
         if len(paths) < 2
     ]
-    if {"train", "test"} <= set(classes) or {"train", "val"} <= set(classes):
+    spelled = {name.casefold() for name in classes}
+    if spelled & _TRAINING_PARTS and spelled & _OTHER_PARTS:
         faults.append(
             f"{folder} is already split: give its train folder, and the other as --validation"
         )

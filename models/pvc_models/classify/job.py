@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from pvc.class_names import class_key, mirrored_key
+from pvc.errors import Refusal
 from pvc.settings import FILE_NAME, Settings, save_settings
 from pvc.vision import Preprocessor
 from pvc_models.classify.dataset import Data, Dataset
@@ -15,16 +16,19 @@ from pvc_models.classify.plan import MODEL_FILE, Plan
 from pvc_models.classify.recipes import Recipe
 from pvc_models.classify.split import Indices
 from pvc_models.classify.start import starting_network
+from pvc_models.networks.names import LARGEST_SIZE
 from pvc_models.training.backend import keras
 from pvc_models.training.job import Floats, Job, Options, Pixels, Predict
 from pvc_models.training.plots import draw_confusion
 
 SMALL_BATCH, LARGE_BATCH = 32, 64
 LARGE_SET = 5000
+MOST_BATCH_PIXELS = LARGE_BATCH * LARGEST_SIZE**2
 FEWEST_STEPS = 40
 """An epoch goes over a small set several times, so that any set gets enough steps."""
 FEW_EPOCHS, MANY_EPOCHS = 16, 48
-RATE_FROM_SCRATCH, RATE_FINE_TUNING = 8e-3, 1e-3
+RATE_FROM_SCRATCH, RATE_FINE_TUNING = 8e-3, 2e-3
+MIRRORED_SHARE = 0.5
 LABEL_SMOOTHING = 0.05
 CALIBRATION_FOLDER, HELD_OUT_FOLDER = "calibration", "held-out"
 CALIBRATION_IMAGES = 200
@@ -42,6 +46,10 @@ class ClassifierJob(Job):
         self.loss = keras.losses.CategoricalCrossentropy(label_smoothing=LABEL_SMOOTHING)
         large, tuning = len(training) >= LARGE_SET, plan.pretrained
         self.batch_size = options.batch_size or (LARGE_BATCH if large else SMALL_BATCH)
+        if self.batch_size * plan.spec.height * plan.spec.width > MOST_BATCH_PIXELS:
+            raise Refusal(
+                f"a batch may hold {MOST_BATCH_PIXELS:,} pixels: lower --batch-size or --size"
+            )
         self.steps_per_epoch = max(len(training) // self.batch_size, FEWEST_STEPS)
         self.epochs = options.epochs or (FEW_EPOCHS if tuning or large else MANY_EPOCHS)
         self.orthogonal_steps = not tuning
@@ -50,6 +58,7 @@ class ClassifierJob(Job):
         self.identity = training.digest() + held_out.digest() + repr(plan.spec)
         mirror = recipe.mirror if options.mirror is None else options.mirror
         self._mirrored = mirrored_classes(self.labels) if mirror else np.full(len(self.labels), -1)
+        self._augment = (tuning and recipe.fine_augmentation) or recipe.augmentation
         self._preprocessor = Preprocessor(plan.spec)
         self.notes = tuple(self._notes())
 
@@ -61,13 +70,16 @@ class ClassifierJob(Job):
 
     def batches(self, random: np.random.Generator) -> Iterator[tuple[Floats, Floats]]:
         count = self.steps_per_epoch * self.batch_size
+        # A real camera is seldom quite centred, so fine-tuning ends on its frames as they are.
+        closing = self.plan.pretrained and self.epoch > MIRRORED_SHARE * self.epochs
+        chance = 0.0 if closing else 0.5
         for rows in _draw(self.training, count, random).reshape(-1, self.batch_size):
             pictures, classes = self.training.pictures[rows], self.training.classes[rows]
-            flipped = (random.random(len(rows)) < 0.5) & (self._mirrored[classes] >= 0)
+            flipped = (random.random(len(rows)) < chance) & (self._mirrored[classes] >= 0)
             pictures[flipped] = pictures[flipped, :, ::-1]
             classes[flipped] = self._mirrored[classes[flipped]]
             targets = (classes[:, None] == np.arange(len(self.labels))).astype(np.float32)
-            yield self.inputs(self.recipe.augmentation(pictures, random)), targets
+            yield self.inputs(self._augment(pictures, random)), targets
 
     def validate(self, predict: Predict) -> dict[str, float]:
         if not len(self.held_out):

@@ -18,6 +18,8 @@ class Recipe:
     name: str
     size: int
     augmentation: Augmentation
+    fine_augmentation: Augmentation | None = None
+    """In its place when an earlier model is fine-tuned."""
     architecture: str = "compact"
     colour: bool | None = False
     """None: as the images are."""
@@ -58,6 +60,8 @@ LINE_FOLLOW = Recipe(
     size=48,
     # The line's position is the answer, so nothing may move it far.
     augmentation=Augmentation(degrees=6, shift=0.015, zoom=0.05),
+    fine_augmentation=Augmentation(degrees=3, shift=0.01, zoom=0.03),
+    architecture="compact-0.5",
     colour=None,
     resize="stretch",
     binarize="auto",

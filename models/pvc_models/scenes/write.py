@@ -14,6 +14,7 @@ from PIL import Image
 
 from pvc.data.video import write_video
 from pvc.errors import Refusal
+from pvc.evaluate.drive import UNLABELLED
 from pvc.progress import progress
 from pvc_models.scenes.pipes import (
     FRAMES_PER_SECOND,
@@ -33,7 +34,7 @@ def write_stills(
     out: Path, count: int, seed: int = 0, held_out: bool = False, shape: FrameFormat | None = None
 ) -> dict[str, Any]:
     """A folder of images for each class, and a table of each image's conditions."""
-    with _new_folder(out) as draft:
+    with new_folder(out) as draft:
 
         def save(index: int, frame: PipeFrame) -> str:
             name = f"{frame.label}/{index:06}.png"
@@ -52,7 +53,7 @@ def write_drive(
     video: bool = False,
 ) -> dict[str, Any]:
     """A drive's frames or its video, and the table of labels that `pvc eval` takes with them."""
-    with _new_folder(out) as draft, ExitStack() as stack:
+    with new_folder(out) as draft, ExitStack() as stack:
         append = video and stack.enter_context(write_video(draft / VIDEO_FILE, FRAMES_PER_SECOND))
 
         def save(index: int, frame: PipeFrame) -> str:
@@ -66,7 +67,7 @@ def write_drive(
 
 
 @contextmanager
-def _new_folder(out: Path) -> Iterator[Path]:
+def new_folder(out: Path) -> Iterator[Path]:
     """A draft whose entries move to `out` once all are written."""
     if out.exists() and any(out.iterdir()):
         raise Refusal(f"{out} is not empty, and old frames would mix with new: name another --out")
@@ -94,7 +95,9 @@ def _write(
         table = csv.writer(file)
         table.writerow([key, "label", *(field.name for field in fields(Conditions))])
         for index, frame in enumerate(progress(frames, "Rendering", count)):
-            table.writerow([save(index, frame), frame.label, *astuple(frame.conditions)])
+            table.writerow(
+                [save(index, frame), frame.label or UNLABELLED, *astuple(frame.conditions)]
+            )
             counts[frame.label] += 1
     unlabelled = counts.pop("", 0)
     return {"frames": count, "classes": dict(sorted(counts.items())), "unlabelled": unlabelled}

@@ -4,9 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pvc.resources import require_extra
-
-require_extra("train", "Training", "keras", "tensorflow", "matplotlib", "sklearn")
 os.environ["KERAS_BACKEND"] = "tensorflow"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # TensorFlow leaves oneDNN off on many x86 processors, where it nearly halves the time of a step.
@@ -29,5 +26,8 @@ def _native_log_muted() -> Iterator[None]:
 with _native_log_muted():
     import keras
     import tensorflow
+
+# It takes each new network of a sweep for a needless retracing of the last.
+tensorflow.get_logger().setLevel("ERROR")
 
 __all__ = ["keras", "tensorflow"]

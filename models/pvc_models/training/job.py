@@ -47,6 +47,8 @@ class Job(ABC):
     loss: Any
     """A Keras loss, or a function of (truth, prediction)."""
     epochs: int
+    epoch: int = 1
+    """The one in progress. The loop sets it."""
     steps_per_epoch: int
     learning_rate: float
     """The peak of the one-cycle schedule."""

@@ -38,7 +38,7 @@ def fit(
     history = _restore(checkpoint, state) if checkpoint and checkpoint.exists() else []
     step, predict = _training_step(job, optimizer), predictor(job.network)
     for number in range(len(history) + 1, job.epochs + 1):
-        started = time.perf_counter()
+        started, job.epoch = time.perf_counter(), number
         batches = job.batches(np.random.default_rng([seed, number]))
         losses = [
             float(step(inputs, targets))
