@@ -49,6 +49,7 @@ def test_a_broken_image_is_named(tmp_path):
             read_image(path)
 
 
+@pytest.mark.filterwarnings("ignore:Image size")
 def test_a_false_size_takes_no_memory(tmp_path):
     (path := tmp_path / "huge.pgm").write_bytes(b"P5 12000 12000 255 ")
     with pytest.raises(Refusal, match="scale it down"):

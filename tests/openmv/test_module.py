@@ -6,6 +6,7 @@ import pytest
 from pvc import ops
 from pvc.emit import mpy
 from pvc.errors import CheckFailed
+from pvc.ir.quantization import to_real
 from support import builds
 from support.grower import Grower, random_bytes
 from support.networks import conv, dense
@@ -39,11 +40,19 @@ def test_several_inputs_and_outputs_keep_their_order(tmp_path, camera_for):
     outputs_on(camera, build.int8_graph())
     (camera.drive / "robot.py").write_text(
         "import sys\n"
-        "def fill_inputs(inputs): return [len(one) for one in inputs] == [20, 12]\n"
-        "def on_result(result): print([len(one) for one in result.outputs]); sys.exit()\n"
+        "def fill(view, size): view[:] = bytes(range(size)); return True\n"
+        "def fill_inputs(inputs): return fill(inputs[0], 20) and fill(inputs[1], 12)\n"
+        "def on_result(result, done=[]): done and sys.exit(); done.append(1)\n"
         "def on_stop(): print('stopped')\n"
     )
-    assert camera.run().lines == [[12, 5], "stopped"]
+    line, last = camera.run().lines
+    graph = build.int8_graph()
+    stored = run_oracle(graph, [np.arange(size, dtype=np.int8)[None] for size in (20, 12)])
+    real = [
+        pytest.approx(to_real(*pair)[0], abs=1e-5)
+        for pair in zip(stored, graph.outputs, strict=True)
+    ]
+    assert (line["outputs"], last) == (real, "stopped")
 
 
 def test_weights_are_read_in_place_from_romfs(classifier, camera_for):
@@ -60,9 +69,16 @@ def cut_short(path):
     path.write_bytes(path.read_bytes()[:-1])
 
 
-def flip(path, at, bits=1):
+def flip(path, at):
     content = bytearray(path.read_bytes())
-    content[at] ^= bits
+    content[at] ^= 1
+    path.write_bytes(content)
+
+
+def later_format(path):
+    """As an older firmware sees it. The file's sum stays the same."""
+    content = bytearray(path.read_bytes())
+    content[1:4:2] = content[1] + 1, content[3] - 1
     path.write_bytes(content)
 
 
@@ -77,7 +93,9 @@ def other_build(path):
         ("net_weights.bin", cut_short, "net_weights.bin is cut short"),
         ("net_weights.bin", lambda path: flip(path, 100), "net_weights.bin is damaged"),
         ("net_native.mpy", lambda path: path.unlink(), "net_native.mpy is missing"),
-        ("net_native.mpy", lambda path: flip(path, 2), "install OpenMV firmware 4.6.20 or later"),
+        ("net_native.mpy", later_format, "install OpenMV firmware 4.6.20 or later"),
+        ("net_native.mpy", cut_short, "net_native.mpy is damaged"),
+        ("net_native.mpy", lambda path: flip(path, 999), "net_native.mpy is damaged"),
         ("net_vision.py", other_build, "net_native.mpy is from another build"),
     ],
 )
@@ -139,12 +157,13 @@ def test_the_firmware_runs_in_the_heap_that_its_report_claims(tmp_path, camera_f
     build = builds.built(tmp_path, heavy(110_000), "openmv-h7", board="h7", flash="200kB", **keys)
     assert "SD card" in " ".join(build.report.notes) and (build.folder / "romfs.img").exists()
     camera, frame = camera_for(build), builds.floor(70)
-    [[stand_ins]] = camera.run("import gc; gc.collect(); print([gc.mem_alloc()])").lines
+    start = f"import gc; gc.collect(); board.Sensor.img = board.Image({frame.size})\n"
+    [[stand_ins]] = camera.run(start + "print([gc.mem_alloc()])").lines
     ram = build.report.ram
     # This MicroPython keeps native code outside its heap, and the stand-ins and the frame inside.
     code = (camera.drive / "net_native.mpy").stat().st_size
-    heap = ram.firmware + sum(ram.blocks) - code + stand_ins + frame.size
-    session = camera.run(frames=[frame] * 20, heap=heap)
+    heap = ram.firmware + sum(ram.blocks) - code + stand_ins
+    session = camera.run(start + "import main", frames=[frame] * 20, heap=heap)
     assert (session.error, len(session.lines)) == ("", 20)
     on_disk = sum(
         -(-path.stat().st_size // 512) * 512 for path in (build.folder / "camera").iterdir()

@@ -30,17 +30,20 @@ class Build:
         return self.report.description
 
     def model_code(self) -> ModelCode:
-        """The model's own sources, with the headers beside them, as they are in the folder."""
         report, graph = self.report, self.int8_graph()
         if report.header is None or graph is None:
             raise Refusal(f"{self.folder}: this build has no C code, as its runtime is ONNX")
+        files, blocks = self.model_files(), report.ram.blocks
+        return ModelCode(report.name, files, report.cflags, blocks, graph.inputs, graph.outputs)
+
+    def model_files(self) -> dict[str, str]:
+        """The model's own sources, with the headers beside them, as they are in the folder."""
+        report = self.report
         headers = [
             path for name in report.include_dirs for path in (self.folder / name).glob("*.h")
         ]
         paths = [*sorted(headers), *(self.folder / name for name in report.sources)]
-        files = {path.name: path.read_text(encoding="utf-8") for path in paths}
-        blocks = report.ram.blocks
-        return ModelCode(report.name, files, report.cflags, blocks, graph.inputs, graph.outputs)
+        return {path.name: path.read_text(encoding="utf-8") for path in paths}
 
     def int8_graph(self) -> Graph | None:
         return self._graph(INT8_MODEL)

@@ -54,7 +54,7 @@ def command(
     ):
         require_classifier(model)
         graph = build.float_graph()
-        source = graph and float_model(graph, build.description)
+        source = float_model(graph, build.description) if graph else None
         if labels:
             drive = evaluate_drive(model, data, labels, float_model=source, fps=fps, record=record)
             document = findings.of_drive(drive, build.description.window)

@@ -102,7 +102,7 @@ def _as_json(result: Result) -> dict[str, Any]:
 
     prediction = result.prediction
     place = {"source": result.source, "index": result.index, "seconds": result.seconds}
-    fields = {key: value for key, value in place.items() if value is not None}
+    fields: dict[str, Any] = {key: value for key, value in place.items() if value is not None}
     fields |= prediction.as_json()
     if sum(output.size for output in prediction.outputs) <= _MOST_VALUES_IN_JSON:
         finite = (np.where(np.isfinite(output), output, None) for output in prediction.outputs)  # type: ignore[call-overload]
@@ -141,19 +141,19 @@ def _summary(build: Build, times: list[float], emulate: bool) -> dict[str, Any]:
         "name": report.name,
         "target": report.target,
         "runtime": report.runtime,
-        "ran_on": build.board.title if emulate else "this computer",
+        "ran_on": f"the {build.board.title}" if emulate else "this computer",
         "latency": {"ms": round(median(times), 3), "method": "emulated" if emulate else "measured"},
     }
 
 
 def _print_summary(summary: dict[str, Any], count: int, written: list[Path]) -> None:
-    from pvc.units import format_time
+    from pvc.units import counted, format_time
 
     latency = summary["latency"]
     method = {"emulated": "emulated: instructions counted, cycles modelled"}
     click.echo(
-        f"{count:,} frame(s); a median of {format_time(latency['ms'])} on {summary['ran_on']} "
-        f"({method.get(latency['method'], latency['method'])}).",
+        f"{counted(count, 'frame')}; a median of {format_time(latency['ms'])} on "
+        f"{summary['ran_on']} ({method.get(latency['method'], latency['method'])}).",
         err=True,
     )
     for path in written:

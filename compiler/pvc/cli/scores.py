@@ -7,6 +7,7 @@ import click
 from pvc.cli.output import print_table
 from pvc.evaluate.drive import MARGIN
 from pvc.evaluate.findings import Document
+from pvc.units import counted, short_name
 
 _MOST_CLASSES = 16
 _EXAMPLES = 5
@@ -33,7 +34,10 @@ def print_findings(found: Document) -> None:
         _section("The layers that lose most to quantisation:")
         print_table(
             ["layer", "operator", "share of the error"],
-            ([one["name"], one["kind"], _share(one["loss"])] for one in found["worst_layers"]),
+            (
+                [short_name(one["name"]), one["kind"], _share(one["loss"])]
+                for one in found["worst_layers"]
+            ),
             left=2,
         )
     if found.get("mistakes"):
@@ -83,8 +87,9 @@ def _print_windows(found: Document) -> None:
         return [one["window"], *shares, delay(one), one["missed"], one["switches"]]
 
     _section(
-        f"Smoothed, over {found['changes']} change(s) of label. Steady frames are {MARGIN} or more "
-        "from a change;\na missed stretch never got its label; unknown counts as wrong:"
+        f"Smoothed, over {counted(found['changes'], 'change')} of label. Steady frames are "
+        f"{MARGIN} or more from a change;\n"
+        "a missed stretch never got its label; unknown counts as wrong:"
     )
     header = ["window", "right", "right when steady", "mean delay", "missed", "switches"]
     print_table(header, map(row, found["windows"]), left=0)

@@ -6,6 +6,7 @@ import unicodedata
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +17,15 @@ Pixels = NDArray[np.uint8]
 
 MAX_PIXELS = 128_000_000
 # Pillow knows more formats, but hands some of them to other programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
+_USUAL_FORMATS, _RARE_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM"), ("TIFF", "WEBP", "AVIF")
 _UNREADABLE_SUFFIXES = {".heic", ".heif"}  # listed all the same, so that none is left out unsaid
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm"}
     | {".tif", ".tiff", ".webp", ".avif", *_UNREADABLE_SUFFIXES}
 )
+
+# Of damaged EXIF, and of sizes that are checked here. A filter per call is unsafe in threads.
+warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 def read_image(path: Path) -> Pixels:
@@ -29,14 +33,11 @@ def read_image(path: Path) -> Pixels:
 
     Alpha is dropped, as the loaders of Keras and PyTorch drop it.
     """
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
-    Image.init()
-    formats = [name for name in _FORMATS if name in Image.OPEN]
-    with path.open("rb") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of damaged EXIF, and of sizes that are checked here
+    with path.open("rb") as file:
         try:
-            image = Image.open(file, formats=formats)
+            image = _open(file)
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             ImageOps.exif_transpose(image, in_place=True)
@@ -45,12 +46,22 @@ def read_image(path: Path) -> Pixels:
             return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
         except Image.DecompressionBombError:
             raise Refusal(f"{path}: more than {MAX_PIXELS:,} pixels: scale it down") from None
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise Refusal(
                 f"{path}: not an image that can be read: save it as JPEG or PNG, or remove it"
             ) from None
         except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
             raise Refusal(f"{path}: the image is broken ({error}): replace or remove it") from None
+
+
+def _open(file: IO[bytes]) -> Any:
+    from PIL import Image, UnidentifiedImageError
+
+    try:
+        return Image.open(file, formats=_USUAL_FORMATS)
+    except UnidentifiedImageError:
+        Image.init()  # which takes as long as reading a thousand small images
+        return Image.open(file, formats=[name for name in _RARE_FORMATS if name in Image.OPEN])
 
 
 def _deep_grey(levels: NDArray[np.generic]) -> Pixels:

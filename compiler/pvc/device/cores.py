@@ -70,7 +70,7 @@ class Core:
         recipe = [self._toolchain(), dict(files), flags]
         return cached(".o", recipe, lambda work: work / self.compile(work, files, flags)[0])
 
-    def _toolchain(self) -> object:
+    def _toolchain(self) -> tuple[Words, Words]:
         return self.emulator[:1], list(self.tools())
 
 

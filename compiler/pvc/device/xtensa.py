@@ -24,7 +24,7 @@ def compile_objects(folder: Path, files: Files, flags: Words) -> list[str]:
     """Debian's clang refuses `-mcpu=esp32`, so C goes through LLVM's IR and `llc`."""
     clang: Words = [
         *(llvm_tool("clang"), "--target=xtensa", "-D__XTENSA_WINDOWED_ABI__", "-nostdlibinc"),
-        *("-isystem", SUPPORT / "include", "-O2", *include_flags(files)),
+        *("-isystem", str(SUPPORT / "include"), "-O2", *include_flags(files)),
         *(flag for flag in flags if not str(flag).startswith(_GCC_ONLY)),
         *("-g0", "-o", "-"),
     ]

@@ -8,6 +8,7 @@ import ctypes
 import platform
 import sys
 from functools import cache
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -37,6 +38,16 @@ def compile_objects(folder: Path, files: Files, flags: Words) -> list[str]:
     return compile_each(
         folder, files, lambda source, output: zig(*common, "-c", source, "-o", output, cwd=folder)
     )
+
+
+def prebuilt(files: Files, flags: Words) -> Path:
+    """Sources that many builds share, as one object that is compiled once."""
+
+    def make(work: Path) -> Path:
+        zig("ld.lld", "-r", *compile_objects(work, files, flags), "-o", "all.o", cwd=work)
+        return work / "all.o"
+
+    return cached(".o", [version("ziglang"), dict(files), flags], make)
 
 
 def _native_flag() -> str:

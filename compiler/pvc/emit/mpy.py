@@ -8,6 +8,7 @@ import numpy as np
 from pvc.device import zig
 from pvc.device.cores import CORTEX_M7
 from pvc.device.tools import Files, Words, cached, support_files
+from pvc.emit.linking import objects_of
 from pvc.resources import TEMPLATES
 
 ALIGNMENT = 16
@@ -30,11 +31,10 @@ def _number(value: int, length: int = 1) -> bytes:
 
 def native_module(name: str, exports: Sequence[str], files: Files, flags: Words) -> bytes:
     """Compile and link a `.mpy`. Its `start` finds `exports` in its qstr table, from index 1."""
-    sources = {**files, **support_files("string.c", "divide.c")}
+    support = support_files("string.c", "divide.c")
     script = TEMPLATES / "openmv" / "module" / "module.ld"
     # The loader patches whole words, so an address may not be split between two instructions.
-    options = [
-        *flags,
+    target = [
         *CORTEX_M7,
         "-fno-pic",
         "-mno-movt",
@@ -43,10 +43,10 @@ def native_module(name: str, exports: Sequence[str], files: Files, flags: Words)
     ]
 
     def make(work: Path) -> Path:
-        objects = zig.compile_objects(work, sources, options)
+        objects = objects_of(work, files, support, flags, target)
 
         def image(base: int) -> bytes:
-            link = ["ld.lld", "-T", script, f"--defsym=BASE={base}", "--gc-sections"]
+            link: Words = ["ld.lld", "-T", script, f"--defsym=BASE={base}", "--gc-sections"]
             zig.zig(*link, "--oformat=binary", *objects, "-o", "image", cwd=work)
             return (work / "image").read_bytes()
 
@@ -54,7 +54,7 @@ def native_module(name: str, exports: Sequence[str], files: Files, flags: Words)
         (work / "module").write_bytes(module)
         return work / "module"
 
-    recipe = [name, exports, sources, options, script.read_bytes()]
+    recipe = [name, exports, dict(files), support, flags, target, script.read_bytes()]
     return cached(".mpy", recipe, make).read_bytes()
 
 

@@ -1,5 +1,6 @@
 """The OpenMV project: a native module, its weights and scripts, for stock firmware."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from pvc.emit import mpy, openmv_memory
@@ -11,6 +12,7 @@ from pvc.emit.runtime import runtime_files
 from pvc.errors import Refusal
 from pvc.files import as_bytes
 from pvc.templating import render
+from pvc.vision import Encoding
 from pvc.vision.native import QUALITIES
 
 # The sensor modes that firmware 4.6 to 5.0 all have, and the 4:3 ones that pvc chooses among.
@@ -104,6 +106,10 @@ def emit(project: Project) -> Emitted:
         "graph": design.graph,
         "build_id": project.build_id,
         "qualities": QUALITIES,
+        "encodings": [
+            (128 if end.dtype == "int8" else 0, end.zero_point, end.scale)
+            for end in map(Encoding.of, design.graph.outputs)
+        ],
         "reported": _reported(design, takes_image),
         "blocks": tuple(block.size for block in blocks),
         "block_order": sorted(
@@ -122,9 +128,7 @@ def emit(project: Project) -> Emitted:
         [*model.cflags, f"-D{name.upper()}_EXTERNAL_WEIGHTS"],
     )
     scripts = filled("camera", "main.py", "pvc_rig.py", *["pvc_camera.py"] * takes_image)
-    scripts[f"{name}_vision.py"] = render(
-        "openmv/camera/vision.py.j2", values, module_bytes=len(module)
-    )
+    scripts[f"{name}_vision.py"] = render("openmv/camera/vision.py.j2", values, module=module)
     starters = filled("camera", "robot.py")
     script_bytes = sum(map(openmv_memory.on_disk, map(as_bytes, (scripts | starters).values())))
     footprint = openmv_memory.Footprint(
@@ -133,7 +137,7 @@ def emit(project: Project) -> Emitted:
     notes += footprint.notes()
 
     weights = f"{name}_weights.bin"
-    folders: dict[str, dict[str, str] | dict[str, str | bytes]] = {
+    folders: dict[str, Mapping[str, str | bytes]] = {
         "camera": {**scripts, f"{name}_native.mpy": module},
         "module": binding | filled("module", "built_in.c", "micropython.mk"),
         "controller": command_files(),

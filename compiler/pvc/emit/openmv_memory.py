@@ -12,7 +12,7 @@ from pvc.compiled import CompiledModel
 from pvc.emit.project import Design, Overhead
 from pvc.units import format_size
 
-SCRIPT_HEAP = 24 * 1024  # to compile and run the scripts; a test holds it above what they take
+SCRIPT_HEAP = 28 * 1024  # to compile and run the scripts; a test holds it above what they take
 _SECTOR = 512
 _FILE_SYSTEM_BYTES = 20 * 1024  # FAT's own sectors, and the files that the firmware makes
 _SMALLEST_ARENA = 8 * 1024

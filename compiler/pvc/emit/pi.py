@@ -11,6 +11,7 @@ from pvc.device.tools import Files, Words, cached, support_files
 from pvc.emit.commands import command_files, command_letters
 from pvc.emit.host import SOURCE_FOLDER, with_sources
 from pvc.emit.library import library_files
+from pvc.emit.linking import objects_of
 from pvc.emit.package import carried_modules
 from pvc.emit.project import Design, Emitted, Overhead, Project
 from pvc.emit.runtime import VISION, runtime_files
@@ -35,17 +36,16 @@ def overhead(design: Design) -> Overhead:
 
 def _shared_library(system: str, files: Files, flags: Words) -> bytes:
     """It is linked to no C library, and finds memcpy and getauxval in the Python that loads it."""
-    target, support = _SYSTEMS[system]
-    sources = {**files, **support_files(*support)}
-    options = [*flags, *target, "-fPIC", "-fno-semantic-interposition"]
+    processor, needs = _SYSTEMS[system]
+    target, support = [*processor, "-fPIC", "-fno-semantic-interposition"], support_files(*needs)
 
     def make(work: Path) -> Path:
-        objects = zig.compile_objects(work, sources, options)
+        objects = objects_of(work, files, support, flags, target)
         link = ["ld.lld", "-shared", "-Bsymbolic", "-s", "-z", "max-page-size=65536"]
         zig.zig(*link, *objects, "-o", "library.so", cwd=work)
         return work / "library.so"
 
-    return cached(".so", [sources, options], make).read_bytes()
+    return cached(".so", [dict(files), support, flags, target], make).read_bytes()
 
 
 def _description(design: Design) -> Description:

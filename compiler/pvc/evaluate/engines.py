@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from pvc.boards import Board
 from pvc.build.folder import INT8_MODEL, Build
-from pvc.compiled import Goal, Machine
 from pvc.device.zig import load_library
 from pvc.errors import Refusal
+from pvc.evaluate.host_code import compiled_here
 from pvc.ir.graph import Array, Graph
 from pvc.resources import plugin
 from pvc.runtime.description import Description, End
 from pvc.runtime.model import Model
-from pvc.runtime.native import ThreadedEngine, aligned_copy
+from pvc.runtime.native import ThreadedEngine
 from pvc.runtime.onnx import OnnxEngine
 from pvc.runtime.prediction import Prediction
 from pvc.vision import View
@@ -29,30 +29,19 @@ def built_model(build: Build, *, emulate: bool = False) -> Model:
         return model
     if report.target == "host":
         return _own_code(build)
-    graph = build.int8_graph()
-    if graph is None:
-        raise Refusal(f"{build.folder / INT8_MODEL}: it is missing: run `pvc build` again")
-    return graph_model(graph, build.description)
+    path = build.folder / INT8_MODEL
+    if not path.is_file():
+        raise Refusal(f"{path}: it is missing: run `pvc build` again")
+    return compiled_here(path, build.description)
 
 
 def _own_code(build: Build) -> Model:
-    code = build.model_code()
-    library = load_library(code.files, code.cflags)
-    sizes = (ctypes.c_size_t * len(code.blocks)).in_dll(library, f"{code.name}_block_bytes")
-    if tuple(sizes) != code.blocks:
+    report = build.report
+    library, blocks = load_library(build.model_files(), report.cflags), report.ram.blocks
+    sizes = (ctypes.c_size_t * len(blocks)).in_dll(library, f"{report.name}_block_bytes")
+    if tuple(sizes) != blocks:
         raise Refusal(f"{build.folder}: its report and its code differ: run `pvc build` again")
-    return Model(ThreadedEngine(library, build.description, code.blocks), build.description)
-
-
-def graph_model(graph: Graph, description: Description) -> Model:
-    """An int8 graph as C for this computer, which gives the same bytes as every other target."""
-    from pvc.backend import compile_graph
-
-    compiled = compile_graph(graph, description.name, Machine("host"), Goal("speed"))
-    flags = [*compiled.cflags, f"-D{compiled.name.upper()}_EXTERNAL_WEIGHTS"]
-    blocks = [block.size for block in compiled.blocks]
-    library, weights = load_library(compiled.files, flags), aligned_copy(compiled.weights)
-    return Model(ThreadedEngine(library, description, blocks, weights), description)
+    return Model(ThreadedEngine(library, build.description, blocks), build.description)
 
 
 def float_model(graph: Graph, description: Description) -> Model:

@@ -83,7 +83,7 @@ def evaluate_folder(
     def answer(image: tuple[Path, int]) -> tuple[Result, int, Prediction | None]:
         pixels = read_image(image[0])
         result = Result(str(image[0]), None, model.predict(pixels), pixels)
-        return result, image[1], float_model and float_model.predict(pixels)
+        return result, image[1], float_model.predict(pixels) if float_model else None
 
     found, float_found, mistakes, untrusted, squares = [], [], [], 0, 0.0
     for result, true, other in progress(in_parallel(answer, images), "Scoring", len(images)):
@@ -110,7 +110,7 @@ def evaluate_folder(
         untrusted,
         mistakes,
         Scores.of(model.labels, truths, float_found),
-        agreement=float(np.mean(np.equal(found, float_found))),
+        agreement=float(np.mean(np.array(found) == np.array(float_found))),
         probability_error=(squares / len(images)) ** 0.5,
         notes=tuple(notes),
     )

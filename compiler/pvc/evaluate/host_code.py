@@ -1,0 +1,47 @@
+"""An int8 model as C for this computer, which gives the same bytes as every other target."""
+
+import hashlib
+import json
+from pathlib import Path
+from zipfile import ZipFile
+
+import pvc
+from pvc.device.tools import cached
+from pvc.device.zig import load_library
+from pvc.resources import TEMPLATES
+from pvc.runtime.description import Description
+from pvc.runtime.model import Model
+from pvc.runtime.native import ThreadedEngine, aligned_copy
+
+
+def compiled_here(path: Path, description: Description) -> Model:
+    """A `.tflite` is planned and compiled once, and then found in the cache."""
+    content, name = path.read_bytes(), description.name
+    recipe = [hashlib.sha256(content).hexdigest(), name, _generator()]
+    with ZipFile(cached(".zip", recipe, lambda work: _plan(path, content, name, work))) as archive:
+        files, flags, blocks = json.loads(archive.read("code.json"))
+        weights = aligned_copy(archive.read("weights"))
+    engine = ThreadedEngine(load_library(files, flags), description, blocks, weights)
+    return Model(engine, description)
+
+
+def _plan(path: Path, content: bytes, name: str, work: Path) -> Path:
+    from pvc.backend import compile_graph
+    from pvc.compiled import Goal, Machine
+    from pvc.formats.load import naming
+    from pvc.formats.tflite import read_tflite
+
+    with naming(path):
+        model = compile_graph(read_tflite(content), name, Machine("host"), Goal("speed"))
+    files = {file: text for file, text in model.files.items() if file != f"{name}_weights.c"}
+    flags = [*model.cflags, f"-D{name.upper()}_EXTERNAL_WEIGHTS"]
+    with ZipFile(work / "code.zip", "w") as archive:
+        archive.writestr("code.json", json.dumps([files, flags, [b.size for b in model.blocks]]))
+        archive.writestr("weights", model.weights)
+    return work / "code.zip"
+
+
+def _generator() -> list[tuple[int, int]]:
+    """What changes with any new or edited pvc."""
+    paths = [*Path(pvc.__file__).parent.rglob("*.py"), *TEMPLATES.rglob("*.j2")]
+    return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, sorted(paths))]
