@@ -1,9 +1,10 @@
 """Boards are data: one file each in `targets/`, or a user's own file that extends one of them."""
 
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pvc.compiled import Isa, Machine
 from pvc.errors import Refusal
@@ -28,6 +29,12 @@ DEFAULT_BOARDS: dict[Target, str] = {
     "pi": "pi4",
     "host": "host",
 }
+
+
+def _one_line(title: str) -> str:
+    if not title.strip() or any(unicodedata.category(c) in ("Cc", "Cs") for c in title):
+        raise ValueError(f"{title!r} is not one line of text")
+    return title
 
 
 class Memory(Table):
@@ -74,7 +81,7 @@ class OpenMvBoard(Table):
 class Board(Table):
     format: Literal[1] = 1
     name: Word
-    title: str
+    title: Annotated[str, AfterValidator(_one_line)]
     target: Target
     clock_mhz: int = Field(gt=0)
     cores: int = Field(default=1, ge=1)

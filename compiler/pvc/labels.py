@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
+from pvc.data.images import class_folders
 from pvc.errors import Refusal
 from pvc.files import read_text
 
@@ -61,8 +62,11 @@ def _from_json(text: str) -> list[str]:
 
 
 def read_labels(path: Path) -> tuple[str, ...]:
-    text = read_text(path)
+    """From a file, or from a folder's subfolders in the order that Keras and PyTorch give them."""
     try:
+        if path.is_dir():
+            return checked_labels(list(class_folders(path)))
+        text = read_text(path)
         if path.suffix.lower() == ".json":
             return checked_labels(_from_json(text))
         return checked_labels(_from_lines(text, path.suffix.lower() == ".csv"))

@@ -3,7 +3,6 @@
 Each parser raises ValueError with a message for the user.
 """
 
-import math
 import re
 from collections.abc import Mapping
 from decimal import Decimal
@@ -56,14 +55,14 @@ def parse_share(value: object) -> float:
 
 
 def parse_numbers(value: object) -> tuple[float, ...]:
-    """Finite numbers, from one number, a list, or text such as `0.485,0.456,0.406`."""
+    """Numbers, from one number, a list, or text such as `0.485,0.456,0.406`."""
     parts = value if isinstance(value, list | tuple) else re.split(r"[,:]", str(value))
     try:
         numbers = tuple(float(str(part).replace("\N{MINUS SIGN}", "-")) for part in parts)
     except ValueError:
         raise ValueError(f"{value!r} is not a list of numbers") from None
-    if not all(map(math.isfinite, numbers)):
-        raise ValueError(f"{value!r} holds a number that is not finite")
+    if not all(n == 0 or 1e-9 <= abs(n) <= 1e9 for n in numbers):
+        raise ValueError(f"{value!r} holds a number that is too large or too small")
     return numbers
 
 

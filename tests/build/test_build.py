@@ -112,6 +112,8 @@ def test_a_rebuild_keeps_the_callback_and_an_edited_generated_file_stops_it(buil
         ("light.tflite --task grid", 2, "--task grid needs"),
         ("light.tflite --out labels.txt/out", 2, "labels.txt: this is a file"),
         ("float.tflite", 2, "--calibration"),
+        ("light.tflite --input-size 32x32", 2, "fixed at 16x16"),
+        ("huge.tflite --calibration images", 2, "the limits for int8 are"),
         ("light.tflite --ram 100", 1, "over the budget of 100 B"),
     ],
 )
@@ -119,6 +121,7 @@ def test_a_failed_build_names_the_cause_and_leaves_the_earlier_one(
     build, project, arguments, code, message
 ):
     Path("cut.tflite").write_bytes(Path("light.tflite").read_bytes()[:700])
+    save(float_graph(side=4000), Path("huge.tflite"))
     Path("two.txt").write_text("a\nb")
     assert build("light.tflite").code == 0
     before = contents(project)
@@ -135,6 +138,10 @@ def test_flags_win_over_keys_and_another_model_takes_no_keys(build):
     assert other.json["labels"] == ["0", "1", "2"] and "was not used" in other.err
 
 
+def test_class_folders_give_the_labels(build):
+    assert build("light.tflite", "--labels", "images").json["labels"] == ["dark", "grey", "light"]
+
+
 def test_labels_for_no_model_are_not_put_on_the_shipped_one(build):
     Path("pvc.toml").write_text('labels = ["a", "b", "c", "d", "e", "f"]')
     assert "names no model" in build().err
@@ -142,7 +149,13 @@ def test_labels_for_no_model_are_not_put_on_the_shipped_one(build):
 
 @pytest.mark.parametrize(
     ("stem", "name"),
-    [("Café v2.int8", "Cafe_v2_int8"), ("96", "model_96"), ("猫", "model"), ("time", "model_time")],
+    [
+        ("Café v2.int8", "Cafe_v2_int8"),
+        ("96", "model_96"),
+        ("猫", "model"),
+        ("time", "model_time"),
+        ("caf\udce9", "caf"),
+    ],
 )
 def test_any_file_name_gives_a_c_prefix(project, stem, name):
     built = pipeline.build(shutil.copy("light.tflite", f"{stem}.tflite"), target="host")

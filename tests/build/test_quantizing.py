@@ -82,6 +82,7 @@ def test_arrays_calibrate_and_their_range_tells_the_pixels(build):
     ("array", "message"),
     [
         (np.zeros((4, 3, 16, 16)), "needs Nx16x16x3; transpose it"),
+        (np.zeros((4, 16, 16, 3)), "every value in it is the same"),
         (np.zeros((0, 16, 16, 3)), "no samples"),
         (np.full((4, 16, 16, 3), np.nan), "sample 0 holds NaN"),
         (np.array([print], object), "not a whole .npy"),

@@ -23,6 +23,13 @@ class Calibration:
     count: int
     input_range: tuple[float, float] | None = None
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether each input holds one value throughout, as a placeholder of zeros does."""
+        firsts = [values.flat[0] for values in next(self.samples())]
+        pairs = (pair for sample in self.samples() for pair in zip(sample, firsts, strict=True))
+        return all((values == first).all() for values, first in pairs)
+
 
 def holds_images(path: Path) -> bool:
     if not path.exists():

@@ -7,19 +7,22 @@ through `pvc.toml`.
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter
 
 from pvc.build.manifest import digest
 from pvc.device.tools import cache_folder
 from pvc.files import write_atomically
+from pvc.labels import read_labels
 from pvc.settings import Settings, load_settings
 
 Inputs = Mapping[str, Path]  # by role, such as "model"
+_IN_A_MODEL_FOLDER = ("*.pb", "variables.*", "variables/variables.*", "config.json", "*.weights.h5")
 _PATHS = TypeAdapter(dict[str, Path])
 
 
@@ -44,11 +47,10 @@ def inputs_of(settings: Settings, settings_file: Path | None) -> dict[str, Path]
         "calibration": settings.calibration,
         "board": settings.board,
     }
-    if (
-        settings.model
-        and (side := settings.model.with_name(settings.model.name + ".data")).exists()
-    ):
-        paths["weights"] = side
+    if model := settings.model:
+        sides = [f"{model.name}.data", f"{model.name}_data"]
+        sides += ["variables"] if model.name == "saved_model.pb" else []
+        paths["weights"] = next(filter(Path.exists, (model.parent / side for side in sides)), None)
     return {role: path for role, path in paths.items() if isinstance(path, Path)}
 
 
@@ -66,7 +68,9 @@ def _file_digest(path: Path) -> str:
 def _digest(role: str, path: Path) -> str:
     if role == "settings":
         return _settings_digest(path)
-    if role in ("labels", "board"):
+    if role == "labels":
+        return digest("\n".join(read_labels(path)).encode())
+    if role == "board":
         return digest(path.read_bytes())
     if not path.is_dir():
         return _file_digest(path)
@@ -75,13 +79,17 @@ def _digest(role: str, path: Path) -> str:
 
         files = list_images(path)
     else:
-        files = sorted([*path.glob("*.pb"), *path.glob("variables/variables.*")])
+        files = sorted(file for pattern in _IN_A_MODEL_FOLDER for file in path.glob(pattern))
     return digest("".join(map(_file_digest, files)).encode())
+
+
+def _name(path: Path) -> str:
+    return os.fsencode(path.absolute().name).decode(errors="replace")
 
 
 def fingerprints(inputs: Inputs) -> dict[str, Fingerprint]:
     return {
-        role: Fingerprint(file=path.absolute().name, sha256=_digest(role, path))
+        role: Fingerprint(file=_name(path), sha256=_digest(role, path))
         for role, path in inputs.items()
     }
 
@@ -98,15 +106,15 @@ def remember(folder: Path, inputs: Inputs) -> None:
 
 def _places(folder: Path, made_from: Mapping[str, Fingerprint]) -> dict[str, Path]:
     try:
-        remembered = _PATHS.validate_json(_note_for(folder).read_bytes())
-    except (OSError, ValidationError):
+        remembered = _PATHS.validate_python(json.loads(_note_for(folder).read_bytes()))
+    except (OSError, ValueError):
         remembered = {}
     near = [*folder.resolve().parents, Path.cwd()]
     named: dict[str, Path] = {}
     places = {}
     for role, was in made_from.items():  # the settings come first, and name the others
         candidates = [remembered.get(role), named.get(role), *(home / was.file for home in near)]
-        found = [path for path in candidates if path and path.name == was.file and path.exists()]
+        found = [path for path in candidates if path and _name(path) == was.file and path.exists()]
         if found:
             places[role] = found[0]
         if found and role == "settings":

@@ -17,6 +17,7 @@ from pvc.vision import Preprocessing
 KEYS = ("pixel_range", "mean", "std", "channel_order", "resize", "binarize")
 _SMALLEST_SIDE = 16
 _WHOLE_RANGE = 0.95
+_MOST_LEVELS, _FEW_LEVELS = 140, 64
 
 
 @dataclass(frozen=True)
@@ -181,11 +182,11 @@ def _check_fit(spec: Preprocessing, end: End, remarks: Remarks) -> None:
         return
     steps = max(len(np.unique(row)) for row in end.encoding.encode(spec.levels()))
     told = _told_by_quantization(spec, end)
-    if steps < 140 and told and _span(told) != _span(spec):
-        remarks.warnings.append(
-            f"With {as_flags(spec)}, only {steps} of the 256 grey levels reach the model. "
-            f"The input's quantisation suggests {as_flags(told)}."
-        )
+    text = f"With {as_flags(spec)}, only {steps} of the 256 grey levels reach the model."
+    if steps < _MOST_LEVELS and told and _span(told) != _span(spec):
+        remarks.warnings.append(f"{text} The input's quantisation suggests {as_flags(told)}.")
+    elif steps < _FEW_LEVELS:
+        remarks.warnings.append(f"{text} Its input was calibrated on another range.")
 
 
 def _span(spec: Preprocessing) -> tuple[float, float]:

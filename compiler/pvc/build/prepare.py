@@ -20,9 +20,11 @@ from pvc.ir.graph import Graph
 from pvc.ir.quantization import is_integer
 from pvc.runtime.description import Description, End
 from pvc.settings import Settings
-from pvc.units import counted
+from pvc.units import counted, format_shape, short_name
 from pvc.vision import Preprocessing
 
+MOST_VALUES = 1 << 25  # in one tensor
+MOST_MACS = 300_000_000_000
 _FEW_SAMPLES = 20
 _FORMATS = "a folder of 100 or so images like those that the robot will see, or a .npy of inputs"
 
@@ -121,12 +123,37 @@ def _try_on_images(
     remarks.warnings += trial.doubts(score)
 
 
+def _require_workable(path: Path, graph: Graph) -> None:
+    """Quantising and the self-test both run the graph in NumPy."""
+    largest = max((*graph.inputs, *graph.producer), key=lambda tensor: tensor.size)
+    macs = sum(node.op.macs(node) for node in graph.nodes)
+    if largest.size > MOST_VALUES or macs > MOST_MACS:
+        raise Refusal(
+            f"{path}: it takes {macs:,} MACs, and {short_name(largest.name)!r} has "
+            f"{largest.size:,} values; the limits for int8 are {MOST_MACS:,} and {MOST_VALUES:,}. "
+            "Give it a smaller input, or keep it in float with --target pi --runtime onnx."
+        )
+
+
+def _load(request: Request) -> LoadedModel:
+    size, layer = request.settings.input_size, request.settings.stop_at
+    loaded = load_model(request.model, size)
+    images = [tensor.shape[1:3] for tensor in loaded.graph.inputs if len(tensor.shape) == 4]
+    if size and images and size not in images:
+        raise Refusal(
+            f"{request.model}: its input is fixed at {format_shape(images[0])}, so leave out "
+            "--input-size; frames are resized to fit"
+        )
+    return loaded if layer is None else shortened(loaded, str(layer))
+
+
 def prepare(request: Request, remarks: Remarks) -> Prepared:
     settings, path = request.settings, request.model
-    loaded = load_model(path, settings.input_size)
-    if settings.stop_at is not None:
-        loaded = shortened(loaded, str(settings.stop_at))
+    loaded = _load(request)
     graph, source = loaded.graph, settings.calibration
+    stays_float = settings.runtime == "onnx" and source is None
+    if not stays_float:
+        _require_workable(path, graph)
     remarks.notes += loaded.notes
     meaning = Meaning(request, loaded, *ends_of(graph), ending_of(graph), remarks)
     pixels, trial = meaning.pixels, None
@@ -135,9 +162,10 @@ def prepare(request: Request, remarks: Remarks) -> Prepared:
         trial = Trial(graph, meaning.task, named, source)
 
     float_graph = fidelity = None
-    stays_float = settings.runtime == "onnx" and source is None
     if loaded.kind != "int8" and not stays_float:
         data = _calibration(settings, path, loaded, pixels, trial)
+        if data and data.is_blank:
+            raise Refusal(f"{source}: every value in it is the same; calibrate with {_FORMATS}")
         graph, float_graph, fidelity = _quantized(path, graph, data, remarks)
     elif source and not trial:
         remarks.notes.append("The model is int8 already, so the calibration data is not used.")

@@ -92,7 +92,6 @@ def _commit(folder: Path, contents: Mapping[str, bytes], removed: list[str]) -> 
                 _make_folders((folder / name).parent, undo)
                 _move(stage / name, folder / name, undo)
         undo.pop_all()
-    shutil.rmtree(stage, ignore_errors=True)
     for name in removed:
         for parent in Path(name).parents[:-1]:
             _remove_if_empty(folder / parent)
@@ -124,4 +123,5 @@ def write_folder(folder: Path, generated: Files, starters: Files) -> Changes:
     if contents or removed or listed != read_manifest(folder):
         contents[manifest.FILE_NAME] = as_bytes(listed.model_dump_json(indent=2) + "\n")
         _commit(folder, contents, removed)
+    shutil.rmtree(folder / STAGE, ignore_errors=True)
     return changes

@@ -26,7 +26,7 @@ model_options = keys(
     ("--board", "NAME|FILE.toml", "A board from `pvc targets`, or your own."),
     ("--name", "NAME", "The C prefix.  [default: the model file's stem]"),
     ("--calibration", "FOLDER|FILE.npy", "Real inputs, to quantise a float model with."),
-    ("--labels", "FILE", "One label a line, in the order of the model's outputs."),
+    ("--labels", "FILE|FOLDER", "One label a line, in the outputs' order; or class folders."),
     ("--pixel-range", "LOW:HIGH", "What black and white were in training, such as 0:1."),
     ("--mean", "R,G,B", "Subtracted after --pixel-range."),
     ("--std", "R,G,B", "Divided by after --mean."),
