@@ -1,6 +1,7 @@
 """The robot's client, against a station that the test plays."""
 
 import queue
+import signal
 import subprocess
 import sys
 import time
@@ -20,6 +21,7 @@ from pvc_host.station.broker import embedded_broker
 from pvc_host.station.store.tables import frames, images
 from support import builds, servers
 from support.servers import eventually
+from support.toys import scene
 
 
 class Played:
@@ -138,3 +140,13 @@ def test_an_on_board_model_sends_only_what_it_is_unsure_of(serve, pipeline, pvc,
     with pipeline.database.reading() as link:
         pictured = sa.select(frames.c.seen, images.c.width).outerjoin(images).order_by(frames.c.id)
         assert link.execute(pictured).all() == [(["left"], None), ([], 160)]
+
+
+def test_a_stalled_network_does_not_fill_the_robots_memory(pipeline, stack, folder):
+    broker = stack.enter_context(servers.Mosquitto(folder, pipeline.database, ["r1"]))
+    with connected(broker.robots[0], "nothing", print) as client:
+        broker.process.send_signal(signal.SIGSTOP)
+        taken = [client.offer("pvc/robots/r1/frame", bytes(1_000_000), 4) for _ in range(200)]
+        broker.process.send_signal(signal.SIGCONT)
+        assert 4 <= 200 - taken.count(None) < 50
+        eventually(lambda: client.offer("pvc/robots/r1/frame", b"", 4))

@@ -59,6 +59,9 @@ def test_a_frame_is_answered_by_the_rules_and_stored(serve, stack, pipeline, tmp
 
 def test_saved_rules_apply_at_once_and_broken_ones_do_not(serve, stack, tmp_path):
     rules = tmp_path / "rules.toml"
+    rules.touch()
+    with pytest.raises(Refusal, match="empty"):
+        serve(rules=rules)
     rules.write_text('default = "one"')
     robot = join(stack, serve(rules=rules))
     rules.write_text('default = "two"')

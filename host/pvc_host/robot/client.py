@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from pvc.data.images import Pixels
 from pvc.errors import Refusal
 from pvc_host.robot import protocol
-from pvc_host.robot.connection import Connection, connected
+from pvc_host.robot.connection import Connection, connected, is_waiting
 from pvc_host.robot.protocol import STOP, Action, Answer, Header, Status
 
 MAX_PENDING = 64
@@ -131,14 +131,13 @@ class Robot:
 
     def _publish(self, frame: _Pending) -> None:
         frame.sent = time.monotonic()
-        delivery = frame.delivery
-        if delivery and not delivery.rc and not delivery.is_published():
+        if frame.delivery and is_waiting(frame.delivery):
             return  # the last copy is still waiting for a slow network
         left_ms = max(1, int(1000 * (frame.born + self._max_age - frame.sent)))
         payload = protocol.encode_frame(
             frame.header.model_copy(update={"ttl_ms": left_ms}), frame.image
         )
-        frame.delivery = self._client.publish(protocol.frame_topic(self.id), payload)
+        frame.delivery = self._client.offer(protocol.frame_topic(self.id), payload, MAX_PENDING)
 
     def _supervise(self) -> None:
         try:

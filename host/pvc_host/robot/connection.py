@@ -1,9 +1,12 @@
 """How a robot or a worker reaches the broker, and an MQTT client that stays connected."""
 
+import logging
 import secrets
 import socket
 import ssl
+import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -24,6 +27,7 @@ from pvc.tomlfile import Table
 DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 _KEEPALIVE_SECONDS = 5
 _HANDSHAKE_SECONDS = 30
+_log = logging.getLogger(__name__)
 
 
 class Connection(Table):
@@ -50,27 +54,60 @@ class Connection(Table):
         write_atomically(path, tomlkit.dumps(values), mode=0o600)
 
 
+class Client(mqtt.Client):
+    def __init__(self) -> None:
+        # Whoever knows a client's ID can take its place at a broker, so the ID is not guessable.
+        super().__init__(CallbackAPIVersion.VERSION2, client_id=f"pvc{secrets.token_hex(10)}")
+        self.suppress_exceptions = True  # or one in a callback ends the network's thread
+        self._offering, self._unsent = threading.Lock(), deque[mqtt.MQTTMessageInfo]()
+
+    def offer(self, topic: str, payload: bytes | str, backlog: int) -> mqtt.MQTTMessageInfo | None:
+        """Publish, unless the link is down or `backlog` messages are waiting for it.
+
+        paho's own queue has no bound, and on reconnecting it can put a message before CONNECT.
+        """
+        with self._offering:
+            while self._unsent and not is_waiting(self._unsent[0]):
+                self._unsent.popleft()
+            if len(self._unsent) >= backlog or not self.is_connected():
+                return None
+            self._unsent.append(self.publish(topic, payload))
+            return self._unsent[-1]
+
+
+def is_waiting(delivery: mqtt.MQTTMessageInfo) -> bool:
+    try:
+        return not delivery.is_published()
+    except RuntimeError:  # it was lost with the connection
+        return False
+
+
 @contextmanager
 def connected(
     connection: Connection,
     subscription: str,
-    on_message: Callable[[mqtt.Client, mqtt.MQTTMessage], None],
+    on_message: Callable[[Client, mqtt.MQTTMessage], None],
     patience: float = 10,
-) -> Iterator[mqtt.Client]:
+) -> Iterator[Client]:
     """Yield a subscribed client that reconnects by itself. Wait `patience` s for the broker.
 
     Sessions are clean and messages QoS 0: a robot repeats a frame until it is answered, so
     anything that the broker kept for a client that is away would only arrive stale.
     """
-    # Whoever knows a client's ID can take its place at a broker, so the ID is not guessable.
-    client = mqtt.Client(CallbackAPIVersion.VERSION2, client_id=f"pvc{secrets.token_hex(10)}")
+    client = Client()
     client.username_pw_set(connection.id, connection.password)
     client.reconnect_delay_set(1, 1)
     verdict: Future[ReasonCode] = Future()
 
+    lost = False
+
     def settle(code: ReasonCode) -> None:
+        nonlocal lost
         if not verdict.done():
             verdict.set_result(code)
+        elif code.is_failure != lost and not verdict.result().is_failure:
+            lost = code.is_failure
+            _log.warning("%s: %s", connection.broker, "lost; reconnecting" if lost else "connected")
 
     def on_connect(_client: Any, _data: Any, _flags: Any, code: ReasonCode, _more: Any) -> None:
         if code.is_failure:
@@ -92,6 +129,7 @@ def connected(
         _check_welcome(connection, verdict)
         yield client
     finally:
+        client.on_disconnect = None
         client.disconnect()
         client.loop_stop()
 

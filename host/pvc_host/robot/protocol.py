@@ -1,4 +1,4 @@
-"""The topics and payloads that robots and the station exchange (docs/station-protocol.md)."""
+"""The topics and payloads that robots and the station exchange (docs/station.md)."""
 
 import io
 import re

@@ -53,9 +53,9 @@ class Housekeeper:
     def _follow_rules(self) -> None:
         if self._rules is None or (saved := self._rules.stat().st_mtime_ns) == self._rules_saved:
             return
-        rules, starting = load_toml(self._rules, Rules), self._rules_saved is None
-        if not starting and not rules.model_fields_set:
-            return  # an editor empties the file before it writes
+        rules = load_toml(self._rules, Rules)
+        if not rules.model_fields_set:  # as it is for a moment while an editor saves it
+            raise Refusal(f"{self._rules}: the file is empty; give it a `default` or a [[rule]]")
         self._worker.rules, self._rules_saved = rules, saved
         known = set(map(name_key, self._pipeline.knowledge.names))
         named = {name for rule in rules.rule for name in rule.sees or ()}

@@ -10,9 +10,10 @@ import paho.mqtt.client as mqtt
 
 from pvc.errors import Refusal
 from pvc_host.robot import protocol
+from pvc_host.robot.connection import Client
 from pvc_host.robot.protocol import Answer, Header, Status
 from pvc_host.station import pictures
-from pvc_host.station.inbox import Inbox, Job
+from pvc_host.station.inbox import MAX_FRAMES, Inbox, Job
 from pvc_host.station.pipeline import Pipeline, View
 from pvc_host.station.rules import Rules
 from pvc_host.station.store.database import Unavailable
@@ -42,10 +43,10 @@ class Worker:
     def __init__(self, pipeline: Pipeline, tally: Tally) -> None:
         self.pipeline, self.rules = pipeline, Rules()
         self._tally, self._inbox = tally, Inbox(self._expire)
-        self._client: mqtt.Client | None = None
+        self._client: Client | None = None
         self._usual_seconds = 0.0
 
-    def receive(self, client: mqtt.Client, message: mqtt.MQTTMessage) -> None:
+    def receive(self, client: Client, message: mqtt.MQTTMessage) -> None:
         """Runs on the network's thread, so it only queues."""
         self._client = client
         robot = header = None
@@ -125,4 +126,4 @@ class Worker:
 
     def _publish(self, robot: str, answer: Answer) -> None:
         assert self._client, "only what was received is answered"
-        self._client.publish(protocol.answer_topic(robot), answer.model_dump_json())
+        self._client.offer(protocol.answer_topic(robot), answer.model_dump_json(), 2 * MAX_FRAMES)
