@@ -90,6 +90,7 @@ def test_calibrations_are_read_as_their_makers_write_them(tmp_path):
         write_calibration(tmp_path / name, LENS, 0.0, includes_water=False)
     Path("ros.yaml").write_text(ROS)
     Path("windows.yml").write_bytes(ROS.replace("\n", "\r\n").encode("utf-8-sig"))
+    Path("quoted.yaml").write_text(ROS.replace("640", '"640"').replace("402", '"402"'))
     Path("plain.json").write_text(PLAIN_JSON)
     matrix = [[400, 0, 322.5], [0, 402, 236], [0, 0, 1]]
     np.savez("a.npz", mtx=matrix, dist=[LENS.distortion], image_size=(640, 480))

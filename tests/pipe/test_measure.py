@@ -113,6 +113,11 @@ def test_a_format_1_annotation_needs_no_flags_and_flags_overrule_it(pvc, annotat
     assert defect("--fov-deg", 80)["area_mm2"] > 1.15 * defect()["area_mm2"]
 
 
+def test_a_label_cannot_steer_the_terminal(pvc, annotated):
+    annotated.write_text(annotated.read_text().replace("scale", r"\u001b[2Jscale"))
+    assert " [2Jscale" in pvc("pipe", "measure", "wall.png").out
+
+
 def test_a_label_stays_text_in_a_spreadsheet(pvc, annotated):
     annotated.write_text(annotated.read_text().replace('"scale"', '"=1+1"'))
     pvc("pipe", "measure", "wall.png", "--csv", "a.csv")

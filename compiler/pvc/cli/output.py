@@ -12,6 +12,11 @@ def print_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2, allow_nan=False))
 
 
+def _printable(text: str) -> str:
+    """No text can steer the terminal."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
     """Print rows under a header. The first `left` columns are text, and the rest are numbers."""
     from rich import box
@@ -22,13 +27,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: i
     for index, title in enumerate(header):
         table.add_column(title, justify="left" if index < left else "right", overflow="fold")
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*(_printable(str(cell)) for cell in row))
     width = None if Console().is_terminal else 200
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 
 
 def print_rows(rows: Iterable[tuple[str, str]]) -> None:
-    """Print named lines, with the names in a column. No text can steer the terminal."""
+    """Print named lines, with the names in a column."""
     for name, text in rows:
-        shown = "".join(c if c.isprintable() else " " for c in text)
-        click.secho(f"  {name:<8} {shown}", fg="yellow" if name == "Warning" else None)
+        click.secho(f"  {name:<8} {_printable(text)}", fg="yellow" if name == "Warning" else None)

@@ -1,6 +1,7 @@
 """What a user knows of a lens: its field of view, or a calibration file."""
 
 import math
+import re
 import zipfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +18,7 @@ FORMAT = 1
 _LARGEST_FILE = 4_000_000
 _MOST_BRACKETS = 5000  # OpenCV's parsers recurse without a limit
 _SAME_SHAPE = 0.015
+_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 # The names that OpenCV's samples and tutorials, and ROS, give to each entry, without case or `_`.
 _MATRIX = ("cameramatrix", "k", "mtx", "intrinsicmatrix", "intrinsics", "m1")
 _DISTORTION = ("distortioncoefficients", "distcoeffs", "distcoeff", "distortion", "dist", "d", "d1")
@@ -147,7 +149,7 @@ def _read_storage(path: Path) -> Entries:
         storage.open(f"{text}\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
         root = storage.root()
         nodes = {_plain(key): root.getNode(key) for key in list(root.keys())}
-        entries = {k: n.string() if n.isString() else np.array(_flat(n)) for k, n in nodes.items()}
+        entries = {k: n.string() if _is_word(n) else np.array(_flat(n)) for k, n in nodes.items()}
     except (cv2.error, RecursionError) as error:
         cause = error.func if isinstance(error, cv2.error) and "(" in error.func else ""
         raise Refusal(
@@ -156,11 +158,15 @@ def _read_storage(path: Path) -> Entries:
     return _finite(path, entries)
 
 
+def _is_word(node: cv2.FileNode) -> bool:
+    return node.isString() and not _NUMBER.fullmatch(node.string())
+
+
 def _flat(node: cv2.FileNode) -> list[float]:
     if node.isMap():
         return _flat(node.getNode("data"))
     if node.isSeq():
         return [value for index in range(node.size()) for value in _flat(node.at(index))]
     if node.isString():
-        return [math.nan]
+        return [math.nan if _is_word(node) else float(node.string())]
     return [] if node.empty() or node.isNone() else [node.real()]
