@@ -23,6 +23,7 @@ from pvc.files import read_text
 Model = TypeVar("Model", bound=BaseModel)
 Place = Sequence[str | int]
 MOST_ERRORS = 10
+_MOST_SEARCHED = 200_000  # characters that are parsed again to find the lines of errors
 
 
 def plain_key(key: object) -> str:
@@ -169,7 +170,7 @@ def parse_toml(path: Path) -> tuple[str, dict[str, Any]]:
 
 
 def place_in(path: Path, text: str, place: Place) -> str:
-    line = line_of(text, place)
+    line = line_of(text, place) if len(text) <= _MOST_SEARCHED else None
     return f"{path}, line {line}" if line else str(path)
 
 
@@ -178,7 +179,8 @@ def validate_toml(path: Path, text: str, values: Mapping[str, Any], model: type[
         return model.model_validate(values, context={"folder": path.parent})
     except ValidationError as invalid:
         lines = []
-        for error in invalid.errors()[:MOST_ERRORS]:
+        shown = max(min(MOST_ERRORS, _MOST_SEARCHED // (len(text) + 1)), 1)
+        for error in invalid.errors()[:shown]:
             keys = [str(step) for step in error["loc"]]
             subject = f"{'.'.join(keys)}: " if keys and error["type"] != "extra_forbidden" else ""
             lines.append(f"{place_in(path, text, error['loc'])}: {subject}{explain(error, model)}")

@@ -23,8 +23,9 @@ InsidePath = Annotated[str, AfterValidator(_stays_inside)]
 
 
 def digest(content: bytes) -> str:
-    """Git on Windows changes line endings, and that is no edit."""
-    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
+    """Git on Windows changes the line endings of text, and that is no edit."""
+    is_text = b"\0" not in content
+    return hashlib.sha256(content.replace(b"\r\n", b"\n") if is_text else content).hexdigest()
 
 
 def digest_of(path: Path) -> str | None:
