@@ -86,5 +86,7 @@ def _linear_form(op: ops.Additive, node: Node) -> str | None:
         sums = first * BYTES.astype(np.int64)[:, None] + second * BYTES.astype(np.int64)
         addend = (floors - sums).max()
         if addend < (ceilings - sums).min() and np.abs(sums + addend).max() < 1 << 31:
-            return f"clamp((a * {first} + b * {second} + {addend}) >> {shift}, {low}, {high})"
+            return (
+                f"clamp((a * {first} + b * {second} + opaque({addend})) >> {shift}, {low}, {high})"
+            )
     return None

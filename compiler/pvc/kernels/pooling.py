@@ -66,7 +66,7 @@ def reduction(node: Node, source: Store) -> Computation:
         combine = "most" if isinstance(op, ops.ReduceMax) else "least"
         return _reduction(source, shape, op.axes, combine, "sum")
     count = op.count(node)
-    centred = f"sum - {node.inputs[0].zero_point * count}"
+    centred = f"sum + {-node.inputs[0].zero_point * count}"
     result = rescaled(f"({centred})", op.parameters(node), 255 * count)
     return _reduction(source, shape, op.axes, "add", result)
 

@@ -30,7 +30,7 @@ class Place:
         """A C expression for the address of a row."""
         base = "call->weights" if self.block is None else f"call->blocks[{self.block}]"
         row = f" + (uint32_t)({index}) % {self.rows} * {self.row_bytes}" if self.rows > 1 else ""
-        return f"(int8_t *){base} + {self.offset}{row}"
+        return f"(int8_t *){base} + opaque({self.offset}){row}"
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ class Group(NamedTuple):
 
 
 def best_divisions(options: list[list[Group]], limit: int | None) -> list[list[Group]]:
-    """From the least RAM to the fewest cycles. `options[n]` are the groups that end with layer n."""
+    """From the least RAM to the fewest cycles. `options[n]` are the groups that end at layer n."""
     starts = [np.array([group.start for group in found]) for found in options]
     rams = [np.array([group.ram for group in found]) for found in options]
     least = np.zeros(len(options) + 1, np.int64)

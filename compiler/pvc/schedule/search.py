@@ -84,7 +84,7 @@ class Search:
         return [self._refined(division) for division in divisions]
 
     def _refined(self, division: list[Group]) -> Schedule:
-        """Layers share their group's scratch, so each may as well use all that there is room for."""
+        """Layers share their group's scratch, so each may as well use all the room there is."""
         ram, cycles, kernels = max(group.ram for group in division), 0.0, []
         for group in division:
             picks = group.picks[group.start : group.end]

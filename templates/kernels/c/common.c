@@ -11,10 +11,19 @@
 
 /* The compilers for microcontrollers do not unroll by themselves, and the others vectorise. */
 #if defined(__XTENSA__) || defined(__thumb__)
-#define UNROLL _Pragma("GCC unroll 4")
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL(turns) PRAGMA(GCC unroll turns)
 #else
-#define UNROLL
+#define UNROLL(turns)
 #endif
+
+/* LLVM's Xtensa back end crashes on a small shift plus some multiples of 256, if it sees both. */
+INLINE int32_t opaque(int32_t value) {
+#if defined(__XTENSA__) && defined(__clang__)
+    __asm__("" : "+r"(value));
+#endif
+    return value;
+}
 
 typedef uint32_t MAY_ALIAS Word;
 typedef int32_t MAY_ALIAS Integer;
@@ -75,6 +84,6 @@ INLINE int32_t rescale(int32_t value, int32_t mantissa, int left, int right) {
 
 /* The same in fewer steps, for a value that stays below 2^29 and a right shift below 29. */
 INLINE int32_t rescale_small(int32_t value, int32_t mantissa, int left, int right) {
-    const int32_t high = (int32_t)((int64_t)(value * (4 << left)) * mantissa >> 32);
+    const int32_t high = (int32_t)((int64_t)(opaque(value) * (4 << left)) * mantissa >> 32);
     return (high + 1 + (right ? (1 << right) + 2 * (value >> 31) : 0)) >> (right + 1);
 }

@@ -78,10 +78,13 @@ INLINE Sums larger_sums(Sums a, Sums b) {
     return (Sums){{vmaxq_s32(a.val[0], b.val[0]), vmaxq_s32(a.val[1], b.val[1])}};
 }
 
-/* As assembly, so that one build also runs on the cores that lack it. */
 INLINE int32x4_t dot_product(int32x4_t sums, int8x16_t a, int8x16_t b) {
-    __asm__ volatile(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
+#ifdef __ARM_FEATURE_DOTPROD
+    return vdotq_s32(sums, a, b);
+#else /* as assembly, so that one build also runs on the cores that lack it */
+    __asm__ volatile(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
     return sums;
+#endif
 }
 
 INLINE Partial add_products(Partial sums, Filters filters, const Lane *inputs, int dotted) {

@@ -1,0 +1,88 @@
+"""Fits the prices in targets/cores/ to emulated counts. Run it after changing a kernel.
+
+It uses generated networks alone, and other ones than `networks.py` checks the result on.
+"""
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+import tomlkit
+from scipy.optimize import nnls
+
+from pvc import ops
+from pvc.compiled import Goal, Isa, Optimize
+from pvc.device.code import ModelCode
+from pvc.emit.model import emit_model
+from pvc.ir import Graph
+from pvc.profile import profile
+from pvc.resources import TARGETS
+from pvc.schedule.choose import best_plan
+from pvc.schedule.lower import lower
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support.backend import MACHINES
+from support.graphs import KINDS, random_graph
+from support.networks import FAMILIES, network
+
+MODES: tuple[Optimize, ...] = ("balanced", "speed", "ram")
+
+
+def graphs() -> Iterator[tuple[Graph, bool]]:
+    """Each with whether it is to take the C kernels."""
+    for family in FAMILIES:
+        yield network(family, 32, 4, 16, seed=100), False
+        yield network(family, (22, 26), 4, 6, channels=1, seed=101), False
+    yield network("separable", 24, 3, 16, seed=102), True
+    yield network("plain", 16, 3, 12, seed=102), True
+    rare = tuple(kind for kind in KINDS if not issubclass(kind, ops.Convolution | ops.Unary))
+    for seed in range(1000, 1022):
+        yield random_graph(seed, 24, 28, KINDS if seed % 2 else rare), seed % 11 == 0
+
+
+def observations(core: str) -> Iterator[tuple[Counter[str], float, float]]:
+    """For each step: its work, and its instructions and stalls, with its share of the dispatch."""
+    machine = MACHINES[core]
+    for (graph, portable), mode in zip(graphs(), cycle(MODES)):
+        isa: Isa = "host" if portable else machine.isa
+        if not (plan := best_plan(lower(graph, isa), machine, Goal(mode), 1 << 16)):
+            continue
+        model = emit_model(plan, "net", 0)
+        total, counts = profile(ModelCode.of(model, graph), model.layers, core)
+        calls = len(plan.calls)
+        dispatch = (total.instructions - sum(count.instructions for count in counts)) / calls
+        waits = (total.stalls - sum(count.stalls for count in counts)) / calls
+        for step, count in zip(plan.steps, counts, strict=True):
+            if count.calls == step.layer.calls(step.kernel):
+                work = Counter(step.kernel.work) + Counter(step.kernel.split_work)
+                instructions = count.instructions + dispatch * count.calls
+                yield work, instructions, count.stalls + waits * count.calls
+
+
+def fit(core: str) -> None:
+    works, instructions, stalls = zip(*observations(core), strict=True)
+    names = sorted({name for work in works for name in work})
+    matrix = np.array([[work[name] for name in names] for work in works], float)
+    weights = np.array(instructions) ** -0.8  # near to relative errors; large layers matter more
+    prices = [nnls(matrix * weights[:, None], y * weights)[0] for y in (instructions, stalls)]
+
+    path = TARGETS / "cores" / f"{MACHINES[core].isa}.toml"
+    document = tomlkit.parse(path.read_text("utf-8"))
+    fitted = dict(zip(names, np.stack(prices, axis=1).round(3).tolist(), strict=True))
+    known = document.unwrap()["work"]
+    document["work"] = dict(sorted((known | fitted).items()))
+    path.write_text(tomlkit.dumps(document), "utf-8")
+    errors = np.abs(matrix @ prices[0] / instructions - 1)
+    print(f"{core}: {len(works)} steps, off by {np.average(errors, weights=instructions):.1%}")
+    print("  not met:", ", ".join(sorted(known.keys() - fitted.keys())) or "none")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cores", nargs="*", default=["esp32", "cortex-m7", "cortex-a72"])
+    for name in parser.parse_args().cores:
+        fit(name)
