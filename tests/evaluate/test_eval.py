@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import pytest
 
 from pvc.data.frames import read_frames
@@ -43,6 +44,19 @@ def test_an_int8_model_without_labels_has_no_float_accuracy(pvc, light, images, 
     assert "alphabetical order" in found["notes"][0]
 
 
+def test_a_model_that_is_no_classifier_is_compared_with_float(pvc, light, images, tmp_path):
+    model, out = light / "model.float.tflite", tmp_path / "raw"
+    flags = ["--task", "raw", "--target", "host", "--pixel-range", "0:1", "--out", out]
+    assert pvc("build", model, "--calibration", images, *flags).code == 0
+    np.save(tmp_path / "x.npy", np.linspace(0, 1, 9).repeat(768).reshape(9, 16, 16, 3))
+    for data, count in ((images, 30), (tmp_path / "x.npy", 9)):
+        found = pvc("eval", out, data, "--json").json
+        [output] = found["outputs"]
+        assert (found["samples"], found["accuracy"]) == (count, None)
+        assert 0 < output["error"] < output["spread"] / 10
+    assert found["worst_layers"][0]["name"] in pvc("eval", out, images).out
+
+
 def test_bad_folders_are_refused_by_name(pvc, light, data):
     def refusal(folder):
         outcome = pvc("eval", light, folder, "--json")
@@ -83,7 +97,7 @@ def drive(images, tmp_path_factory):
             "frames",
             "\ufeffDrive 7\r\n\r\nLabel;File\r\nDARK;shot0.png\r\n;\r\nGrey ;C:\\a\\SHOT20.PNG\r\n",
         ),
-        ("drive.avi", "frame\tlabel\n20\tgrey\n0\tdark\n"),
+        ("drive.avi", "frame\tlabel\n20.0\tgrey\n0.0\tdark\n"),
         ("drive.avi", "seconds;label\n0;dark\n2,0;grey\n"),
         ("drive.avi", "Time,Class\n0:00,dark\n0:02,grey\n"),
     ],
@@ -119,7 +133,7 @@ def test_a_videos_labels_are_found_beside_it(pvc, light, drive, tmp_path):
         ("frame,label\n0,dark\n40,grey\n", ":3: the drive ends before 40"),
         ("frame,label\n0,dark\n0,grey\n", ":3: line 2 gives this frame another label"),
         ("frame,label\n0,dark\nshot99.png,grey\n", "'shot99.png' is not the name"),
-        ("frame,label\n0,\n", ":2: the label is missing"),
+        ("frame,label\n0,\n", ":2: the cell under label is empty"),
         ("frame,label\n0,-\n", "no row has a label"),
         ("seconds,label\n0,dark\n", "give --fps"),
     ],

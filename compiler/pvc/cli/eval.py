@@ -1,11 +1,18 @@
 """`pvc eval`."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from pvc.cli.output import json_option, print_json
 from pvc.errors import Refusal
+
+if TYPE_CHECKING:
+    from pvc.build.folder import Build
+    from pvc.evaluate.findings import Document
 
 
 @click.command("eval")
@@ -29,19 +36,51 @@ def command(
 
     DATA is a folder with one subfolder for each class, or a drive: a video or a folder of frames,
     with a CSV of labels. For a drive, each smoother window is scored, and one is recommended.
+    A model that is no classifier is compared with its float model, on images or a .npy.
     """
     from pvc.build.folder import open_build
+    from pvc.evaluate.arrays import is_array
+    from pvc.evaluate.findings import of_outputs
+    from pvc.evaluate.layers import against_float
+
+    build = open_build(folder)
+    if not data.exists():
+        raise Refusal(f"{data}: no such folder or file")
+    about = build.description
+    if about.task.kind == "classify" and about.preprocessing and not is_array(data):
+        document = _scored(build, data, labels, fps, emulate, video)
+    elif video or labels or emulate:
+        raise Refusal("--labels, --video and --emulate are for scoring a classifier on its images")
+    elif comparison := against_float(build, data):
+        document = of_outputs(comparison)
+    else:
+        raise Refusal(
+            f"{folder}: there is nothing to score: that takes a classifier and its images, or a "
+            "float model that pvc has quantised. `pvc run` shows the outputs"
+        )
+    if as_json:
+        print_json(document)
+    else:
+        from pvc.cli.scores import print_findings
+
+        print_findings(document)
+
+
+def _scored(
+    build: Build,
+    data: Path,
+    labels: Path | None,
+    fps: float | None,
+    emulate: bool,
+    video: Path | None,
+) -> Document:
     from pvc.evaluate import findings
     from pvc.evaluate.drive import evaluate_drive, labels_beside
     from pvc.evaluate.engines import built_model, float_model
     from pvc.evaluate.folder import evaluate_folder
-    from pvc.evaluate.layers import worst_layers
+    from pvc.evaluate.layers import against_float
     from pvc.evaluate.recording import recording
-    from pvc.evaluate.scoring import require_classifier
 
-    build = open_build(folder)
-    if not data.exists():
-        raise Refusal(f"{data}: no such folder or video")
     labels = labels or labels_beside(data)
     if not labels and not data.is_dir():
         raise Refusal(
@@ -52,18 +91,10 @@ def command(
         recording(build.description, [str(data)], video, fps=fps) as record,
         built_model(build, emulate=emulate) as model,
     ):
-        require_classifier(model)
         graph = build.float_graph()
         source = float_model(graph, build.description) if graph else None
         if labels:
             drive = evaluate_drive(model, data, labels, float_model=source, fps=fps, record=record)
-            document = findings.of_drive(drive, build.description.window)
-        else:
-            evaluation = evaluate_folder(model, data, float_model=source, record=record)
-            document = findings.of_folder(evaluation, worst_layers(build, data))
-    if as_json:
-        print_json(document)
-    else:
-        from pvc.cli.scores import print_findings
-
-        print_findings(document)
+            return findings.of_drive(drive, build.description.window)
+        evaluation = evaluate_folder(model, data, float_model=source, record=record)
+        return findings.of_folder(evaluation, against_float(build, data))

@@ -21,7 +21,18 @@ def _section(title: str) -> None:
     click.echo(f"\n{title}")
 
 
-def print_findings(found: Document) -> None:
+def _print_outputs(found: Document) -> None:
+    click.echo(f"int8 against float, on {counted(found['samples'], 'sample')}:")
+    print_table(
+        ["output", "error (RMS)", "spread in float"],
+        (
+            [short_name(o["name"]), f"{o['error']:.3g}", f"{o['spread']:.3g}"]
+            for o in found["outputs"]
+        ),
+    )
+
+
+def _print_accuracy(found: Document) -> None:
     what = "frames" if "windows" in found else "images"
     click.echo(f"Built code   {found['accuracy']:.1%} right, of {found['images']:,} {what}")
     if found["float_accuracy"] is not None:
@@ -30,6 +41,10 @@ def print_findings(found: Document) -> None:
     if found.get("untrusted"):
         click.echo(f'Unsure       {found["untrusted"]:,} would vote "unknown" on the robot')
     _print_classes(found)
+
+
+def print_findings(found: Document) -> None:
+    (_print_outputs if "outputs" in found else _print_accuracy)(found)
     if found.get("worst_layers"):
         _section("The layers that lose most to quantisation:")
         print_table(

@@ -85,6 +85,7 @@ def _open_video(path: Path) -> Any:
     capture = opencv().VideoCapture(str(path.resolve()))
     if not capture.isOpened():
         raise Refusal(f"{path}: not an image or a video that can be read: convert it to MP4 or PNG")
+    capture.set(opencv().CAP_PROP_ORIENTATION_AUTO, 1)  # a phone's rotation
     return capture
 
 

@@ -26,6 +26,7 @@ def built_model(build: Build, *, emulate: bool = False) -> Model:
         return EmulatedModel(build)
     if report.runtime == "onnx":
         model: Model = plugin("onnx-runtime")(build.folder)
+        model.turn = threading.Lock()  # each inference already uses every core
         return model
     if report.target == "host":
         return _own_code(build)
@@ -76,11 +77,11 @@ class EmulatedModel(Model):
             )
         self.emulator = Emulator(build.model_code(), core, metered=True)
         self._board, self._modelled = build.board, latency
-        self._turn = threading.Lock()
         super().__init__(self.emulator, build.description)
+        self.turn = threading.RLock()
 
     def _infer(self, inputs: Sequence[Array], view: View | None = None) -> Prediction:
-        with self._turn:
+        with self.turn:
             prediction = super()._infer(inputs, view)
             assert self.emulator.reading
             counts, modelled = self.emulator.reading.total, self._modelled

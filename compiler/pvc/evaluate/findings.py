@@ -1,15 +1,18 @@
 """What `pvc eval` found, as its JSON document. Scripts rely on these keys."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pvc.evaluate.drive import Drive
 from pvc.evaluate.folder import Evaluation
 from pvc.evaluate.scoring import Scores
 
+if TYPE_CHECKING:
+    from pvc.quantize.comparison import Comparison
+
 Document = dict[str, Any]
 MOST_CLASSES_IN_MATRIX = 256
+_LAYERS = 5
 
 
 def _of_scores(scores: Scores, float_scores: Scores | None, agreement: float | None) -> Document:
@@ -24,11 +27,30 @@ def _of_scores(scores: Scores, float_scores: Scores | None, agreement: float | N
     }
 
 
-def of_folder(evaluation: Evaluation, layers: Sequence[Document]) -> Document:
+def _layers(comparison: "Comparison | None") -> list[Document]:
+    layers = comparison.worst_layers(_LAYERS) if comparison else []
+    return [{"name": layer.name, "kind": layer.kind, "loss": layer.loss} for layer in layers]
+
+
+def of_outputs(comparison: "Comparison") -> Document:
+    """For a model that gives no label for an image, and so has no accuracy."""
+    return {
+        "samples": comparison.samples,
+        "accuracy": None,
+        "float_accuracy": None,
+        "agreement": comparison.agreement,
+        "outputs": [
+            {"name": o.name, "error": o.rms, "spread": o.spread} for o in comparison.outputs
+        ],
+        "worst_layers": _layers(comparison),
+    }
+
+
+def of_folder(evaluation: Evaluation, comparison: "Comparison | None") -> Document:
     return _of_scores(evaluation.scores, evaluation.float_scores, evaluation.agreement) | {
         "probability_error": evaluation.probability_error,
         "untrusted": evaluation.untrusted,
-        "worst_layers": list(layers),
+        "worst_layers": _layers(comparison),
         "mistakes": [vars(one) | {"image": str(one.image)} for one in evaluation.mistakes],
         "notes": list(evaluation.notes),
     }

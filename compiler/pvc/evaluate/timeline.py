@@ -4,6 +4,7 @@ import bisect
 import csv
 import io
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -44,7 +45,7 @@ class Timeline:
                 raise self._fault(row, f"line {changes[frame].line} gives this frame another label")
             changes[frame] = row
         if 0 not in changes:
-            raise self._fault(changes[min(changes)], "no row gives the label of the first frame")
+            raise self._fault(changes[min(changes)], "no row gives the label of the first frame, 0")
         labels: list[str] = []
         for frame in range(len(seconds)):
             labels.append(changes[frame].label if frame in changes else labels[-1])
@@ -53,6 +54,7 @@ class Timeline:
     def _at_frames(self, names: Sequence[str], count: int) -> list[int]:
         files = _file_index(names)
         starts = [row.start.replace("\\", "/").casefold() for row in self.rows]
+        starts = [re.sub(r"^([0-9]+)[.,]0$", r"\1", start) for start in starts]  # as pandas writes
         named = [files.get(start, files.get(PureWindowsPath(start).name)) for start in starts]
         if None not in named:
             return [frame for frame in named if frame is not None]
@@ -134,7 +136,7 @@ def _timeline(
             raise Refusal(f"{path}:{line}: more cells than the header has; quote any with a comma")
         for column in (start, label):
             if not cells[column]:
-                raise Refusal(f"{path}:{line}: the {header[column].strip()} is missing")
+                raise Refusal(f"{path}:{line}: the cell under {header[column].strip()} is empty")
         rows.append(Row(line, cells[start], cells[label]))
     if not rows:
         raise Refusal(f"{path}: there are no rows under the header")

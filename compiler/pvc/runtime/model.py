@@ -3,7 +3,7 @@
 import ctypes
 import time
 from collections.abc import Generator, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -35,6 +35,8 @@ class Model:
     ) -> None:
         self.engine, self.description = engine, description
         self.labels = description.labels
+        # A lock here makes threads take turns at the engine, and keeps the wait out of its time.
+        self.turn: AbstractContextManager[object] = nullcontext()
         spec, task = description.preprocessing, description.task
         self._preprocessors = {
             camera: Preprocessor(spec, description.inputs[0].encoding, orientation, library)
@@ -129,9 +131,10 @@ class Model:
         self.close()
 
     def _infer(self, inputs: Sequence[Array], view: View | None = None) -> Prediction:
-        start = time.perf_counter()
-        outputs = tuple(self.engine.run(inputs))
-        milliseconds = (time.perf_counter() - start) * 1000
+        with self.turn:
+            start = time.perf_counter()
+            outputs = tuple(self.engine.run(inputs))
+            milliseconds = (time.perf_counter() - start) * 1000
         quality = view.quality if view else "usable"
         if self._decoder is None:
             return Prediction(outputs, milliseconds, quality)
@@ -139,6 +142,8 @@ class Model:
             found = self._decoder.points(outputs[0])
             points = tuple(_found(self.labels[p.label], p.confidence, p.box) for p in found)
             return Prediction(outputs, milliseconds, quality, points=points)
+        if outputs[0].dtype.kind == "f" and np.isnan(outputs[0]).any():
+            raise Refusal(f"{self.description.name} gave NaN: check its weights and its inputs")
         index, confidence, vote = self._decoder.classify(outputs[0])
         return Prediction(
             outputs,

@@ -103,7 +103,7 @@ class Led:
 
 
 class Uart:
-    def __init__(self, port, baudrate):
+    def __init__(self, port, baudrate, *, timeout=0):
         note("uart opened", port, baudrate)
 
     def write(self, data):
