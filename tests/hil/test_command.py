@@ -1,13 +1,17 @@
 """`pvc hil`, on emulated cores and on the ESP32's own firmware."""
 
 import json
+import socket
+import subprocess
+import threading
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from pvc.build.pipeline import build
-from pvc.hil.emulator import behind_terminal
+from pvc.device.cores import CORES
+from pvc.hil.emulator import behind_terminal, rig_files
 from pvc.hil.monitor import read_lines
 from pvc.hil.ports import open_port
 from pvc.hil.result import RigResult
@@ -72,6 +76,21 @@ def test_a_board_gives_its_timing_and_headroom_and_then_drives_again(pvc, firmwa
     assert found["free_stack"] == 4321
     assert found["free_ram"] == 150_000 - sum(size for size, _ in firmware.notes()["allocation"])
     assert "rig" in pvc("check", folder, "--rig", result).out
+
+
+def test_a_pyserial_url_reaches_a_board_elsewhere(pvc, host_build):
+    program = CORES["sanitized"].build(rig_files(host_build), ["-Wall", "-Wextra", "-Werror"])
+
+    def serve():
+        with server.accept()[0] as line:
+            subprocess.run([program], stdin=line, stdout=line, check=False, timeout=120)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, daemon=True).start()
+        url = f"socket://127.0.0.1:{server.getsockname()[1]}"
+        done = pvc("hil", host_build.folder, "--port", url, "--json")
+    assert done.code == 0
+    assert (done.json["emulated"], done.json["latency"]) == (True, None)  # as the far end says
 
 
 def test_a_result_of_format_1_still_opens():

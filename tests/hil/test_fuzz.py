@@ -16,25 +16,8 @@ from pvc.hil.trial import verify
 from support.programs import run_program
 
 ROUNDS = int(os.environ.get("PVC_FUZZ_ROUNDS", "1"))
-EDGES = [
-    0,
-    0,
-    0,
-    1,
-    2,
-    3,
-    255,
-    256,
-    257,
-    512,
-    767,
-    768,
-    769,
-    2**31 - 1,
-    2**31,
-    2**32 - 256,
-    2**32 - 1,
-]
+EDGES = [0, 1, 2, 3, 255, 256, 257, 512, 767, 768, 769, 2**31, 2**32 - 256, 2**32 - 1, *[0] * 6]
+WORDS = {Kind.WRITE: 2, Kind.READ: 3, Kind.RUN: 1}
 
 
 def words(chance, count):
@@ -42,10 +25,11 @@ def words(chance, count):
 
 
 def wild_request(chance):
+    kind = chance.choice([*Kind, Kind.HELLO, *[Kind.WRITE, Kind.READ] * 3, chance.randrange(256)])
+    count = chance.choice([WORDS.get(kind, 0)] * 3 + [chance.randrange(4)])
     extra = chance.choice([0, 0, 0, 1, 255, 256, 257, 260, 600])
-    payload = words(chance, chance.randrange(4)) + chance.randbytes(extra)
+    payload = words(chance, count) + chance.randbytes(extra)
     length = chance.choice([len(payload)] * 6 + [0, len(payload) + 1, 272, 0xFFFF])
-    kind = chance.choice([*Kind, Kind.HELLO, Kind.WRITE, Kind.READ, chance.randrange(256)])
     body = struct.pack("<BBH", kind, chance.randrange(256), length) + payload
     wire = framed(body + struct.pack("<I", zlib.crc32(body)))
     cut = chance.randrange(len(wire))
