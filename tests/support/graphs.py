@@ -14,7 +14,7 @@ from pvc.ops.base import require_sane
 from support.grower import Grower, random_bytes
 from support.networks import FAMILIES, network
 
-__all__ = ["FAMILIES", "KINDS", "network", "operator_graph", "random_graph", "random_inputs"]
+__all__ = ["FAMILIES", "network"]
 
 _MAX_VALUES = 40_000
 

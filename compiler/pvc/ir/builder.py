@@ -1,5 +1,6 @@
 """Builds graphs node by node, inferring shapes and folding constants."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,11 +11,18 @@ from pvc.errors import Refusal
 from pvc.ir.graph import Graph, Node, Quantization, Tensor
 from pvc.ir.quantization import is_integer, quantization_of
 from pvc.ir.run import run_node
-from pvc.ops import Operator, Reshape, Weighted
+from pvc.ops import Operator, Pool, Reshape, Weighted
 from pvc.ops.base import require, require_sane
 
 MAX_NODES = 100_000
 MAX_FOLDED_VALUES = 1 << 28  # in all the constants that one builder computes
+
+
+def _effort(node: Node) -> int:
+    """The work of folding a node beyond writing its output, as so many values."""
+    taps = math.prod(node.op.window) if isinstance(node.op, Pool) else 0
+    operands = sum(tensor.size for tensor in node.inputs)
+    return (node.op.macs(node) + taps * node.output.size + operands) // 16
 
 
 class GraphBuilder:
@@ -77,7 +85,7 @@ class GraphBuilder:
     def append(self, node: Node) -> Tensor:
         """Add a finished node, and return its output or the constant that it folds to."""
         if all(tensor.data is not None for tensor in node.inputs):
-            self._folded += node.output.size
+            self._folded += node.output.size + _effort(node)
             require(
                 self._folded <= MAX_FOLDED_VALUES,
                 f"its computed constants pass the limit of {MAX_FOLDED_VALUES:,} values",

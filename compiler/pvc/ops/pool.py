@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import reduce
+from typing import ClassVar
 
 import numpy as np
 
 from pvc.ir import Array, Node, Shape, Tensor
-from pvc.ops.base import Activation, Operator, require, require_image
+from pvc.ops.base import Activation, Constraint, Operator, require, require_image
 from pvc.ops.fixedpoint import divide_away
 from pvc.ops.window import (
     NO_PADDING,
@@ -46,7 +47,7 @@ class Pool(Operator):
     activation: Activation = Activation.NONE
 
     keeps_scale = True
-    integer_constraints = (nearly_equal_scales,)
+    integer_constraints: ClassVar[tuple[Constraint, ...]] = (nearly_equal_scales,)
 
     def output_shape(self, *inputs: Tensor) -> Shape:
         require_image(inputs[0])

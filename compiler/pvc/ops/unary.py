@@ -91,7 +91,7 @@ class Relu6(Unary):
 
     def _integers(self, x: Array, source: Tensor, output: Tensor) -> Array:
         six = fixed.round_away(np.float32(6) / np.float32(source.scale))
-        return np.clip(x, 0, six) + source.zero_point
+        return np.asarray(np.clip(x, 0, six) + source.zero_point)
 
 
 @dataclass(frozen=True)
@@ -170,6 +170,8 @@ class HardSwish(Unary):
         mantissa, shift = in_16_bits(output.scale)
         product = gate * fixed.high_multiply(x, mantissa, 15)
         truncated = np.sign(product) * (np.abs(product) >> 15)
+        if shift <= -16:  # gemmlowp's 16-bit mask overflows, and only the sign is left
+            return np.where(truncated < 0, -1, 1) + output.zero_point
         return fixed.shift_right(truncated, -shift) + output.zero_point
 
 

@@ -13,6 +13,7 @@ from pvc.ops.base import (
     Rescaling,
     require,
     require_image,
+    require_sane,
 )
 from pvc.ops.fixedpoint import Multiplier
 from pvc.ops.window import NO_PADDING, Padding, Pair, padded, positions, windows
@@ -230,6 +231,7 @@ class TransposeConv(Weighted):
         require(min(self.stride) > 0, f"the stride {list(self.stride)} must be positive")
         require(min(self.padding[::2]) >= 0, "the padding at the top or the left is negative")
         height, width = self._full_size(source.shape, weights.shape)
+        require_sane((source.shape[0], height, width, weights.shape[0]))
         return source.shape[0], height - sum(self.padding[:2]), width - sum(self.padding[2:])
 
     def _full_size(self, source: Shape, weights: Shape) -> Pair:

@@ -69,6 +69,6 @@ def padded(images: Array, padding: Padding, fill: Any = 0) -> Array:
 
 def windows(images: Array, window: Shape, stride: Pair, dilation: Pair = (1, 1)) -> Array:
     """A view of (..., H, W, C) as (..., rows, columns, window height, window width, C)."""
-    view = sliding_window_view(images, extent(window, dilation), axis=(-3, -2))  # type: ignore[call-overload]
+    view = sliding_window_view(images, extent(window, dilation), axis=(-3, -2))
     view = view[..., :: stride[0], :: stride[1], :, :: dilation[0], :: dilation[1]]
     return np.moveaxis(view, -3, -1)

@@ -12,6 +12,7 @@ from pvc.ops.window import holds_input
 from pvc.passes.rewrite import Rule, Site
 
 _LONGEST_REPEAT = 12
+_LARGEST_REPEAT = 1 << 23
 
 
 def only_moves(node: Node) -> bool:
@@ -114,7 +115,7 @@ def _crop_into_transpose_conv(site: Site) -> Tensor | None:
 def _crop_into_padding(site: Site) -> Tensor | None:
     """Rows and columns that are cut off a convolution's end are not padded for."""
     op, source = site.op, site.inputs[0]
-    found = site.made_by(source, ops.Convolution)
+    found = site.made_by(source, ops.Conv2D) or site.made_by(source, ops.DepthwiseConv2D)
     if not (isinstance(op, ops.Slice) and found and site.is_private(source)):
         return None
     layer, node = found
@@ -137,6 +138,8 @@ def _repeats_as_resize(site: Site) -> Tensor | None:
     chain = [site.node]
     while len(chain) < _LONGEST_REPEAT and (node := site.producer(chain[-1].inputs[0])):
         if not (isinstance(node.op, ops.Reshape | ops.ResizeNearest) and only_moves(node)):
+            break
+        if max(node.output.size, node.inputs[0].size) > _LARGEST_REPEAT:
             break
         chain.append(node)
     resize = ops.ResizeNearest((shape[1], shape[2]), half_pixel=True)

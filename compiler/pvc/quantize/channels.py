@@ -13,7 +13,7 @@ from pvc.ir import Array, Graph, Node, Tensor
 from pvc.ops import Activation
 
 FIXED = 0  # the number of the gain that is always 1
-MAX_FACTORS = 4
+_MAX_FACTORS = 4
 _HOMOGENEOUS = ops.Relu | ops.LeakyRelu | ops.Abs | ops.Pool | ops.Resize | ops.Requantize
 
 
@@ -41,7 +41,7 @@ def _widened(numbers: Array, factors: int) -> Array:
 class Channels:
     """Numbers the gains that are free to choose.
 
-    `numbers[tensor]` is (MAX_FACTORS, channels): a channel's gain is the product of the gains in
+    `numbers[tensor]` is (_MAX_FACTORS, channels): a channel's gain is the product of the gains in
     its column, since a Mul multiplies those of its inputs. Tensors with no free gain are left out.
     """
 
@@ -62,7 +62,7 @@ class Channels:
         self.count = len(self._parents)
         roots = np.array([self._root(number) for number in range(self.count)])
         self.numbers = {
-            tensor: _widened(roots[numbers], MAX_FACTORS)
+            tensor: _widened(roots[numbers], _MAX_FACTORS)
             for tensor, numbers in self._numbers.items()
             if roots[numbers].any()
         }
@@ -136,4 +136,4 @@ class Channels:
         rows = [
             np.broadcast_to(row, depth) for t in node.inputs for row in self._of(t) if row.any()
         ]
-        return np.array(rows) if 0 < len(rows) <= MAX_FACTORS else None
+        return np.array(rows) if 0 < len(rows) <= _MAX_FACTORS else None

@@ -111,6 +111,8 @@ class _Tally:
         origins, labels = _origins(self._graph, self._output)
         for number in np.unique(labels):
             origin = origins[number]
+            if origin.data is not None:
+                continue
             node = self._graph.producer.get(origin)
             fixed = node and node.op.fixed_output
             name = origin.name if len(origins) > 1 else self._output.name

@@ -78,7 +78,7 @@ def to_int8(
         raise Refusal(f"{tensor.args[0]!r} has no scale, so it needs calibration data") from None
     notes = tuple(_notes(lowering.changes, opened, data))
     return Quantized(
-        result, reference, notes, data and compare_runs(reference, result, lowering.runs())
+        result, reference, notes, compare_runs(reference, result, lowering.runs()) if data else None
     )
 
 

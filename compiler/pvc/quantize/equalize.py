@@ -21,13 +21,13 @@ from pvc.quantize.survey import ChannelSurvey
 UNBOUNDED = "/unbounded"  # ends the name of a bounded ReLU whose top became a node of its own
 Gains = Mapping[Tensor, Array]
 
-POWER = 12  # of the norm that stands in for a maximum
+_POWER = 12  # of the norm that stands in for a maximum
 _ROUNDS = 150
 _MAX_GAIN = 1024.0
 # A channel that mattered little on the traced samples may matter on others.
-PRIOR = 0.1
+_PRIOR = 0.1
 # The next layer's weights are rounded too, and their noise grows with the channels' variance.
-WEIGHT_NOISE = 20.0
+_WEIGHT_NOISE = 20.0
 _TINY = 1e-200
 
 
@@ -53,7 +53,7 @@ class _Noise:
         widths = np.square(self._reach.sum(axis=0))
         typical = self._each(np.add, measured * widths) / np.repeat(self._sizes, self._sizes)
         widths = np.maximum(widths, self._each(np.maximum, widths) / _MAX_GAIN**2) + _TINY
-        self._sensitivity = measured + PRIOR * typical / widths
+        self._sensitivity = measured + _PRIOR * typical / widths
         self.is_alive = self._by_gain(self._reach.sum(axis=0)) > 0
 
     def _each(self, function: np.ufunc, values: Array) -> Array:
@@ -68,11 +68,11 @@ class _Noise:
         gains = np.exp(logs[self._numbers].sum(axis=0))
         reach = self._reach * gains
         peaks = self._each(np.maximum, reach) + _TINY
-        shares = (reach / peaks) ** POWER
+        shares = (reach / peaks) ** _POWER
         totals = self._each(np.add, shares) + _TINY
-        sides = peaks * totals ** (1 / POWER)
+        sides = peaks * totals ** (1 / _POWER)
         width = sides.sum(axis=0)
-        loud = WEIGHT_NOISE * self._variance * gains**2 / np.repeat(self._sizes, self._sizes)
+        loud = _WEIGHT_NOISE * self._variance * gains**2 / np.repeat(self._sizes, self._sizes)
         exposed = self._sensitivity / gains**2
         saved = exposed * (width**2 + self._each(np.add, loud))
         added = self._each(np.add, exposed) * (width * (sides * shares / totals).sum(axis=0) + loud)
@@ -98,7 +98,7 @@ def choose_gains(graph: Graph, surveys: Mapping[Tensor, ChannelSurvey]) -> Gains
         noise = _Noise(channels, rounding)
         lowest[FIXED] = highest[FIXED] = 0
         for _ in range(_ROUNDS):
-            step = np.nan_to_num(noise.pull(logs) * noise.is_alive).clip(-3, 3) / (POWER + 2)
+            step = np.nan_to_num(noise.pull(logs) * noise.is_alive).clip(-3, 3) / (_POWER + 2)
             logs = np.clip(logs + step, lowest, highest)
     return {t: np.exp(logs[n].sum(axis=0)).astype(np.float32) for t, n in channels.numbers.items()}
 

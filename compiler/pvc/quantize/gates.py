@@ -11,7 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pvc import ops
-from pvc.ir import Graph, Node, Tensor
+from pvc.ir import Array, Graph, Node, Tensor
 from pvc.passes.rewrite import Site, rewrite_once
 from pvc.quantize.survey import ChannelSurvey
 
@@ -20,7 +20,10 @@ _GATES: dict[type[ops.Operator], tuple[float, float, ops.Unary]] = {
     ops.HardSwish: (1 / 6, 0.5, ops.Clip(0.0, 1.0)),
     ops.Swish: (1.0, 0.0, ops.Logistic()),
 }
-HARMFUL = 0.04  # the outputs' error from one layer, as a share of their spread
+# One layer's error at the outputs, as a share of their spread. Between these two, it counts if it
+# adds this share to the squared error of all the others.
+_HARMLESS, _HARMFUL = 0.015, 0.08
+_SHARE = 0.25
 _IMPERFECTION = 2.0  # equalised channels do not fill their range
 
 
@@ -36,26 +39,30 @@ def _can_open(graph: Graph, node: Node) -> bool:
     )
 
 
+def _noise(found: ChannelSurvey, widths: Array | float) -> float:
+    """The outputs' relative squared error, from rounding channels to 256 steps of these widths."""
+    return float(np.sum(np.square(widths / 255) / 12 * found.sensitivity))
+
+
+def _equalised_noise(found: ChannelSurvey) -> float:
+    return _noise(found, _IMPERFECTION * found.seen.sum(axis=0))
+
+
 def _saving(node: Node, surveys: Mapping[Tensor, ChannelSurvey]) -> float:
-    """How much less squared error the outputs would have if each channel had a step of its own."""
     assert isinstance(node.op, ops.Unary)
     saving = 0.0
-    for tensor in (node.inputs[0], node.output):
-        below, above = surveys[tensor].seen
-        shared = min(below.max(), -node.op.useful_range[0]) + above.max()
-        gaps = shared**2 - (_IMPERFECTION * (below + above)) ** 2
-        saving += float(gaps @ surveys[tensor].sensitivity) / 255**2 / 12
-    if DEBUG:
-        print(node.name, max(saving, 0) ** 0.5)
+    for found in (surveys[node.inputs[0]], surveys[node.output]):
+        below, above = found.seen.max(axis=1)
+        saving += _noise(found, min(below, -node.op.useful_range[0]) + above)
+        saving -= _equalised_noise(found)
     return saving
 
 
-DEBUG = 0
-
-
 def harmful_gates(graph: Graph, surveys: Mapping[Tensor, ChannelSurvey]) -> set[Tensor]:
-    candidates = (node for node in graph.nodes if _can_open(graph, node))
-    return {node.output for node in candidates if _saving(node, surveys) > HARMFUL**2}
+    savings = {n.output: _saving(n, surveys) for n in graph.nodes if _can_open(graph, n)}
+    unavoidable = sum(map(_equalised_noise, surveys.values()))
+    bar = min(max(_SHARE * unavoidable, _HARMLESS**2), _HARMFUL**2)
+    return {tensor for tensor, saving in savings.items() if saving > bar}
 
 
 def open_gates(graph: Graph, chosen: set[Tensor]) -> Graph:

@@ -14,10 +14,12 @@ from pvc.quantize.samples import Batch
 # wide at any magnitude, and no first pass is needed to find the range.
 _DROPPED_BITS = 19
 _BINS = 1 << (32 - _DROPPED_BITS)
-_CANDIDATES = np.geomspace(1 / 64, 1.5, 100)
-# Unseen inputs are taken to be the seen ones, louder or quieter by these factors.
-JITTER = 0.1
-CLIP_COST = 4.0
+_CANDIDATES = np.geomspace(1 / 64, 2, 110)
+# Unseen inputs are taken to be the seen ones, louder or quieter by about this share, and by
+# more when the samples are few.
+_JITTER, _JITTER_OF_ONE_SAMPLE = 0.06, 0.4
+# Clipping errs the same way on neighbouring values, so it adds up where rounding cancels.
+_CLIP_COST = 10.0
 
 
 class Range(NamedTuple):
@@ -38,9 +40,11 @@ class Range(NamedTuple):
 class Histogram:
     def __init__(self) -> None:
         self._counts = np.zeros(_BINS, np.int64)
+        self._samples = 0
         self.seen = Range(np.inf, -np.inf)
 
     def add(self, values: Array) -> None:
+        self._samples += len(values)
         flat = np.ascontiguousarray(values, np.float32).ravel()
         self._counts += np.bincount(flat.view(np.uint32) >> _DROPPED_BITS, minlength=_BINS)
         self.seen = Range(float(flat.min()), float(flat.max())).hull(self.seen)
@@ -51,7 +55,10 @@ class Histogram:
         bins = bins[bins % (_BINS // 2) > 0]  # zero is always exact
         centres = ((2 * bins + 1) << (_DROPPED_BITS - 1)).astype(np.uint32).view(np.float32)
         values = np.clip(centres.astype(np.float64), *self.seen)
-        louder = np.exp(JITTER * np.array([-1.5, -0.5, 0.5, 1.5]))
+        louder = np.exp(
+            (_JITTER + _JITTER_OF_ONE_SAMPLE / np.sqrt(self._samples))
+            * np.array([-1.5, -0.5, 0.5, 1.5])
+        )
         values = np.clip(np.outer(louder, values), *useful).ravel()
         counts = np.outer([1, 3, 3, 1], self._counts[bins]).ravel()
         seen = self.seen.within(useful)
@@ -60,7 +67,7 @@ class Histogram:
         below = np.maximum(lows[:, None] - values, 0) ** 2 @ counts
         above = np.maximum(values - highs[:, None], 0) ** 2 @ counts
         rounding = ((highs - lows[:, None]) / 255) ** 2 / 12 * counts[values != 0].sum()
-        errors = rounding + CLIP_COST * (below[:, None] + above)
+        errors = rounding + _CLIP_COST * (below[:, None] + above)
         low, high = np.unravel_index(errors.argmin(), errors.shape)
         return Range(float(lows[low]), float(highs[high]))
 

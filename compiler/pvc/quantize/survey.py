@@ -9,7 +9,8 @@ from pvc.ir.run import trace
 from pvc.quantize.gradients import gradients, random_seeds
 from pvc.quantize.samples import Batch, affordable_samples
 
-DEVIATIONS = 3.0
+_DEVIATIONS = 4.0
+_DOUBT = 4.0
 _TRACED_VALUES = 1 << 25
 _FEWEST_TRACED, _MOST_TRACED = 8, 64
 
@@ -55,7 +56,10 @@ class ChannelSurvey:
         """With an allowance for samples that were not seen."""
         mean, square = self._peaks / self._samples
         spread = np.sqrt(np.maximum(square - mean**2, 0))
-        return np.asarray(np.maximum(self.seen, mean + DEVIATIONS * spread))
+        reach = np.maximum(self.seen, mean + _DEVIATIONS * spread)
+        # From few samples, a quiet channel may be one that had no cause to speak.
+        usual = np.median(reach, axis=1, keepdims=True)
+        return np.asarray(np.sqrt(reach**2 + _DOUBT / self._samples * usual**2))
 
     @property
     def sensitivity(self) -> Array:

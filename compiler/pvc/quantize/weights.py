@@ -1,5 +1,6 @@
 """Rounds a layer's weights to int8, with one scale for each output channel."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,7 +11,7 @@ from pvc.ir import Array, Shape, Tensor
 _MAX_FILTER = 2400  # the covariance of a filter's inputs grows with the square of this
 _ROWS_PER_INPUT = 24
 _MOST_PATCH_VALUES = 1 << 23
-DAMPING = 0.02
+_DAMPING = 0.02
 
 
 def choose_scales(op: ops.Weighted, weights: Tensor, floors: Array) -> tuple[Array, bool]:
@@ -35,7 +36,7 @@ def _patches(
         view = op.windows(values, shape)
     else:
         view = values.reshape(-1, 1, 1, 1, 1, shape[-1])
-    places = np.prod(view.shape[:3])
+    places = math.prod(view.shape[:3])
     chosen = rng.choice(places, min(count, places), replace=False)
     patches = view[np.unravel_index(chosen, view.shape[:3])]
     depth = 1 if isinstance(op, ops.DepthwiseConv2D) else shape[-1]
@@ -58,7 +59,7 @@ def covariance(
     products = (patches.transpose(0, 2, 1) @ patches).astype(np.float64)
     diagonal = np.einsum("gii->gi", products)
     level = diagonal.mean(axis=1, keepdims=True)
-    diagonal += (DAMPING + 0.1 * size / patches.shape[1]) * (diagonal + level) / 2 + (level == 0)
+    diagonal += (_DAMPING + 0.1 * size / patches.shape[1]) * (diagonal + level) / 2 + (level == 0)
     return np.asarray(products)
 
 

@@ -173,9 +173,7 @@ def _fake_quantize(call: Call) -> Tensor:
 def _own_function(kind: type[ops.Tabulated], call: Call) -> Tensor:
     try:
         fields = json.loads(call.record.custom or b"").items()
-        op = kind(
-            **{k: tuple(map(float, v)) if kind is ops.Curve else float(v) for k, v in fields}  # type: ignore[arg-type]
-        )
+        op = kind(**{k: tuple(map(float, v)) if kind is ops.Curve else float(v) for k, v in fields})
         op.function(np.zeros(1))
     except (ValueError, TypeError, AttributeError, RecursionError):
         raise Refusal("its options are damaged") from None

@@ -7,8 +7,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import tflite
 
+import tflite
 from pvc.errors import Refusal
 from pvc.formats.limits import MAX_LAYERS, check_shape
 from pvc.formats.tflite.records import DTYPES, File, FileOperator, FileTensor
@@ -39,9 +39,13 @@ def _names(enumeration: type) -> dict[int, str]:
 
 
 @cache
-def _fields(table: type) -> list[str]:
+def _fields(table: str) -> list[str]:
     """The accessors of an options table: for a vector, the one that gives all of it."""
-    names = [name for name in vars(table) if name[0] != "_" and not name.endswith(_NOT_FIELDS)]
+    names = [
+        name
+        for name in vars(getattr(tflite, table))
+        if name[0] != "_" and not name.endswith(_NOT_FIELDS)
+    ]
     return [name for name in names if f"{name}AsNumpy" not in names]
 
 
@@ -180,8 +184,8 @@ class _Parser:
     def _options(self, name: str, stored: Any) -> dict[str, Any]:
         table = getattr(tflite, name)()
         table.Init(stored.Bytes, stored.Pos)
-        options = {}
-        for field in _fields(type(table)):
+        options: dict[str, Any] = {}
+        for field in _fields(name):
             value = getattr(table, field)()
             if field.endswith("AsNumpy"):
                 options[field.removesuffix("AsNumpy")] = self._list(value)

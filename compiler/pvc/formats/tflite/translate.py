@@ -65,13 +65,12 @@ class RealTranslator:
     def _stand_in(self, op: FileOperator) -> bool:
         """Go on past an operator that failed, to find the other problems too."""
         try:
-            self.values |= {tensor: self.declared(tensor) for tensor in op.outputs}
+            stand_ins = {tensor: self.declared(tensor) for tensor in op.outputs}
         except Refusal:
             return False
-        return not self._resized and all(
-            t.dtype.itemsize == 1 or t.dtype == _FLOAT
-            for t in map(self.values.__getitem__, op.outputs)
-        )
+        self.values |= stand_ins
+        are_values = all(t.dtype == _FLOAT or is_integer(t) for t in stand_ins.values())
+        return are_values and not self._resized
 
     def input_shape(self, tensor: FileTensor) -> Shape:
         shape = tensor.shape
@@ -121,6 +120,9 @@ class RealTranslator:
             self.values[tensor] = self.declared(tensor)
         return self.values[tensor]
 
+    def operand(self, tensor: FileTensor | None) -> Tensor | None:
+        return self.value(tensor) if tensor else None
+
     def run_rule(self, op: FileOperator, inputs: tuple[Tensor | None, ...]) -> list[Tensor]:
         rule = rule_for(op)
         assert rule
@@ -128,7 +130,7 @@ class RealTranslator:
         return results if isinstance(results, list) else [results]
 
     def translate(self, op: FileOperator) -> None:
-        results = self.run_rule(op, tuple(tensor and self.value(tensor) for tensor in op.inputs))
+        results = self.run_rule(op, tuple(self.operand(tensor) for tensor in op.inputs))
         for tensor, result in zip(op.outputs, results, strict=True):
             self.values[tensor] = self._as_declared(result, tensor)
 
@@ -257,8 +259,7 @@ class ExactTranslator(RealTranslator):
             and not output.quantization
         ):
             inputs = tuple(
-                self._lookups[t].table if t in self._lookups else t and self.value(t)
-                for t in op.inputs
+                self._lookups[t].table if t in self._lookups else self.operand(t) for t in op.inputs
             )
             result = self.builder.reshape(self.run_rule(op, inputs)[0], _BYTES.shape)
             self._lookups[output] = _Lookup(source, result)
