@@ -35,13 +35,14 @@ def _by_numbers(lines: list[str]) -> list[str] | None:
     numbered = sorted((int(match[1]), match[2]) for match in matches)
     if [number for number, _ in numbered] != list(range(len(lines))):
         return None
-    return [label for _, label in numbered]
+    labels = [label for _, label in numbered]
+    # In `0 fingers` and `2 fingers` the number is the name. ImageNet repeats only a few names.
+    return labels if len(set(labels)) >= 0.9 * len(labels) else None
 
 
 def _from_lines(text: str, is_sheet: bool) -> list[str]:
-    lines = [line.strip() for line in text.split("\n") if line.strip(",; \t\xa0")]
-    if is_sheet:
-        lines = [line.rstrip(",;") for line in lines]
+    trimmed = (line.strip().rstrip(",; " if is_sheet else "") for line in text.split("\n"))
+    lines = list(filter(None, trimmed))
     if len(lines) == 1 and (separator := next((s for s in "\t;," if s in lines[0]), None)):
         return next(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     below_title = _by_numbers(lines[1:]) if len(lines) > 2 else None

@@ -6,11 +6,14 @@ import subprocess
 import sys
 import sysconfig
 import venv
+import zipfile
 from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+
+from support.projects import contents
 
 ROOT = Path(__file__).parents[2]
 SHIPPED = ("compiler", "models", "host", "targets", "templates")
@@ -66,12 +69,21 @@ def installed(source, home):
     return home / "bin" / "pvc"
 
 
+def assert_whole(wheel, repository):
+    """No template, page or shipped model of any job is left out."""
+    places = dict.fromkeys(SHIPPED, "") | {name: f"pvc/_data/{name}/" for name in SHIPPED[3:]}
+    wanted = {place + name for top, place in places.items() for name in contents(repository / top)}
+    with zipfile.ZipFile(wheel) as archive:
+        assert wanted - set(archive.namelist()) == set()
+
+
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_build_and_run_work_outside_the_checkout(repository, project, tmp_path, origin):
     source = f"git+{repository.as_uri()}"
     if origin == "wheel":  # through an sdist
         run(sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, repository)
         (source,) = tmp_path.glob("*.whl")
+        assert_whole(source, repository)
     pvc = installed(source, tmp_path / "env")
     bare = {"env": {"PATH": "", "PVC_CACHE": str(tmp_path / "cache")}}
     model = ["light.tflite", "--labels", "labels.txt"] if origin == "git" else []

@@ -114,3 +114,18 @@ def test_the_onnx_runtime_needs_no_calibration_and_has_no_sources(build):
     assert library.load("out").predict("images/light/0.png").label == "light"
     again = build("out/model.onnx", "--target", "pi", "--runtime", "onnx", "--out", "again").json
     assert (again["labels"], again["preprocessing"]) == (report["labels"], report["preprocessing"])
+
+
+@pytest.mark.parametrize("ending", [[], [ops.Logistic()], [ops.Logistic(), ops.Mean((1, 2))]])
+def test_one_score_with_two_labels_gives_a_true_probability(build, ending):
+    graph = GraphBuilder()
+    x = graph.add(ops.Mean((1, 2), keep_dims=True), graph.input("image", (1, 16, 16, 3)))
+    x = graph.add(ops.Conv2D(), x, graph.constant(np.ones((1, 1, 1, 3))), graph.constant([-1.5]))
+    for op in ending:
+        x = graph.add(op, x)
+    save(graph.finish([x]), Path("float.tflite"))
+    Path("labels.txt").write_text("night\nday")
+    assert build(*FLOAT, "--calibration", "images/", "--pixel-range", "0:1").code == 0
+    answer = library.load("out").predict(np.full((16, 16, 3), 204, np.uint8))
+    assert answer.label == "day"
+    assert answer.confidence == pytest.approx(1 / (1 + np.exp(-0.9)), abs=0.01)

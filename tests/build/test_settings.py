@@ -136,8 +136,10 @@ def test_labels_as_people_save_them(tmp_path, name, text):
     assert read_labels(written(tmp_path, text, name)) == ("left", "no line", "café")
 
 
-def test_labels_keep_their_own_numbers_and_commas(tmp_path):
-    labels = ("1 euro", "2 euro", "tench, Tinca tinca")
+@pytest.mark.parametrize(
+    "labels", [("1 euro", "tench, Tinca tinca", ","), ("0 fingers", "1 finger", "2 fingers")]
+)
+def test_labels_keep_their_own_numbers_and_commas(tmp_path, labels):
     assert read_labels(written(tmp_path, "\n".join(labels), "a.txt")) == labels
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from pvc.data.images import is_image, list_images, read_image
 from pvc.errors import Refusal
+from pvc.evaluate.parallel import in_parallel
 from pvc.formats import LoadedModel
 from pvc.ir.graph import Array, Shape
 from pvc.units import counted, format_shape
@@ -45,14 +46,16 @@ def from_images(path: Path, spec: Preprocessing, shape: Shape) -> Calibration:
     preprocessor = Preprocessor(spec)
     kept: dict[Path, Array] = {}
 
+    def sample(image: Path) -> Sequence[Array]:
+        picture = kept.get(image)
+        if picture is None:
+            picture = preprocessor.picture(read_image(image)).values
+            if len(kept) * picture.nbytes < _KEPT_BYTES:
+                kept[image] = picture
+        return [preprocessor.encode(picture).reshape(shape)]
+
     def samples() -> Iterator[Sequence[Array]]:
-        for image in images:
-            picture = kept.get(image)
-            if picture is None:
-                picture = preprocessor.picture(read_image(image)).values
-                if len(kept) * picture.nbytes < _KEPT_BYTES:
-                    kept[image] = picture
-            yield [preprocessor.encode(picture).reshape(shape)]
+        return map(sample, images) if len(kept) == len(images) else in_parallel(sample, images)
 
     levels = spec.levels()
     return Calibration(samples, len(images), (float(levels.min()), float(levels.max())))

@@ -18,16 +18,19 @@ Kind = Literal["classify", "grid", "raw"]
 
 
 def ending_of(graph: Graph) -> Ending:
-    """The last step before the first output that changes any value."""
-    node = graph.producer.get(graph.outputs[0])
-    while node and isinstance(node.op, ops.Reshape | ops.Requantize):
+    """The last step before the first output that decides what its values are."""
+    pooling = ops.Pool | ops.Mean | ops.ReduceMax  # of probabilities, these give probabilities
+    node, is_pooled = graph.producer.get(graph.outputs[0]), False
+    while node and isinstance(node.op, ops.Reshape | ops.Transpose | ops.Requantize | pooling):
+        is_pooled |= isinstance(node.op, pooling)
         node = graph.producer.get(node.inputs[0])
-    if node and isinstance(node.op, ops.Softmax):
+    op = node and node.op
+    if isinstance(op, ops.Softmax):
         return "softmax"
-    if node and isinstance(node.op, ops.Logistic):
+    if isinstance(op, ops.Logistic):
         return "sigmoid"
-    linear = ops.Weighted | ops.Additive | ops.Reduction | ops.Pool | ops.Log
-    return "linear" if node and isinstance(node.op, linear) else "other"
+    linear = ops.Weighted | ops.Additive | ops.Reduction | ops.Log
+    return "linear" if is_pooled or isinstance(op, linear) else "other"
 
 
 def _is_vector(shape: Shape) -> bool:
