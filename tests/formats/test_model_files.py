@@ -132,6 +132,7 @@ def test_h5_weights_that_the_file_does_not_hold_are_not_read(route, tmp_path):
         "y = Resize(x, , , huge)",
         "y = Pad(x, widths)",
         "y = Conv <pads = [90000, 90000, 90000, 90000]> (x, w)",
+        "y = MaxPool <kernel_shape = [1, 1], strides = [1, 9000000000]> (x)",
         "y = ConvTranspose <dilations = [90000, 90000]> (x, w)",
     ],
 )

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 from pvc import ops
@@ -63,6 +64,15 @@ def test_random_graphs_are_exported_and_read_back(seed):
     assert np.median(steps_apart(quantised)) < 1.1
     if not any(isinstance(node.op, ops.Curve) for node in graph.nodes):
         assert_agree(run_imported(import_onnx(export_onnx(graph), None), inputs), expected, 1e-3)
+
+
+def test_onnx_runtime_runs_the_layers_of_a_network_with_branches_in_integers(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    onnxruntime.InferenceSession(export_onnx(network("residual")).SerializeToString(), options)
+    kinds = [node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node]
+    assert "QLinearAdd" in kinds
+    assert not {"Conv", "FusedConv", "Add", "Gemm"} & set(kinds)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -102,6 +102,19 @@ def test_quantised_models_keep_their_scales(form, integers, per_channel, tmp_pat
             assert scales.axis == (node.op.channel_axis if per_channel else 0)
 
 
+def test_pytorchs_spelling_of_qdq_keeps_its_scales(tmp_path):
+    text = """(float[1, 3, 4, 4] x) => (float[1, 2, 4, 4] y) {
+        a = QuantizeLinear(x, s, z)  b = Cast <to = 2> (a)  c = DequantizeLinear(b, s, z)
+        v = DequantizeLinear(w, s)  d = Conv(c, v)  e = Relu(d)
+        f = QuantizeLinear(e, s)  g = Cast <to = 2> (f)  y = DequantizeLinear(g, s) }"""
+    w = np.int8([90, -40, 17, -3, 60, 25]).reshape(2, 3, 1, 1)
+    path = save_onnx(tmp_path, text, s=np.float32(1 / 97), z=np.uint8(120), w=w)
+    loaded = load_model(path)
+    inputs = inputs_for(loaded)
+    assert_agree(run_imported(loaded, inputs), OnnxEngine(path, 1, optimize=False).run(inputs))
+    assert [end.zero_point for end in (*loaded.graph.inputs, *loaded.graph.outputs)] == [-8, -128]
+
+
 def test_a_dynamically_quantised_model_is_read_as_float(tmp_path):
     source, path = save_onnx(tmp_path, **CLASSIFIER), tmp_path / "dynamic.onnx"
     quantization.quantize_dynamic(source, path, weight_type=quantization.QuantType.QUInt8)

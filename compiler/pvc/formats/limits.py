@@ -12,6 +12,7 @@ MAX_TENSOR_ELEMENTS = 2**27
 MAX_CONSTANT_BYTES = 2**31
 MAX_LAYERS = 50_000
 MAX_NESTING = 32
+MAX_STEP = 2**20  # of a stride, a dilation or a pool's window
 
 
 def check_shape(shape: Iterable[int]) -> None:

@@ -57,8 +57,11 @@ def export_onnx(graph: Graph) -> onnx.ModelProto:
         w.stem = node.name
         name, planar = _write(node.op, w, node)
         activation = getattr(node.op, "activation", ops.Activation.NONE)
-        if not (is_integer(node.output) and activation.bounds(node.output) == (-128, 127)):
+        if not is_integer(node.output):
             name = _clip(w, name, *activation.value)
+        elif activation.bounds(node.output) != (-128, 127):
+            # Rounding first gives the same bytes, and lets the layer itself run in integers.
+            name = _clip(w, w.rounded(name, node.output), *activation.value)
         copies_bytes = is_integer(node.output) and node.op.keeps_scale
         w.put(node.output, name, planar, like=node.inputs[0] if copies_bytes else None)
     for tensor, name in zip(graph.outputs, w.output_names, strict=True):

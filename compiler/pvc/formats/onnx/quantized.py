@@ -28,6 +28,7 @@ class Steps:
     real: Value
     scale: float
     zero_point: int
+    dtype: np.dtype[Any]
 
     def as_numbers(self, t: Tracer) -> Value:
         steps = arithmetic.multiply(t, self.real, number(1 / self.scale))
@@ -42,10 +43,10 @@ def rounded(t: Tracer, x: Value, scale: float, zero_point: int, dtype: np.dtype[
     limits = np.iinfo(dtype)
     if dtype.itemsize > 1:  # finer than int8, so the quantiser chooses anew
         bounds = ((limit - zero_point) * scale for limit in (limits.min, limits.max))
-        return Steps(arithmetic.clip(t, x, *bounds), scale, zero_point)
+        return Steps(arithmetic.clip(t, x, *bounds), scale, zero_point, dtype)
     steps = quantization_of(scale, zero_point - 128 - limits.min)
     real = t.map(x, lambda v: t.builder.add(ops.Requantize(), v, name=t.name, quantization=steps))
-    return Steps(real, scale, zero_point)
+    return Steps(real, scale, zero_point, dtype)
 
 
 def _along(values: Array, x: Value, axis: int, block: int = 0) -> Array:

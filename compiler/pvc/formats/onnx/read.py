@@ -84,6 +84,9 @@ def import_onnx(model: onnx.ModelProto, size: InputSize | None) -> LoadedModel:
 
 def _run(t: Tracer, kind: str, call: Call) -> list[Stored]:
     operands: list[Any] = list(call.inputs)
+    cast = onnx.helper.tensor_dtype_to_np_dtype(call.get("to")) if kind == "Cast" else None
+    if cast is not None and isinstance(operands[0], Steps) and operands[0].dtype == cast:
+        return operands  # PyTorch casts each quantised tensor to the type that it has
     steps = operands[0] if kind in _PICKING and isinstance(operands[0], Steps) else None
     if steps:
         operands[0] = steps.real

@@ -61,6 +61,7 @@ def cut(t: Tracer, x: Value, slices: dict[int, slice]) -> Value:
     ranges = [range(size)[part] for size, part in zip(x.shape, parts, strict=True)]
     if not all(ranges):
         return np.zeros([len(taken) for taken in ranges], np.float32)
+    ranges = [taken if len(taken) > 1 else range(taken[0], taken[0] + 1) for taken in ranges]
     if ranges == [range(size) for size in x.shape]:
         return x
     order = order_of(x)

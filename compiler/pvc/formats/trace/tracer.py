@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 
 from pvc import ops
 from pvc.errors import Refusal
-from pvc.formats.limits import MAX_LAYERS, Allowance, check_shape, malformed
+from pvc.formats.limits import MAX_LAYERS, MAX_STEP, Allowance, check_shape, malformed
 from pvc.formats.trace.constants import rearranged, scales_of
 from pvc.formats.trace.view import View
 from pvc.ir.builder import GraphBuilder
@@ -57,7 +57,7 @@ class Tracer:
         self._allowance.spend(4 * math.prod(int(size) for size in shape))
 
     def add(self, op: ops.Operator, *inputs: Tensor) -> Tensor:
-        return self.builder.add(op, *inputs, name=self.name)
+        return self.builder.add(_typed(op), *inputs, name=self.name)
 
     def result(self, tensor: Tensor, order: Sequence[int] | None = None) -> Value:
         """The value of `tensor`, whose axes are the value's axes in `order`."""
@@ -127,6 +127,16 @@ class Tracer:
 
     def apply(self, op: ops.Unary, value: Value) -> Value:
         return self.map(value, lambda tensor: self.add(op, tensor))
+
+
+def _typed(op: ops.Operator) -> ops.Operator:
+    """A file may put a value of any type or size where an attribute belongs."""
+    plain = {f.name: f.type(getattr(op, f.name)) for f in fields(op) if f.type in (bool, float)}
+    require(not any(map(math.isnan, plain.values())), "one of its attributes is not a number")
+    for name in ("stride", "dilation", "window"):
+        largest = max(getattr(op, name, [0]))
+        require(largest <= MAX_STEP, f"its {name} is {largest:,}, and the limit is {MAX_STEP:,}")
+    return replace(op, **plain)
 
 
 def order_of(*values: Value) -> tuple[int, ...]:
