@@ -60,6 +60,8 @@ def main() -> int:
             outcomes["loaded" if survives(data) else "refused"] += 1
         except (Exception, TooSlow) as error:
             outcomes["faults"] += 1
+            if arguments.count == 1:
+                raise
             place = [f for f in traceback.extract_tb(error.__traceback__) if "pvc" in f.filename][
                 -1
             ]

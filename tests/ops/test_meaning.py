@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pvc import ops
+from pvc.formats.tflite import read_tflite, write_tflite
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.check import violation
 from pvc.ir.quantization import quantization_of, to_real
@@ -13,6 +14,7 @@ from pvc.ir.run import run_batch, run_graph, run_node, trace
 from pvc.passes import simplify
 from support.floats import in_float, real_inputs
 from support.graphs import FAMILIES, KINDS, network, operator_graph, random_graph, random_inputs
+from support.grower import Grower
 from support.oracle import cuts, exposed, run_oracle
 
 BYTES = np.arange(-128, 128, dtype=np.int8)
@@ -123,3 +125,18 @@ def test_samples_of_a_batch_do_not_mix():
         together = run_batch(graph, [np.stack(column) for column in zip(*samples, strict=True)])
         for output, alone in zip(together, run_graph(graph, samples[1]), strict=True):
             np.testing.assert_array_equal(output[1], alone)
+
+
+@pytest.mark.parametrize("values", [200, 2000])
+def test_patches_gathered_by_rows_or_pixels_give_the_same_bytes(monkeypatch, values):
+    monkeypatch.setattr("pvc.ops.weighted._PATCH_VALUES", values)
+    graph = network("plain", size=12, depth=2)
+    assert_exact(graph, random_inputs(graph))
+
+
+def test_a_dense_layer_with_a_scale_for_each_channel():
+    g = Grower(0)
+    graph = g.finish(g.weighted(ops.FullyConnected(), g.input((1, 50)), (20, 50)))
+    loaded = read_tflite(write_tflite(graph))
+    assert len(set(loaded.nodes[0].inputs[1].quantization.scales)) == 20
+    assert_exact(loaded, random_inputs(loaded))

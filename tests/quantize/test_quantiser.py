@@ -239,3 +239,9 @@ def test_resnet8_stays_near_float(corpus, name):
     graph, test = load_model(corpus / "models" / name).graph, pixels("test")[::2]
     int8 = to_int8(graph, samples_of(pixels("calibration"))).graph
     assert np.sqrt(np.mean((run_real(int8, test)[0] - run_real(graph, test)[0]) ** 2)) < 0.012
+
+
+def test_a_model_too_large_to_calibrate_is_refused_at_once():
+    net = Net((1, 2000, 2000, 3))
+    with pytest.raises(Refusal, match="limits for quantising"):
+        to_int8(net.finish([net.conv(net.x, size=99)]), list)

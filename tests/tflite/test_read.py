@@ -109,7 +109,6 @@ FLOAT_FILES = {
     ),
     "gather": one("GATHER", [[3, 1], [0, 7]], shape=(1, 4, 6, 2, 2), table="GatherOptions", Axis=3),
     "tile": one("TILE", [1, 2, 1, 3], shape=(1, 8, 6, 24)),
-    "broadcast": one("BROADCAST_TO", [2, 3, 4, 6, 8], shape=(2, 3, 4, 6, 8)),
     "mirror": one(
         "MIRROR_PAD",
         [[0, 0], [2, 1], [1, 3], [0, 0]],
@@ -213,6 +212,12 @@ def test_compressed_weights_are_a_float_model(form):
     np.testing.assert_allclose(
         run_graph(loaded.graph, [x])[0], x @ steps[:, 0, 0].T / 64, atol=1e-5
     )
+
+
+def test_broadcasting():
+    s, x = Sheet((1, 3)), np.float32([[1, 2, 3]])
+    graph = read_tflite(s.bytes(s("BROADCAST_TO", s.x, [2, 4, 3], shape=(2, 4, 3))))
+    np.testing.assert_array_equal(run_graph(graph, [x])[0], np.broadcast_to(x, (2, 4, 3)))
 
 
 def test_an_open_size_comes_from_the_flag():

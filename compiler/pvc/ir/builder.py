@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from pvc.errors import Refusal
+from pvc.ir.check import violation
 from pvc.ir.graph import Graph, Node, Quantization, Tensor
 from pvc.ir.quantization import is_integer, quantization_of
 from pvc.ir.run import run_node
@@ -85,6 +86,8 @@ class GraphBuilder:
     def append(self, node: Node) -> Tensor:
         """Add a finished node, and return its output or the constant that it folds to."""
         if all(tensor.data is not None for tensor in node.inputs):
+            broken = is_integer(node.output) and violation(node)
+            require(not broken, f"{node.op.kind} {node.name!r}: {broken}")
             self._folded += node.output.size + _effort(node)
             require(
                 self._folded <= MAX_FOLDED_VALUES,

@@ -1,6 +1,8 @@
 """Convolutions and dense layers. Their inputs are the activation, the weights and the bias."""
 
+import math
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -121,7 +123,7 @@ class Weighted(Operator):
 
     def _product_scales(self, node: Node) -> Array:
         assert node.inputs[1].quantization
-        return node.inputs[0].scale * np.array(node.inputs[1].quantization.scales)
+        return np.multiply(node.inputs[0].scale, node.inputs[1].quantization.scales)
 
     def macs(self, node: Node) -> int:
         return node.output.size * node.inputs[1].size // node.output.shape[-1]
@@ -132,6 +134,15 @@ def _add_bias(sums: Array, bias: Array) -> Array:
     rows = sums.reshape(-1, sums.shape[-2] * len(bias))
     rows += np.tile(bias, sums.shape[-2])
     return rows.reshape(sums.shape)
+
+
+def _pieces(shape: Shape) -> Iterator[tuple[int | slice, ...]]:
+    """Runs of images, of an image's rows or of a row's pixels, whose patches are few enough."""
+    axis = next((n for n in (0, 1) if math.prod(shape[n + 1 :]) <= _PATCH_VALUES), 2)
+    step = max(1, _PATCH_VALUES // math.prod(shape[axis + 1 :]))
+    for outer in np.ndindex(shape[:axis]):
+        for first in range(0, shape[axis], step):
+            yield (*outer, slice(first, first + step))
 
 
 def _require_channels(fits: bool, source: Tensor, weights: Tensor) -> None:
@@ -178,11 +189,10 @@ class Conv2D(Convolution):
         groups = values.shape[-1] // inputs
         filters = weights.reshape(groups, len(weights) // groups, -1)
         sums = np.empty((*view.shape[:3], groups, filters.shape[1]), values.dtype)
-        step = max(1, _PATCH_VALUES // view[0].size)
-        for first in range(0, len(view), step):
+        for piece in _pieces(view.shape):
             for group in range(groups):
-                patches = view[first : first + step, ..., group * inputs : (group + 1) * inputs]
-                target = sums[first : first + step].reshape(-1, *sums.shape[3:])[:, group]
+                patches = view[piece][..., group * inputs : (group + 1) * inputs]
+                target = sums[piece].reshape(-1, *sums.shape[3:])[:, group]
                 np.matmul(patches.reshape(len(target), -1), filters[group].T, out=target)
         return sums.reshape(*values.shape[:-3], *view.shape[1:3], -1)
 

@@ -115,7 +115,7 @@ def _crop_into_transpose_conv(site: Site) -> Tensor | None:
 def _crop_into_padding(site: Site) -> Tensor | None:
     """Rows and columns that are cut off a convolution's end are not padded for."""
     op, source = site.op, site.inputs[0]
-    found = site.made_by(source, ops.Conv2D) or site.made_by(source, ops.DepthwiseConv2D)
+    found = site.made_by(source, ops.Convolution)  # type: ignore[type-abstract]
     if not (isinstance(op, ops.Slice) and found and site.is_private(source)):
         return None
     layer, node = found

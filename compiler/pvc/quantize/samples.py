@@ -14,8 +14,11 @@ Sample = Sequence[Array]  # one array for each input, in its tensor's shape
 Samples = Callable[[], Iterable[Sample]]  # each call starts again
 Batch = list[Array]  # for each input, (samples, *the tensor's shape)
 
+MAX_VALUES = 100_000_000  # in all the tensors of one run
+MAX_MACS = 50_000_000_000
+
 _KEPT_VALUES = 48 << 20
-_FEWEST_KEPT, _MOST_KEPT = 4, 256
+_FEWEST_KEPT, _MOST_KEPT = 2, 256
 _TRACED_VALUES = 1 << 22
 _FEWEST_TRACED, _MOST_TRACED = 3, 32
 _OUTLIER = 6  # times the peak that nine samples in ten stay below
@@ -29,10 +32,25 @@ def batches(samples: Iterable[Sample], size: int) -> Iterator[Batch]:
         ]
 
 
+def total_values(graph: Graph) -> int:
+    return sum(tensor.size for tensor in (*graph.inputs, *graph.producer))
+
+
+def _require_affordable(graph: Graph) -> None:
+    values, macs = total_values(graph), sum(node.op.macs(node) for node in graph.nodes)
+    if values > MAX_VALUES or macs > MAX_MACS:
+        raise Refusal(
+            f"one run of this model computes {values:,} values with {macs:,} multiplications, and "
+            f"the limits for quantising are {MAX_VALUES:,} and {MAX_MACS:,}. Give it a smaller "
+            "input, or keep it in float with --runtime onnx"
+        )
+
+
 def affordable_samples(graph: Graph) -> int:
     """For work that keeps every tensor's values at once."""
-    values = sum(tensor.size for tensor in (*graph.inputs, *graph.producer))
-    return min(max(_TRACED_VALUES // values, _FEWEST_TRACED), _MOST_TRACED)
+    values = total_values(graph)
+    wanted = min(max(_TRACED_VALUES // values, _FEWEST_TRACED), _MOST_TRACED)
+    return max(min(wanted, _KEPT_VALUES // values), 1)
 
 
 def _peak_values(graph: Graph) -> int:
@@ -53,6 +71,7 @@ class Calibration:
     """`kept` is an even draw from the samples. Those far out of the others' range are left out."""
 
     def __init__(self, graph: Graph, samples: Samples, count: int | None) -> None:
+        _require_affordable(graph)
         self._samples = samples
         self._batch_size = batch_size(graph)
         room = min(max(_KEPT_VALUES // _peak_values(graph), _FEWEST_KEPT), _MOST_KEPT)

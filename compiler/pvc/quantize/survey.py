@@ -7,7 +7,7 @@ import numpy as np
 from pvc.ir import Array, Graph, Tensor
 from pvc.ir.run import trace
 from pvc.quantize.gradients import gradients, random_seeds
-from pvc.quantize.samples import Batch, affordable_samples
+from pvc.quantize.samples import Batch, affordable_samples, total_values
 
 _DEVIATIONS = 4.0
 _DOUBT = 4.0
@@ -73,7 +73,7 @@ class ChannelSurvey:
 
 def survey(graph: Graph, batches: Iterable[Batch]) -> dict[Tensor, ChannelSurvey]:
     found = {t: ChannelSurvey(t.shape[-1] if t.shape else 1) for t in graph.producer}
-    left = _TRACED_VALUES // sum(tensor.size for tensor in (*graph.inputs, *found))
+    left = _TRACED_VALUES // total_values(graph)
     left, step = min(max(left, _FEWEST_TRACED), _MOST_TRACED), affordable_samples(graph)
     rng = np.random.default_rng(0)
     for batch in batches:

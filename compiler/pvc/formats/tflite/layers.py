@@ -10,8 +10,8 @@ from pvc import ops
 from pvc.errors import Refusal
 from pvc.formats.tflite.call import Call, Rule
 from pvc.formats.tflite.records import OWN_OPERATOR, SAME
-from pvc.ir import Shape, Tensor, compose
-from pvc.ir.quantization import for_range, is_integer
+from pvc.ir import Array, Shape, Tensor, compose
+from pvc.ir.quantization import dequantize, for_range, is_integer, quantize
 from pvc.ops.base import require, require_image
 
 
@@ -152,11 +152,21 @@ def _l2_normalize(call: Call) -> Tensor:
     return compose.l2_normalize(call.builder, call[0], name=call.name)
 
 
+def _rounded(data: Array, declared: Tensor) -> Array:
+    """Weights that a model trained for quantisation holds in float."""
+    assert declared.quantization
+    if is_integer(declared):
+        return quantize(data, declared.quantization, declared.dtype)
+    return dequantize(quantize(data, declared.quantization), declared.quantization)
+
+
 def _convert(call: Call) -> Tensor:
     """QUANTIZE and DEQUANTIZE, where they neither enter nor leave the integers."""
     source, declared = call[0], call.declared[0]
     if source.data is not None and not declared.quantization:
         return replace(source, name=call.name)
+    if source.data is not None and source.dtype.kind == "f":
+        return replace(declared, shape=source.shape, data=_rounded(source.data, declared))
     if not (is_integer(source) or declared.quantization):
         return source
     return call.emit(ops.Requantize(), source)

@@ -19,6 +19,7 @@ DAMAGED = "the file is damaged or cut short. Copy or download it again"
 FLATBUFFER_ERRORS = (struct.error, LookupError, TypeError, ValueError, OverflowError)
 
 _MAX_TENSORS = 4 * MAX_LAYERS
+_MAX_INPUTS = 256
 _MAX_AXES = 16
 _MAX_NAME = 400
 _NOT_FIELDS = ("Init", "GetRootAs", "Length", "IsNone", "HasIdentifier", "Options")
@@ -90,9 +91,12 @@ class _Parser:
         tables = _tables(model.OperatorCodes, model.OperatorCodesLength(), MAX_LAYERS, "codes")
         codes = [self._code(table) for table in tables]
         tables = _tables(graph.Operators, graph.OperatorsLength(), MAX_LAYERS, "operators")
+        inputs = list(_tables(graph.Inputs, graph.InputsLength(), _MAX_INPUTS, "inputs"))
+        if len(set(inputs)) < len(inputs):
+            raise Refusal(DAMAGED)
         return File(
             tuple(self._operator(table, codes, tensors) for table in tables),
-            tuple(tensors[index] for index in self._list(graph.InputsAsNumpy())),
+            tuple(tensors[index] for index in inputs),
             tuple(tensors[index] for index in self._list(graph.OutputsAsNumpy())),
             self._text(model.Description()),
             self._metadata(),

@@ -19,6 +19,7 @@ from pvc.ir.check import refuse_all, unsound
 from pvc.ir.quantization import dequantize, is_integer
 from pvc.ops.base import require, require_sane
 from pvc.ops.fixedpoint import round_away
+from pvc.units import format_shape
 
 _FLOAT = np.dtype(np.float32)
 # NumPy's own complaints about operands that no converter would write.
@@ -49,6 +50,12 @@ class RealTranslator:
     def graph(self) -> Graph:
         for tensor in self.file.inputs:
             self.values[tensor] = self.input(tensor)
+        shapes = [self.values[tensor].shape for tensor in self.file.inputs]
+        if self._input_size and shapes and all(s[1:3] != tuple(self._input_size) for s in shapes):
+            raise Refusal(
+                f"--input-size is {format_shape(self._input_size)}, but the input is fixed at "
+                f"{format_shape(shapes[0])}. Leave the flag out, or export the model at that size"
+            )
         problems: list[str] = []
         for index, op in enumerate(self.file.operators):
             try:
