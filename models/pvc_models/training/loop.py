@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -46,9 +45,10 @@ def fit(
                 batches, f"Epoch {number}/{job.epochs}", job.steps_per_epoch
             )
         ]
-        if not math.isfinite(loss := float(np.mean(losses))):
+        # A max-pool can hide broken weights from the loss.
+        if not all(np.isfinite(part).all() for part in (losses, *job.network.get_weights())):
             raise CheckFailed(f"training diverged in epoch {number}: lower --learning-rate")
-        figures = {"epoch": number, "loss": loss, **job.validate(predict)}
+        figures = {"epoch": number, "loss": float(np.mean(losses)), **job.validate(predict)}
         history.append(figures | {"seconds": time.perf_counter() - started})
         if checkpoint:
             _save(checkpoint, state, history)
