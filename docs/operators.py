@@ -1,0 +1,113 @@
+"""Writes operators.md from the operators' own descriptions and constraints.
+
+python docs/operators.py
+"""
+
+import inspect
+import textwrap
+from pathlib import Path
+
+from pvc import ops
+from pvc.formats.tflite.support import RULES
+from pvc.formats.tflite.write import CODES
+from pvc.ir.check import GENERAL_CONSTRAINTS, rule
+
+PAGE = Path(__file__).with_suffix(".md")
+FAMILIES = {
+    ops.Weighted: "Convolutions and dense layers",
+    ops.Pool: "Pools",
+    ops.Binary: "Operators on two tensors",
+    ops.Reduction: "Reductions",
+    ops.Resize: "Resizing",
+    ops.Movement: "Moving values",
+    ops.Softmax: "Softmax",
+    ops.Tabulated: "Functions that become a table",
+    ops.Unary: "Functions with a TFLite Micro kernel",
+}
+TEXT = """\
+# Operators
+
+<!-- Written by docs/operators.py. Change the operators, and run it again. -->
+
+Every model is translated to these operators, on NHWC tensors of fixed shape. In int8 each gives
+TFLite Micro's bytes on every target. [Models](models.md) lists the Keras layers and ONNX operators
+that translate to them.
+
+A model that breaks a rule is refused, with the rule, the layer and the value. The int8 rules need
+no care in a float model, as the quantiser meets them; an int8 model that breaks one is
+[requantised](quantisation.md#models-that-have-scales).
+
+For all operators:
+
+{general}
+
+{families}
+
+## In tflite files
+
+{codes}
+
+Those with no row above are rewritten, or folded away:
+
+| In the file | Becomes |
+|---|---|
+| SHAPE, RANK, FILL, CAST, PACK and arithmetic on shapes | Constants. An open batch is 1. |
+| QUANTIZE and DEQUANTIZE at the ends | Nothing: the model takes and gives its integers. |
+| Float functions of one tensor between DEQUANTIZE and QUANTIZE | One table. |
+| TILE and BROADCAST_TO | ResizeNearest; one for Keras 3's `UpSampling2D`. |
+| SPLIT, SPLIT_V, UNPACK, REVERSE_V2, MIRROR_PAD, GATHER of constant indices | Slice and Concat. |
+| DEPTH_TO_SPACE, SPACE_TO_DEPTH | Transpose. |
+| SPACE_TO_BATCH_ND, a convolution, BATCH_TO_SPACE_ND | A dilated convolution. |
+| BATCH_MATMUL with a constant matrix | FullyConnected. |
+| PAD before a convolution | Its padding. |
+| TRANSPOSE to channels-first and back | Nothing. |
+
+ADD_N, DIV, L2_NORMALIZATION, LOG_SOFTMAX, RSQRT and SQUARED_DIFFERENCE are taken in float and refused
+in int8, where pvc does not reproduce TFLite Micro's rounding: give the float model instead.
+
+The dilated convolution is the one case where pvc departs from TFLite Micro's result for your file.
+With an open batch, TensorFlow stores too small a shape for SPACE_TO_BATCH_ND's output, and TFLite
+Micro goes by that shape. pvc computes the convolution that the model was trained with, and TFLite
+Micro agrees on the build's own `model.int8.tflite`.
+
+## Adding an operator
+
+1. Write its class in `compiler/pvc/ops/`, with its shape rule, its constraints, and its float and
+   integer meanings, and export it. A function of one value needs only `function`, in `tabulated.py`,
+   and can skip steps 2 and 3.
+2. Give it a code in `formats/tflite/write.py` and a rule in `layers.py` or `shapes.py`. If it is of
+   no family above, give it a gradient in `quantize/gradients.py`.
+3. Write its kernel; see [the architecture](architecture.md).
+4. Add a step for it to `tests/support/graphs.py`. The tests then hold it to TFLite Micro.
+5. Run `python docs/operators.py`.
+"""
+
+
+def row(kind: type[ops.Operator]) -> str:
+    rules = [rule(constraint) for constraint in kind.constraints]
+    if kind.integer_constraints:
+        rules += ["In int8:", *map(rule, kind.integer_constraints)]
+    code = CODES[kind][0] if kind in CODES else "CAST, ADD, GATHER"
+    meaning = " ".join(inspect.getdoc(kind).split()).replace("*", r"\*")
+    return f"| {kind.__name__} | {code} | {meaning} | {' '.join(rules)} |"
+
+
+def page() -> str:
+    kinds = [kind for kind in vars(ops).values() if inspect.isclass(kind)]
+    left = [kind for kind in kinds if issubclass(kind, ops.Operator) and not kind.__subclasses__()]
+    tables = []
+    for family, title in FAMILIES.items():
+        rows = [row(kind) for kind in left if issubclass(kind, family)]
+        left = [kind for kind in left if not issubclass(kind, family)]
+        head = f"## {title}\n\n| Operator | In tflite | Meaning | Rules |\n|---|---|---|---|"
+        tables.append("\n".join([head, *rows]))
+    assert not left, f"{left} belong to no family"
+    return TEXT.format(
+        general="\n".join(f"- {rule(constraint)}" for constraint in GENERAL_CONSTRAINTS),
+        families="\n\n".join(tables),
+        codes=textwrap.fill(f"pvc reads {', '.join(sorted(RULES))}.", 100),
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
