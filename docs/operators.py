@@ -62,8 +62,8 @@ Those with no row above are rewritten, or folded away:
 | PAD before a convolution | Its padding. |
 | TRANSPOSE to channels-first and back | Nothing. |
 
-ADD_N, DIV, L2_NORMALIZATION, LOG_SOFTMAX, RSQRT and SQUARED_DIFFERENCE are taken in float and refused
-in int8, where pvc does not reproduce TFLite Micro's rounding: give the float model instead.
+ADD_N, DIV, L2_NORMALIZATION, LOG_SOFTMAX, RSQRT and SQUARED_DIFFERENCE are taken in float, and
+refused in int8, where pvc lacks TFLite Micro's rounding: give the float model instead.
 
 The dilated convolution is the one case where pvc departs from TFLite Micro's result for your file.
 With an open batch, TensorFlow stores too small a shape for SPACE_TO_BATCH_ND's output, and TFLite
@@ -73,10 +73,10 @@ Micro agrees on the build's own `model.int8.tflite`.
 ## Adding an operator
 
 1. Write its class in `compiler/pvc/ops/`, with its shape rule, its constraints, and its float and
-   integer meanings, and export it. A function of one value needs only `function`, in `tabulated.py`,
-   and can skip steps 2 and 3.
-2. Give it a code in `formats/tflite/write.py` and a rule in `layers.py` or `shapes.py`. If it is of
-   no family above, give it a gradient in `quantize/gradients.py`.
+   integer meanings, and export it. A function of one value needs only `function`, in
+   `tabulated.py`, and can skip steps 2 and 3.
+2. Give it a code in `formats/tflite/write.py` and a rule in `layers.py` or `shapes.py`. If it is
+   of no family above, give it a gradient in `quantize/gradients.py`.
 3. Write its kernel; see [the architecture](architecture.md).
 4. Add a step for it to `tests/support/graphs.py`. The tests then hold it to TFLite Micro.
 5. Run `python docs/operators.py`.
@@ -88,7 +88,7 @@ def row(kind: type[ops.Operator]) -> str:
     if kind.integer_constraints:
         rules += ["In int8:", *map(rule, kind.integer_constraints)]
     code = CODES[kind][0] if kind in CODES else "CAST, ADD, GATHER"
-    meaning = " ".join(inspect.getdoc(kind).split()).replace("*", r"\*")
+    meaning = " ".join(inspect.getdoc(kind).split())
     return f"| {kind.__name__} | {code} | {meaning} | {' '.join(rules)} |"
 
 
