@@ -17,7 +17,7 @@ _EXTRAS = {
     "pvc flash": ("flash", "platformio"),
     "SavedModel": ("keras", "tensorflow"),
     "pvc train": ("train", "tensorflow", "keras", "matplotlib", "sklearn"),
-    "pvc pipe": ("pipe", "flask"),
+    "pvc pipe annotate": ("pipe", "flask"),
     "pvc station": ("station", "amqtt", "flask", "sqlalchemy"),
     "pvc robot": ("robot", "paho"),
 }

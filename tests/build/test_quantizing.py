@@ -129,3 +129,12 @@ def test_one_score_with_two_labels_gives_a_true_probability(build, ending):
     answer = library.load("out").predict(np.full((16, 16, 3), 204, np.uint8))
     assert answer.label == "day"
     assert answer.confidence == pytest.approx(1 / (1 + np.exp(-0.9)), abs=0.01)
+
+
+def test_a_crop_that_hides_what_training_saw_is_pointed_out(build):
+    for path in Path("images/light").iterdir():
+        pixels = np.full((16, 96, 3), 240, np.uint8)
+        pixels[:, 40:56] = 20
+        Image.fromarray(pixels).save(path)
+    (warning,) = build(*FLOAT, *IMAGES, "--pixel-range", "0:1").json["warnings"]
+    assert "100% right with --pixel-range 0:1 --resize stretch" in warning

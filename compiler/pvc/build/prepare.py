@@ -18,13 +18,13 @@ from pvc.formats import LoadedModel
 from pvc.formats.load import load_model, naming
 from pvc.ir.graph import Graph
 from pvc.ir.quantization import is_integer
+from pvc.quantize import needs_calibration, to_int8
+from pvc.quantize.samples import require_affordable
 from pvc.runtime.description import Description, End
 from pvc.settings import Settings
-from pvc.units import counted, format_shape, short_name
+from pvc.units import counted, format_shape
 from pvc.vision import Preprocessing
 
-MOST_VALUES = 1 << 25  # in one tensor
-MOST_MACS = 300_000_000_000
 _FEW_SAMPLES = 20
 _FORMATS = "a folder of 100 or so images like those that the robot will see, or a .npy of inputs"
 
@@ -53,8 +53,6 @@ def _ask_for_range(model: Path, draft: Preprocessing, trial: Trial | None) -> Re
 def _calibration(
     settings: Settings, path: Path, loaded: LoadedModel, pixels: Pixels, trial: Trial | None
 ) -> calibration.Calibration | None:
-    from pvc.quantize import needs_calibration
-
     source = settings.calibration
     if source is None:
         if not needs_calibration(loaded.graph):
@@ -76,8 +74,6 @@ def _quantized(
     path: Path, graph: Graph, data: calibration.Calibration | None, remarks: Remarks
 ) -> tuple[Graph, Graph, Fidelity | None]:
     """The int8 graph, the float one with the same tensors, and how far apart they are."""
-    from pvc.quantize import to_int8
-
     if data is None:
         with naming(path):
             result = to_int8(graph, None)
@@ -123,18 +119,6 @@ def _try_on_images(
     remarks.warnings += trial.doubts(score)
 
 
-def _require_workable(path: Path, graph: Graph) -> None:
-    """Quantising and the self-test both run the graph in NumPy."""
-    largest = max((*graph.inputs, *graph.producer), key=lambda tensor: tensor.size)
-    macs = sum(node.op.macs(node) for node in graph.nodes)
-    if largest.size > MOST_VALUES or macs > MOST_MACS:
-        raise Refusal(
-            f"{path}: it takes {macs:,} MACs, and {short_name(largest.name)!r} has "
-            f"{largest.size:,} values; the limits for int8 are {MOST_MACS:,} and {MOST_VALUES:,}. "
-            "Give it a smaller input, or keep it in float with --target pi --runtime onnx."
-        )
-
-
 def _load(request: Request) -> LoadedModel:
     size, layer = request.settings.input_size, request.settings.stop_at
     loaded = load_model(request.model, size)
@@ -152,8 +136,9 @@ def prepare(request: Request, remarks: Remarks) -> Prepared:
     loaded = _load(request)
     graph, source = loaded.graph, settings.calibration
     stays_float = settings.runtime == "onnx" and source is None
-    if not stays_float:
-        _require_workable(path, graph)
+    if not stays_float:  # the trial and the self-test run the graph in NumPy too
+        with naming(path):
+            require_affordable(graph)
     remarks.notes += loaded.notes
     meaning = Meaning(request, loaded, *ends_of(graph), ending_of(graph), remarks)
     pixels, trial = meaning.pixels, None

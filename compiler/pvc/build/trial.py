@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from pvc.vision import Decoder, Encoding, Preprocessing, Preprocessor, Task
 _MOST_IMAGES = 120
 _FEWEST_IMAGES = 24
 _MACS_PER_CHOICE = 1_500_000_000  # large models are tried on fewer images
-_GOOD_ENOUGH = 0.8  # no other choice is tried against a stated one that scores this
+_GOOD_ENOUGH = 0.8  # no other scaling is tried against a stated one that scores this
 
 
 @dataclass(frozen=True)
@@ -104,34 +105,35 @@ class Trial:
         scores = map(self.score, progress(list(specs), "Trying preprocessings"))
         return sorted(scores, key=lambda score: -score.accuracy)
 
+    def _better_fits(self, score: Score) -> list[Score]:
+        """The other fit and the other order of channels, where they are clearly better."""
+        spec = score.spec
+        others = [replace(spec, resize="stretch" if spec.resize == "crop" else "crop")]
+        if spec.channels == 3:
+            order: Literal["rgb", "bgr"] = "bgr" if spec.channel_order == "rgb" else "rgb"
+            others += [replace(each, channel_order=order) for each in (spec, *others)]
+        return [
+            other for other in self._scores(others) if _clearly_better(other.right, score.right)
+        ]
+
     def ranking(self, draft: Preprocessing) -> list[Score]:
         """The usual scalings, best first. Another order or fit joins them if clearly better."""
         scores = self._scores(usual_preprocessings(draft))
-        best = scores[0].spec
-        others = [replace(best, resize="stretch" if best.resize == "crop" else "crop")]
-        if best.channels == 3:
-            others.append(
-                replace(best, channel_order="bgr" if best.channel_order == "rgb" else "rgb")
-            )
-        return [
-            s for s in self._scores(others) if _clearly_better(s.right, scores[0].right)
-        ] + scores
+        return self._better_fits(scores[0]) + scores
 
     def doubts(self, used: Score) -> Iterator[str]:
         """What the images say against the labels' order, or against the preprocessing."""
-        if used.accuracy >= _GOOD_ENOUGH:
-            return
         indices = self._best_indices(used.answers)
         reordered = used.answers == indices[self._truth]
         if reordered.mean() > 0.6 and _clearly_better(reordered, used.right):
-            order = ", ".join(
-                f"{indices[n]} is {self._folders[n]!r}"
-                for n in np.argsort(indices)
-                if indices[n] >= 0
-            )
+            placed = (n for n in np.argsort(indices) if indices[n] >= 0)
+            order = ", ".join(f"{indices[n]} is {self._folders[n]!r}" for n in placed)
             yield (
                 f"The labels seem to be in the wrong order: they get {used.accuracy:.0%} of the "
                 f"images right, against {reordered.mean():.0%} if output {order}."
             )
-        elif _clearly_better((best := self.ranking(used.spec)[0]).right, used.right):
-            yield f"The preprocessing seems wrong: the model gets {used}, but {best}."
+        elif _clearly_better(np.ones_like(used.right), used.right):  # there is room to be better
+            is_good = used.accuracy >= _GOOD_ENOUGH
+            for best in (self._better_fits(used) if is_good else self.ranking(used.spec))[:1]:
+                if _clearly_better(best.right, used.right):
+                    yield f"The preprocessing seems wrong: the model gets {used}, but {best}."

@@ -36,12 +36,12 @@ def total_values(graph: Graph) -> int:
     return sum(tensor.size for tensor in (*graph.inputs, *graph.producer))
 
 
-def _require_affordable(graph: Graph) -> None:
+def require_affordable(graph: Graph) -> None:
     values, macs = total_values(graph), sum(node.op.macs(node) for node in graph.nodes)
     if values > MAX_VALUES or macs > MAX_MACS:
         raise Refusal(
             f"one run of this model computes {values:,} values with {macs:,} multiplications, and "
-            f"the limits for quantising are {MAX_VALUES:,} and {MAX_MACS:,}. Give it a smaller "
+            f"the limits for int8 are {MAX_VALUES:,} and {MAX_MACS:,}. Give it a smaller "
             "input, or keep it in float with --runtime onnx"
         )
 
@@ -71,7 +71,7 @@ class Calibration:
     """`kept` is an even draw from the samples. Those far out of the others' range are left out."""
 
     def __init__(self, graph: Graph, samples: Samples, count: int | None) -> None:
-        _require_affordable(graph)
+        require_affordable(graph)
         self._samples = samples
         self._batch_size = batch_size(graph)
         room = min(max(_KEPT_VALUES // _peak_values(graph), _FEWEST_KEPT), _MOST_KEPT)
