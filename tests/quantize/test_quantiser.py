@@ -243,5 +243,5 @@ def test_resnet8_stays_near_float(corpus, name):
 
 def test_a_model_too_large_to_calibrate_is_refused_at_once():
     net = Net((1, 2000, 2000, 3))
-    with pytest.raises(Refusal, match="limits for quantising"):
+    with pytest.raises(Refusal, match="limits for int8"):
         to_int8(net.finish([net.conv(net.x, size=99)]), list)
