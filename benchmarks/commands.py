@@ -38,6 +38,7 @@ from pvc.evaluate.folder import evaluate_folder
 from pvc.hil.connect import connect
 from pvc.hil.trial import verify
 from pvc.ir.builder import GraphBuilder
+from pvc.profile import profile
 from pvc.tomlfile import load_toml
 from pvc.vision.native import runtime_library
 from pvc_host.pipe.estimate import PoseEstimator
@@ -131,6 +132,11 @@ def rig(vectors):
         assert verify(board, vectors, 0, ()).passed
 
 
+def profiled(_):
+    found = open_build(Path("out"))
+    profile(found.model_code(), found.report.layers, "esp32")
+
+
 def pipes(count):
     frame, mask = plain_frame(0, fov_deg=80, diameter_mm=200).save(Path(), "pipe")
     for folder, file in (("frames", frame), ("masks", mask)):
@@ -165,6 +171,17 @@ def recognize(_):
 
 def serving(count):
     learnt(count)
+    serve()
+
+
+def served_fleet(robots):
+    """A whole station's life, with robots that send 20 frames each."""
+    with servers:
+        serve()
+        fleet(robots)
+
+
+def serve():
     flags = ("--backbone", "toy.onnx", "--mqtt-port", 0, "--no-page")
     broker = servers.enter_context(station_process(*flags)).addresses["broker"]
     Path("robot.toml").write_text(f'id = "robot"\nbroker = "{broker}"')
@@ -216,6 +233,7 @@ class Case:
     prepare: Callable[[int], object] = int
     size: int = 0  # the usual one
     unit: str = ""
+    ends: bool = True  # a server does not, so `python` runs it
 
     @property
     def name(self):
@@ -253,6 +271,7 @@ CASES = [
     Case("run out drive.mp4", watch("drive.mp4"), video, 300, "video frames"),
     Case("eval out images", score, built, 200, "images"),
     Case("eval out images", score, lambda n: built(1000, n), 50, "classes"),
+    Case("profile out", profiled, deep_build, 30, "layers"),
     Case("hil out --port emulator --vectors {}", rig, emulated, 10, "vectors"),
     Case("train classifier images --epochs 2 --size 32", train, images, 200, "images"),
     Case("pipe simulate --count {}", lambda n: write_stills(Path("s"), n), int, 60, "frames"),
@@ -261,6 +280,7 @@ CASES = [
     Case("station learn images --backbone toy.onnx", learn, objects, 5, "classes"),
     Case("station recognize frames --backbone toy.onnx", recognize, learnt, 30, "frames"),
     Case("robot frames --settings robot.toml", lambda _: fleet(1), serving, 30, "frames"),
+    Case("station serve", served_fleet, lambda _: learnt(20), 3, "robots", ends=False),
 ]
 
 
@@ -274,13 +294,12 @@ def timed(case, size):
             case.prepare(size)
         shutil.copytree("command", "python")
         call = [sys.executable, "-c", METER, PVC, *case.command.format(size).split()]
-        done = subprocess.run(call, cwd="command", capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr
+        used = subprocess.check_output(call, cwd="command").split() if case.ends else (0, 0)
         with chdir("python"):
             before = sum(os.times()[:4])
             if case.python:
                 case.python(size)
-            return *map(float, done.stdout.split()), sum(os.times()[:4]) - before
+            return *map(float, used), sum(os.times()[:4]) - before
 
 
 def main():
@@ -292,9 +311,9 @@ def main():
         command, memory, python = zip(*(timed(case, size) for size in sizes), strict=True)
         columns = [
             " / ".join(f"{size:,}" for size in sizes if size),
-            " / ".join(f"{seconds:.2f}" for seconds in command),
+            " / ".join(f"{seconds:.2f}" for seconds in command if case.ends),
             " / ".join(f"{seconds:.2f}" for seconds in python if case.python),
-            " / ".join(f"{peak:.0f}" for peak in memory),
+            " / ".join(f"{peak:.0f}" for peak in memory if case.ends),
         ]
         rows.append((case.name, *columns))
         print(*rows[-1], sep="  |  ", file=sys.stderr)
