@@ -10,6 +10,7 @@ from pvc.cli.output import print_table
 from pvc_host.robot.protocol import Action, Answer, Header
 from pvc_host.station import learner, pictures
 from pvc_host.station.knowledge import Knowledge
+from pvc_host.station.repeats import sketch
 from pvc_host.station.segment import segment
 from pvc_host.station.store import catalogue
 from pvc_host.station.store.catalogue import Sample
@@ -18,14 +19,20 @@ from pvc_host.station.store.frames import Retention, expire, store_frame
 from pvc_host.station.store.overview import overview
 
 RANDOM = np.random.default_rng(0)
-PICTURE = pictures.thumbnail(RANDOM.integers(0, 255, (64, 64, 3), np.uint8))
+
+
+def noise():
+    return RANDOM.integers(0, 255, (64, 64, 3), np.uint8)
+
+
+PICTURE = pictures.thumbnail(noise())
 
 
 def samples(count):
     """Views of one invented object."""
     rows = RANDOM.normal(size=768) + RANDOM.normal(0, 0.5, (count, 768))
     rows = (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
-    return [Sample(row, PICTURE, sketch=RANDOM.bytes(3 * pictures.SKETCH_SIDE**2)) for row in rows]
+    return [Sample(row, PICTURE, sketch=sketch(noise(), (9, 9, 30, 30))) for row in rows]
 
 
 def timed(work):
@@ -52,6 +59,7 @@ def measure(link, classes, robots, side):
     tracemalloc.stop()
     one, frame = samples(1)[0].features[None], np.full((side * 3 // 4, side, 3), 150, np.uint8)
     frame[side // 4 : side // 2, side // 4 : side // 2] = 20
+    segment(frame)  # OpenCV builds its colour tables at the first call
     return {
         "Load and fit, ms": timed(lambda: Knowledge(link).prepared()),
         "Load and fit, peak MB": f"{peak / 1e6:.0f}",

@@ -38,7 +38,7 @@ def test_people_see_frames_and_name_merge_reject_and_undo(serve, stack, page):
         robot.send(scene("yellow", seed=seed)).result()
     box = page.locator("#robots .box")
     expect(box).to_have_text("unknown")
-    frame, drawn = page.locator("#robots img").bounding_box(), box.bounding_box()
+    frame, drawn = page.locator("#robots img").bounding_box(), eventually(box.bounding_box)
     place = (drawn["x"] - frame["x"], drawn["y"] - frame["y"], drawn["width"], drawn["height"])
     assert [side * 160 / frame["width"] for side in place] == pytest.approx(BOX, abs=4.5)
 

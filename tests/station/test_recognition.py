@@ -15,6 +15,7 @@ from pvc_host.station.backbone import DEFAULT_BACKBONE, PUBLISHED_BACKBONE, SMAL
 from pvc_host.station.backbone.session import Backbone
 from pvc_host.station.clusters import find_clusters
 from pvc_host.station.recogniser import RECOGNISERS, KernelRidge
+from pvc_host.station.repeats import first_views, sketch
 from pvc_host.station.segment import segment
 from support import objects
 from support.toys import scene
@@ -71,6 +72,13 @@ def test_groups_are_split_and_a_chain_of_views_is_not():
     angles = np.linspace(0, 0.8, 12)
     [chain] = find_clusters(unit(np.c_[np.cos(angles), np.sin(angles)]), reach=0.16)
     assert chain.tight and len(chain.rows) == 12
+
+
+def test_an_unchanged_scene_is_a_repeat_even_if_its_box_has_changed():
+    frames = [scene("red"), scene("red") // 2, scene("red", seed=1)]
+    boxes = [(50, 30, 60, 60), (40, 28, 95, 70), (50, 30, 60, 60)]
+    alike = unit(np.c_[np.full(3, 3), np.eye(3)])
+    assert first_views(alike, list(map(sketch, frames, boxes)), 0).tolist() == [True, False, True]
 
 
 def test_an_empty_floor_has_no_objects():

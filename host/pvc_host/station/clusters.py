@@ -1,18 +1,13 @@
-"""Finds repeats and groups among unknown objects."""
+"""Finds groups among unknown objects."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
 from pvc_host.station.recogniser import Features, Labels
 
-_SAME_FEATURES = 0.985  # cosine
-_SAME_SKETCH = 0.97  # correlation
-_ALIKE_FEATURES = 0.8
 _LEAST_REACH = 0.16  # cosine distance
 _REACH = 1.15  # in spreads of a known class
 _CLEAR_GAP = 1.15  # in spreads of the larger part
@@ -23,22 +18,6 @@ _APART = 1.15  # in spreads of the cluster
 class Cluster:
     rows: list[int]
     tight: bool  # it stands apart from all other unknown objects
-
-
-def first_views(features: Features, sketches: Sequence[bytes], settled: int) -> NDArray[np.bool_]:
-    """Which rows are no near-duplicate of an earlier one. The first `settled` are known to be."""
-    levels = np.stack([np.frombuffer(sketch, np.uint8) for sketch in sketches]).astype(np.float32)
-    colours = levels.reshape(len(levels), -1, 3)
-    shapes = (colours - colours.mean(axis=1, keepdims=True)).reshape(len(levels), -1)
-    shapes /= np.linalg.norm(shapes, axis=1, keepdims=True) + 1e-6
-    cosines, correlations = features[settled:] @ features.T, shapes[settled:] @ shapes.T
-    repeats = (cosines > _SAME_FEATURES) | (
-        (correlations > _SAME_SKETCH) & (cosines > _ALIKE_FEATURES)
-    )
-    first = np.ones(len(features), bool)
-    for row, repeated in enumerate(repeats, start=settled):
-        first[row] = not (repeated[:row] & first[:row]).any()
-    return first
 
 
 def spread(features: Features) -> float:

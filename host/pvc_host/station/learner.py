@@ -6,8 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from pvc_host.station.clusters import find_clusters, first_views
+from pvc_host.station.clusters import find_clusters
 from pvc_host.station.knowledge import Knowledge
+from pvc_host.station.repeats import first_views
 from pvc_host.station.store import catalogue
 from pvc_host.station.store.catalogue import State
 from pvc_host.station.store.database import count, counter, put

@@ -14,7 +14,6 @@ from pvc.errors import Refusal
 from pvc_host.robot.protocol import MAX_FRAME_PIXELS, encode_jpeg, shrunk_size
 from pvc_host.station.segment import Box
 
-SKETCH_SIDE = 12
 _THUMBNAIL_SIDE = 128
 _FRAME_SIDE = 640
 _FRAME_BYTES = 200_000
@@ -52,11 +51,6 @@ def frame_picture(pixels: Pixels, encoded: bytes) -> Picture:
 
 def thumbnail(pixels: Pixels) -> Picture:
     return Picture(encode_jpeg(pixels, _THUMBNAIL_SIDE), *pixels.shape[1::-1])
-
-
-def sketch(pixels: Pixels) -> bytes:
-    """A few pixels, by which two pictures of an unchanged scene can be matched."""
-    return cv2.resize(pixels, (SKETCH_SIDE, SKETCH_SIDE), interpolation=cv2.INTER_AREA).tobytes()
 
 
 def crop(pixels: Pixels, box: Box) -> Pixels:

@@ -19,6 +19,7 @@ from pvc_host.station.backbone import DEFAULT_BACKBONE, SMALL_BACKBONE
 from pvc_host.station.backbone.session import Backbone
 from pvc_host.station.knowledge import Knowledge
 from pvc_host.station.names import check_name, name_key
+from pvc_host.station.repeats import sketch
 from pvc_host.station.segment import Box, segment
 from pvc_host.station.store import catalogue
 from pvc_host.station.store.catalogue import Sample, State
@@ -52,7 +53,7 @@ class Pipeline:
             label = match.name if match and match.state != State.REJECTED else None
             view.objects.append(Sighting(label=label, box=box, score=round(margin, 3)))
             if match is None:
-                sample = Sample(features, pictures.thumbnail(part), sketch=pictures.sketch(part))
+                sample = Sample(features, pictures.thumbnail(part), sketch=sketch(pixels, box))
                 view.unknown.append(sample)
         return view
 
