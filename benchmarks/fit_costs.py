@@ -7,7 +7,7 @@ import argparse
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from pvc.compiled import Goal, Isa, Optimize
 from pvc.device.code import ModelCode
 from pvc.emit.model import emit_model
 from pvc.ir import Graph
+from pvc.ir.quantization import quantization_of
 from pvc.profile import profile
 from pvc.resources import TARGETS
 from pvc.schedule.choose import best_plan
@@ -27,9 +28,26 @@ from pvc.schedule.lower import lower
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.backend import MACHINES
 from support.graphs import KINDS, random_graph
+from support.grower import Grower
 from support.networks import FAMILIES, network
 
 MODES: tuple[Optimize, ...] = ("balanced", "speed", "ram")
+
+
+def windows() -> Graph:
+    """Shapes that tell apart the kinds of work that usual networks do in fixed proportions."""
+    g = Grower(103)
+    outputs = []
+    for window, width, stride in product([(1, 3), (2, 3), (5, 5), (7, 7), (4, 1)], (5, 19), (1, 2)):
+        x = g.input((1, 9, width, 8 * stride))
+        op = ops.DepthwiseConv2D(
+            stride=(stride, stride), padding=ops.same_padding((9, width), window, (1, 1))
+        )
+        outputs.append(g.weighted(op, x, (1, *window, x.shape[3])))
+    # Equal scales put sums exactly on halves, which no linear form rounds rightly.
+    doubled = quantization_of(2 * x.scale, 0)
+    other = g.add(ops.Slice((range(1), range(8, -1, -1), *map(range, x.shape[2:]))), x)
+    return g.finish(*outputs, g.add(ops.Add(), x, other, quantization=doubled))
 
 
 def graphs() -> Iterator[tuple[Graph, bool]]:
@@ -39,6 +57,7 @@ def graphs() -> Iterator[tuple[Graph, bool]]:
         yield network(family, (22, 26), 4, 6, channels=1, seed=101), False
     yield network("separable", 24, 3, 16, seed=102), True
     yield network("plain", 16, 3, 12, seed=102), True
+    yield windows(), False
     rare = tuple(kind for kind in KINDS if not issubclass(kind, ops.Convolution | ops.Unary))
     for seed in range(1000, 1022):
         yield random_graph(seed, 24, 28, KINDS if seed % 2 else rare), seed % 11 == 0
@@ -68,10 +87,10 @@ def fit(core: str) -> None:
     names = sorted({name for work in works for name in work})
     matrix = np.array([[work[name] for name in names] for work in works], float)
     weights = np.array(instructions) ** -0.8  # near to relative errors; large layers matter more
-    prices = [nnls(matrix * weights[:, None], y * weights)[0] for y in (instructions, stalls)]
-
     path = TARGETS / "cores" / f"{MACHINES[core].isa}.toml"
     document = tomlkit.parse(path.read_text("utf-8"))
+    scaled = matrix * weights[:, None]
+    prices = [nnls(scaled, y * weights)[0] for y in (instructions, stalls)]
     fitted = dict(zip(names, np.stack(prices, axis=1).round(3).tolist(), strict=True))
     known = document.unwrap()["work"]
     document["work"] = dict(sorted((known | fitted).items()))

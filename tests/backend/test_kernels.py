@@ -12,7 +12,7 @@ from pvc.ir.quantization import for_range, quantization_of
 from pvc.kernels.convolution import convolution
 from pvc.kernels.layer import Store
 from pvc.schedule.weighted import as_conv
-from support.backend import wrong_kernels
+from support.backend import joined_graphs, wrong_kernels
 from support.grower import Grower
 
 CORES = ("esp32", "cortex-m7", "cortex-a72", "cortex-a76", "host", "sanitized")
@@ -22,6 +22,9 @@ DENSE = [
     ((7, 9, 1), 5, (3, 3), {"pool": (2, 2)}),
     ((6, 5, 3), 8, (3, 3), {"stride": (2, 2), "signed": True}),
     ((4, 3, 8), 7, (1, 1), {}),
+    ((3, 3, 3), 4, (1, 2), {"signed": True}),
+    ((2, 2, 4), 3, (1, 1), {}),
+    ((3, 4, 1), 2, (2, 2), {"pool": (2, 1)}),
     ((2, 3, 44), 3, (1, 1), {"signed": True}),
     ((1, 2, 300), 9, (1, 1), {}),
     ((5, 6, 27), 2, (2, 3), {"dilation": (2, 2), "pool": (1, 3), "signed": True}),
@@ -42,6 +45,8 @@ DEPTHWISE = [
     ((6, 6, 10), None, (5, 5), {}),
     ((5, 9, 16), None, (2, 3), {"dilation": (2, 3)}),
     ((3, 2, 8), None, (1, 1), {"padding": (2, 1, 3, 0)}),
+    ((3, 1, 260), None, (3, 3), {"signed": True}),
+    ((4, 7, 8), None, (3, 2), {"dilation": (1, 2), "stride": (1, 2)}),
     ((3, 10, 1100), None, (1, 2), {}),
     ((4, 70, 13), None, (4, 1), {"stride": (1, 3)}),
     ((4, 5, 3), None, (3, 3), {}),
@@ -97,13 +102,7 @@ def with_extreme_scales(depthwise: bool, zero_point: int) -> Graph:
 @pytest.mark.parametrize("core", ["esp32", "cortex-m7", "cortex-a72", "host"])
 def test_extreme_scales_and_biases(core):
     graphs = [with_extreme_scales(d, zero_point) for d in (False, True) for zero_point in (-128, 7)]
-    joined = Graph(
-        *(
-            sum(parts, ())
-            for parts in zip(*((g.nodes, g.inputs, g.outputs) for g in graphs), strict=True)
-        )
-    )
-    assert wrong_kernels(joined, core, ends_of_each_method) == []
+    assert wrong_kernels(joined_graphs(graphs), core, ends_of_each_method) == []
 
 
 def test_sums_that_wrap_take_the_c_kernel():

@@ -1,16 +1,18 @@
 """Runs the back end's code on any core, beside TFLite Micro."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
-from pvc.backend import compile_graph
+from pvc.backend import compile_graph, plans
 from pvc.compiled import CompiledModel, Goal, Machine
 from pvc.device.code import ModelCode
 from pvc.device.execute import execute
 from pvc.emit.model import emit_model
 from pvc.ir import Graph
-from pvc.schedule.lower import lower
+from pvc.schedule.lower import Network, lower
+from pvc.schedule.plan import Plan
 from pvc.schedule.planning import make_plans
 from pvc.schedule.search import Schedule
 from support.graphs import random_inputs
@@ -24,6 +26,7 @@ MACHINES = {
     "host": Machine("host"),
     "sanitized": Machine("host"),
 }
+_GRAPH_PARTS = ("nodes", "inputs", "outputs")
 STRICT = ("-Wall", "-Wextra", "-Werror")
 
 
@@ -36,17 +39,16 @@ def samples_for(graph: Graph) -> list[list[np.ndarray]]:
     return [random_inputs(graph, 0), random_inputs(graph, 1), *extremes]
 
 
-def wrong_outputs(model: CompiledModel, graph: Graph, core: str, reference=None) -> list[int]:
+def wrong_outputs(model: CompiledModel, graph: Graph, core: str, samples, wanted) -> list[int]:
     """The outputs that differ in some byte, for some sample."""
-    reference, samples = reference or Oracle(graph), samples_for(graph)
     code = ModelCode.of(replace(model, cflags=(*model.cflags, *STRICT)), graph)
     execution = execute(code, core, samples)
     assert execution.stack <= model.stack
     return sorted(
         {
             index
-            for sample, outputs in zip(samples, execution.outputs, strict=True)
-            for index, (ours, theirs) in enumerate(zip(outputs, reference(sample), strict=True))
+            for outputs in zip(execution.outputs, wanted, strict=True)
+            for index, (ours, theirs) in enumerate(zip(*outputs, strict=True))
             if ours.tobytes() != theirs.tobytes()
         }
     )
@@ -54,7 +56,8 @@ def wrong_outputs(model: CompiledModel, graph: Graph, core: str, reference=None)
 
 def assert_exact(graph: Graph, core: str, goal=None, machine=None) -> CompiledModel:
     model = compile_graph(graph, "net", machine or MACHINES[core], goal or Goal())
-    wrong = wrong_outputs(model, graph, core)
+    samples = samples_for(graph)
+    wrong = wrong_outputs(model, graph, core, samples, list(map(Oracle(graph), samples)))
     assert not wrong, [(layer.operators, layer.kernel, layer.shape) for layer in model.layers]
     return model
 
@@ -62,7 +65,7 @@ def assert_exact(graph: Graph, core: str, goal=None, machine=None) -> CompiledMo
 def wrong_kernels(graph: Graph, core: str, choose) -> list[str]:
     """Runs, side by side, each kernel that `choose` takes from those of each output's layer."""
     machine = replace(MACHINES[core], internal_ram=None, largest_block=None)
-    network, oracle = lower(graph, machine.isa), Oracle(graph)
+    network = lower(graph, machine.isa)
     assert tuple(layer.output for layer in network.layers) == network.outputs
     trials = [
         (index, replace(layer, output=replace(layer.output)), kernel)
@@ -74,11 +77,59 @@ def wrong_kernels(graph: Graph, core: str, choose) -> list[str]:
     groups = tuple(range(index, index + 1) for index in range(len(layers)))
     plan = next(make_plans(network, Schedule(0, 0, groups, kernels), machine))
     plan.check()
-
-    def reference(sample):
-        outputs = oracle(sample)
-        return [outputs[index] for index in indices]
-
+    samples = samples_for(graph)
+    wanted = [[outputs[index] for index in indices] for outputs in map(Oracle(graph), samples)]
     widened = replace(graph, outputs=tuple(graph.outputs[index] for index in indices))
-    wrong = wrong_outputs(emit_model(plan, "net", 0), widened, core, reference)
+    wrong = wrong_outputs(emit_model(plan, "net", 0), widened, core, samples, wanted)
     return [f"output {indices[index]}: {kernels[index].name}" for index in wrong]
+
+
+def joined_graphs(graphs) -> Graph:
+    parts = ([item for graph in graphs for item in getattr(graph, name)] for name in _GRAPH_PARTS)
+    return Graph(*map(tuple, parts))
+
+
+def _joined_plans(separate: list[Plan]) -> Plan:
+    """One program that runs each plan in its own blocks. It compiles far sooner than many."""
+    steps, calls, blocks, places, buffers, capacities = [], [], [], {}, {}, {}
+    for plan in separate:
+        plan.check()
+        calls += [(len(steps) + index, number) for index, number in plan.calls]
+        places |= {key: (len(blocks) + block, at) for key, (block, at) in plan.places.items()}
+        steps += plan.steps
+        blocks += plan.blocks
+        buffers |= plan.buffers
+        capacities |= plan.capacities
+    ends = (sum((getattr(p.network, end) for p in separate), ()) for end in ("inputs", "outputs"))
+    network = Network((), *ends)
+    return Plan(separate[0].machine, network, steps, calls, buffers, capacities, blocks, places, 0)
+
+
+def wrong_graphs(graphs: list[Graph], trials) -> list[tuple[int, str, str]]:
+    """Runs graphs for each core and goal in `trials`. Returns the graph, core and goal of faults."""
+    samples = [samples_for(graph) for graph in graphs]
+    oracles = map(Oracle, graphs)
+    wanted = [[oracle(x) for x in inputs] for oracle, inputs in zip(oracles, samples, strict=True)]
+    faults = []
+    for core, goals in trials.items():
+        distinct = {}
+        for (index, graph), goal in product(enumerate(graphs), goals):
+            plan = next(plans(graph, MACHINES[core], Goal(goal)))
+            shape = tuple((step.kernel.name, step.group) for step in plan.steps)
+            distinct.setdefault((index, shape, plan.blocks), (index, goal, plan))
+        indices, names, chosen = zip(*distinct.values(), strict=True)
+        graph = joined_graphs([graphs[index] for index in indices])
+        inputs, outputs = (
+            [[x for index in indices for x in side[index][n]] for n in range(len(samples[0]))]
+            for side in (samples, wanted)
+        )
+        owners = [
+            (i, core, name)
+            for i, name in zip(indices, names, strict=True)
+            for _ in graphs[i].outputs
+        ]
+        model = emit_model(_joined_plans(chosen), "net", 0)
+        faults += dict.fromkeys(
+            owners[n] for n in wrong_outputs(model, graph, core, inputs, outputs)
+        )
+    return faults

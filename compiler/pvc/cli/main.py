@@ -62,3 +62,6 @@ def main(arguments: list[str] | None = None) -> None:
         place = f"{error.filename}: " if error.filename else ""
         click.echo(f"pvc: {place}{error.strerror or error}", err=True)
         sys.exit(Refusal.exit_code)
+    except MemoryError as error:
+        click.echo(f"pvc: this computer has too little memory for the job. {error}", err=True)
+        sys.exit(Refusal.exit_code)

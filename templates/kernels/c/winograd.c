@@ -18,23 +18,30 @@ typedef struct {
 } Tiles;
 
 typedef void MultiplyTiles(const Tiles *tiles);
-typedef void TransformColumn(Word *to, const Word *const pixels[4]);
+typedef void TransformColumn(Word *to, const void *const pixels[4]);
 typedef void TransformRows(Word *tile);
 typedef void TransformFilter(Word *to, const void *filter);
 
-KERNEL void transform_tile(const Call *call, const Winograd *layer, TransformColumn *column,
-                           Word *to, uint8_t *spare, int y, int x) {
-    const int words = (layer->inputs + 3) >> 2;
-    const int8_t *padding = (const int8_t *)call->weights + layer->padding, *rows[4];
-    for (int i = 0; i < 4; i++, y++)
-        rows[i] = (uint32_t)y < (uint32_t)layer->height ? row_at(call, &layer->in, y) : NULL;
-    for (int j = 0; j < 4; j++, x++, to += 2 * words) {
-        const Word *pixels[4];
-        const int inside = (uint32_t)x < (uint32_t)layer->width;
-        for (int i = 0; i < 4; i++)
-            pixels[i] = (const Word *)(inside && rows[i] ? rows[i] + x * layer->inputs : padding);
-        if (layer->inputs & 3)
-            for (int i = 0; i < 4; i++) pixels[i] = memcpy(spare + 4 * words * i, pixels[i], layer->inputs);
+/* Where four rows are read. A row in the padding stays in one place. */
+typedef struct { const int8_t *at[4]; int32_t step[4]; } Rows;
+
+KERNEL void find_rows(const Call *call, const Winograd *layer, Rows *rows, int y) {
+    for (int i = 0; i < 4; i++, y++) {
+        const int inside = (uint32_t)y < (uint32_t)layer->height;
+        rows->at[i] = inside ? row_at(call, &layer->in, y) : (const int8_t *)call->weights + layer->padding;
+        rows->step[i] = inside ? layer->inputs : 0;
+    }
+}
+
+KERNEL void transform_tile(const Winograd *layer, const Rows *rows, const Rows *outside, TransformColumn *column,
+                           Word *to, uint8_t *spare, int x) {
+    const int inputs = layer->inputs, words = (inputs + 3) >> 2;
+    for (const int end = x + 4; x != end; x++, to += 2 * words) {
+        const Rows *from = (uint32_t)x < (uint32_t)layer->width ? rows : outside;
+        const void *pixels[4];
+        UNROLL(4) for (int i = 0; i < 4; i++) pixels[i] = from->at[i] + x * from->step[i];
+        if (inputs & 3)
+            for (int i = 0; i < 4; i++) pixels[i] = memcpy(spare + 4 * words * i, pixels[i], (size_t)inputs);
         column(to, pixels);
     }
 }
@@ -54,7 +61,7 @@ INLINE Target *aim_tile(const Call *call, const Winograd *layer, Target *targets
 }
 
 KERNEL void winograd(const Call *call, const Winograd *layer, TransformColumn *column,
-                     TransformRows *rows, TransformFilter *transform, MultiplyTiles *multiply) {
+                     TransformRows *across, TransformFilter *transform, MultiplyTiles *multiply) {
     const int tile_words = 32 * ((layer->inputs + 3) >> 2), side = layer->side;
     Target *targets = (Target *)scratch_at(call, &layer->scratch);
     Word *inputs = (Word *)(targets + layer->chunk * side * side);
@@ -62,6 +69,8 @@ KERNEL void winograd(const Call *call, const Winograd *layer, TransformColumn *c
     const int first = share_first(call, layer->channels), end = share_end(call, layer->channels);
     int y = call->index * layer->band, x = 0;
     const int bottom = least(y + layer->band, layer->down);
+    Rows rows, outside;
+    find_rows(call, layer, &outside, -4);
     Tiles job;
     job.inputs = inputs;
     job.filter = spare;
@@ -69,8 +78,9 @@ KERNEL void winograd(const Call *call, const Winograd *layer, TransformColumn *c
     while (y < bottom) {
         Target *target = targets;
         for (Word *tile = inputs; tile != spare && y < bottom; tile += tile_words) {
-            transform_tile(call, layer, column, tile, (uint8_t *)spare, 2 * y - layer->top, 2 * x - layer->left);
-            rows(tile);
+            if (!x) find_rows(call, layer, &rows, 2 * y - layer->top);
+            transform_tile(layer, &rows, &outside, column, tile, (uint8_t *)spare, 2 * x - layer->left);
+            across(tile);
             target = aim_tile(call, layer, target, side * y, side * x);
             if (++x == layer->across) x = 0, y++;
         }

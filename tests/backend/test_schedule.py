@@ -1,0 +1,112 @@
+"""What goals and boards do to the plan."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+
+from pvc.backend import compile_graph, plans
+from pvc.compiled import Goal
+from pvc.device.code import ModelCode
+from pvc.memory.replay import OverlapError
+from pvc.profile import profile
+from support.backend import MACHINES, assert_exact
+from support.networks import network
+
+ESP32 = MACHINES["esp32"]
+PLAIN = network("plain", 48, 4, 16, channels=1)
+
+
+@cache
+def compiled(graph=PLAIN, machine=ESP32, **goal):
+    return compile_graph(graph, "net", machine, Goal(**goal))
+
+
+def test_the_three_goals_are_in_order():
+    small, balanced, fast = (compiled(optimize=goal) for goal in ("ram", "balanced", "speed"))
+    assert small.ram < balanced.ram < fast.ram
+    assert small.cycles > balanced.cycles > fast.cycles
+
+
+def test_each_larger_budget_is_met_and_is_no_slower():
+    low, high = compiled(optimize="ram").ram, compiled(optimize="speed").ram
+    budgets = [low + (high - low) * step**2 // 25 for step in range(6)]
+    models = [compiled(ram=budget, spend_ram=True) for budget in budgets]
+    assert all(model.ram <= budget for model, budget in zip(models, budgets, strict=True))
+    cycles = [model.cycles for model in models]
+    assert cycles == sorted(cycles, reverse=True) and len(set(cycles)) >= 5
+
+
+@pytest.mark.parametrize("family", ["plain", "inverted_residual", "unet"])
+def test_the_nearest_plan_names_the_smallest_budget_that_fits(family):
+    graph = network(family, 32, 3, 8)
+    smallest = compiled(graph, ram=1, spend_ram=True).ram
+    assert compiled(graph, ram=smallest, spend_ram=True).ram == smallest
+    assert compiled(graph, ram=smallest - 1, spend_ram=True).ram == smallest
+
+
+def test_a_flash_budget_takes_back_what_was_spent_on_speed():
+    smallest = compiled(flash=1).flash
+    assert smallest < compiled().flash
+    assert compiled(flash=smallest).flash <= smallest
+
+
+def test_a_latency_budget_spends_ram():
+    cycles = (compiled().cycles + compiled(optimize="speed").cycles) // 2
+    assert compiled(cycles=cycles).cycles <= cycles
+
+
+def test_a_slow_flash_is_read_less_often():
+    def passes(miss_cycles):
+        plan = next(plans(graph, replace(ESP32, miss_cycles=miss_cycles), Goal()))
+        return sum(
+            s.kernel.constants * s.kernel.sweeps * s.layer.calls(s.kernel)
+            for s in plan.steps
+            if s.kernel.constants > 32768
+        )
+
+    graph = network("plain", 32, 3, 48)
+    assert passes(3000) < passes(1)
+
+
+def test_blocks_are_no_larger_than_the_heap_has():
+    machine = replace(ESP32, largest_block=6000)
+    model = assert_exact(PLAIN, "esp32", Goal("speed"), machine)
+    assert len(model.blocks) > 1 and max(block.size for block in model.blocks) <= 6000
+
+
+@pytest.mark.parametrize(("internal", "kept_inside"), [(14_000, True), (900, False)])
+def test_what_does_not_fit_goes_outside_and_only_c_stores_there(internal, kept_inside):
+    graph, machine = (
+        network("unet", 64, 2, 8),
+        replace(ESP32, internal_ram=internal, largest_block=9000),
+    )
+    model = assert_exact(graph, "esp32", Goal(ram=4_000_000), machine)
+    inside = sum(block.size for block in model.blocks if not block.external)
+    assert model.blocks[-1].external and model.external_cycles > 0
+    assert (0 < inside <= internal - model.stack) == kept_inside
+    assert ("net_kernels.S" in model.files) == kept_inside
+
+    plan = next(plans(graph, machine, Goal(ram=4_000_000)))
+    for step in plan.steps if kept_inside else ():
+        block, _ = plan.places[plan.buffers[step.layer.output]]
+        assert not plan.blocks[block].external or step.kernel.name == "copy"
+
+
+def test_the_check_catches_a_ring_that_is_one_row_short():
+    plan = next(plans(PLAIN, ESP32, Goal("ram")))
+    ring = next(
+        s.layer for s in plan.steps if plan.capacities[s.layer.output] < s.layer.output.size
+    )
+    short = {**plan.capacities, ring.output: plan.capacities[ring.output] - ring.row_bytes}
+    with pytest.raises(OverlapError, match="overwritten"):
+        replace(plan, capacities=short).check()
+
+
+@pytest.mark.parametrize("core", ["esp32", "cortex-m7"])
+@pytest.mark.parametrize("family", ["valid", "se", "cbam"])
+def test_the_cost_model_is_within_a_tenth_on_networks_that_it_was_not_fitted_to(core, family):
+    graph = network(family, (37, 29), 3, 10, seed=7)
+    model = compiled(graph, MACHINES[core])
+    total, _ = profile(ModelCode.of(model, graph), model.layers, core)
+    assert model.instructions == pytest.approx(total.instructions, rel=0.1)

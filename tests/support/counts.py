@@ -1,0 +1,72 @@
+"""Emulated counts of whole builds, and the baselines in ci/baselines/ that hold them."""
+
+import argparse
+import json
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from pvc.build.pipeline import build
+from pvc.device.execute import execute
+from pvc.evaluate.engines import emulated_core
+from support.graphs import random_inputs
+from support.oracle import run_oracle
+
+BASELINES = Path(__file__).parents[2] / "ci" / "baselines"
+TOLERANCE = 1.01  # for another release of a compiler
+
+
+@dataclass(frozen=True)
+class Figures:
+    instructions: int
+    cycles: int  # modelled, with QIO flash at 80 MHz
+    arena: int
+    flash: int
+    modelled_instructions: int
+
+
+def measure(model: Path, target: str, goal: str) -> Figures:
+    """Builds a model as `pvc build` does, and checks its bytes while it counts."""
+    with tempfile.TemporaryDirectory() as folder:
+        built = build(
+            model, target=target, optimize=goal, name="net", out=Path(folder), pixel_range="0:1"
+        )
+        code, report = built.model_code(), built.report
+        graph, core = built.int8_graph(), emulated_core(built.board)
+    inputs = random_inputs(graph)
+    execution = execute(code, core, [inputs], metered=True)
+    for ours, theirs in zip(execution.outputs[0], run_oracle(graph, inputs), strict=True):
+        assert ours.tobytes() == theirs.tobytes(), f"{model} is wrong on {core}"
+    counts, arena = execution.reading.total, sum(report.ram.blocks)
+    modelled = report.latency.instructions
+    return Figures(counts.instructions, counts.cycles(), arena, report.flash.total, modelled)
+
+
+def parse_options(description: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--check", action="store_true", help="fail if a figure has grown")
+    parser.add_argument("--save", action="store_true", help="write a new baseline")
+    return parser.parse_args()
+
+
+def hold_to_baseline(name: str, counts: dict[str, Figures], options: argparse.Namespace) -> int:
+    """Returns an exit code."""
+    path, found = BASELINES / f"counts-{name}.json", {k: asdict(v) for k, v in counts.items()}
+    if options.save:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(found, indent=2) + "\n", "utf-8")
+    if not options.check:
+        return 0
+    grown = [
+        f"{build}: {figure} grew from {limit:,} to {found[build][figure]:,}"
+        for build, limits in json.loads(path.read_text("utf-8")).items()
+        for figure, limit in limits.items()
+        if found[build][figure] > limit * TOLERANCE
+    ]
+    print("\n".join(grown) or "No figure has grown.")
+    return int(bool(grown))
+
+
+def print_markdown(header, rows) -> None:
+    for row in (header, ["---", *["--:"] * (len(header) - 1)], *rows):
+        print("| " + " | ".join(row) + " |")
