@@ -1,5 +1,7 @@
+import itertools
 import json
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -145,3 +147,16 @@ def test_opencvs_channel_order_is_named_and_a_wrong_frame_is_refused(tmp_path):
     for wrong in (frame / 255, frame.transpose(2, 0, 1), frame[None], frame[:0], None):
         with pytest.raises(Refusal, match="frame"):
             model.predict(wrong)
+
+
+def test_ctrl_c_ends_a_camera_and_keeps_its_video(pvc, light, tmp_path, monkeypatch):
+    def camera(number):
+        for index in itertools.count():
+            if index == 12:  # the third after the warm-up
+                signal.raise_signal(signal.SIGINT)
+            yield builds.scenery(1)[0]
+
+    monkeypatch.setattr("pvc.data.frames.usb_camera", camera)
+    outcome = pvc("run", light, "usb", "--video", tmp_path / "seen.avi", "--json")
+    assert column(outcome, "index") == [0, 1, 2]
+    assert len(list(read_frames(tmp_path / "seen.avi"))) == 3

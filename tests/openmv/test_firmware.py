@@ -1,14 +1,18 @@
 """main.py under a real MicroPython, on frames from files."""
 
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from pvc import load
+from pvc.build.pipeline import build
+from pvc.data.images import list_images
 from pvc.errors import Refusal
 from pvc.hil.emulator import behind_terminal
+from pvc_models import shipped
 from support import builds
 from support.builds import floor
 from support.controller import Controller
@@ -72,9 +76,9 @@ def test_a_missing_camera_is_named_with_the_fix(follower, camera_for):
 
 
 def test_a_grid_gives_labelled_points_in_the_frames_pixels(tmp_path, camera_for):
-    build = builds.detector(tmp_path, "openmv-h7", camera={"warm_up_frames": 0})
+    built = builds.detector(tmp_path, "openmv-h7", camera={"warm_up_frames": 0})
     frames = list(map(rgb565, builds.scenery(3)))
-    session, desk = camera_for(build).run(frames=frames), load(build.folder)
+    session, desk = camera_for(built).run(frames=frames), load(built.folder)
     expected = [desk.predict(frame, "rgb565-low").points for frame in frames]
     assert any(expected)
     assert [
@@ -108,3 +112,15 @@ def test_pvc_hil_takes_it_over_and_pulls_a_frame(follower, camera_for, pvc, tmp_
 def test_settings_that_the_board_cannot_meet_are_refused(tmp_path, keys, message):
     with pytest.raises(Refusal, match=message):
         builds.classifier(tmp_path, "openmv-h7", **keys)
+
+
+def test_the_shipped_line_follower_steers_the_plain_h7_as_on_the_desk(corpus, tmp_path, camera_for):
+    keys = {"board": "h7", "out": tmp_path / "out", "camera": {"warm_up_frames": 0}}
+    built = build(Path(shipped.__file__).with_name("line-follow"), **keys)
+    paths = list_images(corpus / "data/lines")[::10]
+    frames = [np.asarray(Image.open(path).convert("L").resize((160, 120))) for path in paths]
+    session, desk = camera_for(built).run(frames=frames), load(built.folder)
+    letters = {"left": "L", "right": "R", "straight": "F", "none": "S", "unknown": "S"}
+    expected = [letters[one.smoothed] if one.track else "S" for one in map(desk.step, frames)]
+    assert [command for command, _, _ in Controller().feed(session.uart, 0)] == [*expected, "S"]
+    assert set(expected) >= {"F", "S"}
