@@ -1,4 +1,4 @@
-"""The nine benchmark models beside the vendors' kernels, emulated. It prints docs/performance.md's table.
+"""The nine benchmark models beside the vendors' kernels: the tables in docs/performance.md.
 
     PVC_PEERS=path/to/peers.tsv python benchmarks/peers.py [--check | --save]
 

@@ -43,7 +43,8 @@ int main(void) {
     pthread_create(&thread, NULL, second, malloc(NET_CORE_SCRATCH_BYTES));
     net_run_core(blocks, NULL, 0, meet, &both);
     pthread_join(thread, NULL);
-    for (int i = 0; net_output(blocks, i); i++) fwrite(net_output(blocks, i), outputs[i], 1, stdout);
+    for (int i = 0; net_output(blocks, i); i++)
+        fwrite(net_output(blocks, i), outputs[i], 1, stdout);
     return 0;
 }
 """

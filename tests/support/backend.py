@@ -106,7 +106,7 @@ def _joined_plans(separate: list[Plan]) -> Plan:
 
 
 def wrong_graphs(graphs: list[Graph], trials) -> list[tuple[int, str, str]]:
-    """Runs graphs for each core and goal in `trials`. Returns the graph, core and goal of faults."""
+    """For the goals of each core in `trials`. Returns the graph, core and goal of each fault."""
     samples = [samples_for(graph) for graph in graphs]
     oracles = map(Oracle, graphs)
     wanted = [[oracle(x) for x in inputs] for oracle, inputs in zip(oracles, samples, strict=True)]

@@ -89,7 +89,7 @@ def _library(name: str) -> str:
 
 
 def _core_scratch(plan: Plan) -> int:
-    return max(step.kernel.scratch for step in plan.steps)
+    return max(step.kernel.scratch - step.kernel.shared_scratch for step in plan.steps)
 
 
 def _place(plan: Plan, store: Store, row_bytes: int, parts: Parts) -> Place:
@@ -164,4 +164,8 @@ def _two_core_cycles(plan: Plan, core: Core) -> int:
     if core.barrier_cycles is None:
         return plan.cycles
     saved = sum(core.cycles(step.kernel.split_work) for step in plan.steps) / 2
-    return round(plan.cycles - saved + core.barrier_cycles * len(plan.calls))
+    barriers = sum(
+        step.layer.calls(step.kernel) * (2 * step.kernel.sweeps if step.kernel.shared_scratch else 1)
+        for step in plan.steps
+    )
+    return round(plan.cycles - saved + core.barrier_cycles * barriers)

@@ -53,11 +53,12 @@ class Kernel:
     split_work: Work = field(default_factory=dict)  # that two cores share
     band: int = 1
     scratch: int = 0  # bytes that it uses during a call
+    shared_scratch: int = 0  # the part of them that a second core needs no copy of
     state: int = 0  # bytes that it keeps between calls
     constants: int = 0  # bytes of flash that it reads
     sweeps: int = 1  # how often a call reads them
     spare_flash: int = 0  # the part of `constants` that only buys speed
-    reads_first: bool = False  # so its output may overlap its input in any way
+    reads_first: bool = False  # whether a call has read all its input before it writes any output
 
 
 @dataclass(frozen=True, eq=False)

@@ -92,7 +92,7 @@ class Product:
 
     @cached_property
     def tile_bytes(self) -> int:
-        words = self.form.words if self.form else 4
+        words = self.form.words if self.form else 5
         return self.tile * (4 * words + self.depth * (2 if self.mode == "stored" else 1))
 
     @property
@@ -118,18 +118,18 @@ class Product:
             f"{family}.position": outputs * (conv.positions - 1),
             f"multiply.{self.mode}": outputs * conv.positions * self.depth,
         }
-        scratch = 0
+        patches = spare = 0
         if self.mode != "direct":
-            scratch = band * columns * self.patch_bytes + _READ_AHEAD
+            patches = band * columns * self.patch_bytes + _READ_AHEAD
             unit = "vector" if not self.form else "word" if self.by_words else "byte"
-            work["gather.row"] = height * sweeps * conv.groups * conv.pool[0] * conv.window[0]
-            work["gather.tap"] = height * sweeps * taps
-            work[f"gather.{unit}.pixel"] = height * width * taps
-            work[f"gather.{unit}"] = height * width * taps * conv.inputs
+            split_work["gather.row"] = height * sweeps * conv.groups * conv.pool[0] * conv.window[0]
+            split_work["gather.tap"] = height * sweeps * taps
+            split_work[f"gather.{unit}.pixel"] = height * width * taps
+            split_work[f"gather.{unit}"] = height * width * taps * conv.inputs
         if self.form:
             split_work["multiply.signed"] = outputs * self.form.signed
         if self.mode == "widened":
-            scratch += self.tile_bytes + self.tile * self.depth + _READ_AHEAD
+            spare = self.tile_bytes + self.tile * self.depth + _READ_AHEAD
             split_work["multiply.widen"] = calls * sweeps * tiles * self.tile * self.depth
         return Kernel(
             f"{self.mode} {band}x{columns}",
@@ -137,10 +137,12 @@ class Product:
             work,
             split_work,
             band=band,
-            scratch=scratch,
+            scratch=patches + spare,
+            shared_scratch=patches,
             constants=tiles * self.tile_bytes,
             sweeps=sweeps,
             spare_flash=tiles * self.tile * self.depth * (self.mode == "stored"),
+            reads_first=patches > 0 and sweeps == conv.groups == 1,
         )
 
     def _write(self, band: int, columns: int, site: Site) -> str:
@@ -244,4 +246,5 @@ class Product:
         tiles = self._channels(order.reshape(-1, self.tile))
         lanes = padded_to(conv.weights.reshape(conv.channels, -1), 4)[tiles]
         filters = lanes.reshape(len(tiles), self.tile, -1, 4).swapaxes(1, 2)
-        return np.hstack([vector_scales(conv, conv.bias_for(0), tiles), as_bytes(filters, "i1")])
+        scales, offsets = vector_scales(conv, conv.bias_for(0), tiles), -128 * lanes.sum(axis=-1)
+        return np.hstack([scales, as_bytes(offsets, "<i4"), as_bytes(filters, "i1")])

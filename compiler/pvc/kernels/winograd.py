@@ -73,16 +73,15 @@ class Tiling:
         chunks = bands * sweeps + ceil_divide(rest * across, chunk)
         tiles, unaligned = down * across, depth != conv.inputs
         spare = 4 * depth * unaligned if self.stored else 32 * depth
+        inputs = chunk * (32 * depth + 4 * self.side**2)
         return Kernel(
             f"winograd {'stored' if self.stored else 'transformed'} {band}x{chunk}",
             partial(self._write, band, chunk),
+            {"winograd.chunk": chunks},
             {
-                "winograd.chunk": chunks,
                 "winograd.tile": tiles,
                 "winograd.input": tiles * depth,
                 "winograd.unaligned": tiles * conv.inputs * unaligned,
-            },
-            {
                 "winograd.channel": chunks * conv.channels,
                 "winograd.filter": chunks * conv.channels * depth * (not self.stored),
                 "winograd.mac": tiles * conv.channels * 16 * depth,
@@ -90,10 +89,12 @@ class Tiling:
                 "winograd.output": tiles * conv.channels * self.side**2,
             },
             band=band * self.side,
-            scratch=chunk * (32 * depth + 4 * self.side**2) + spare + _READ_AHEAD,
+            scratch=inputs + spare + _READ_AHEAD,
+            shared_scratch=inputs,
             constants=conv.channels * self.filter_bytes,
             sweeps=sweeps,
             spare_flash=conv.channels * depth * (32 - 9) * self.stored,
+            reads_first=sweeps == 1,
         )
 
     def _write(self, band: int, chunk: int, site: Site) -> str:

@@ -77,7 +77,7 @@ class Plan:
             if number:
                 yield Event(layer.name, reads=self._whole(step.state))
             if step.kernel.reads_first:
-                yield Event(layer.name, reads)
+                yield Event(layer.name, reads, self._whole(step.scratch))
                 reads = []
             if layer.computation.accumulates:
                 rows = range(rows.stop == total)

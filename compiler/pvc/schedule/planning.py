@@ -106,7 +106,7 @@ class _Builder:
             store = stages[index].layer.output
             self.inside.append(self._buffer(store.name, size, group, group))
             self._buffers[store], self._capacities[store] = self.inside[-1], size
-        progress = Progress(stages[-1])
+        progress = Progress(stages[-1], pairs[-1][1].reads_first)
         for stage in reversed(stages[:-1]):
             progress.prepend(stage)
             if stage.layer.output not in self._buffers:

@@ -97,6 +97,7 @@ class Search:
                     for price in self._prices[index]
                     if price.kernel.band == pick.kernel.band
                     and price.kernel.scratch <= min(room, self._largest)
+                    and price.kernel.reads_first >= pick.kernel.reads_first
                     and price.cached_bytes <= pick.cached_bytes
                 )
                 best = min(alike, key=partial(_cost, evicted=evicted), default=pick)
@@ -128,7 +129,8 @@ class Search:
     def _groups(self, end: int, picks: list[Price]) -> Iterator[Group]:
         """The groups that end before layer `end`, shortest first."""
         lives, output = self._lives, self._layers[end - 1].output
-        progress = Progress(self._stage(end - 1, picks[end - 1].kernel.band))
+        last = picks[end - 1].kernel
+        progress = Progress(self._stage(end - 1, last.band), last.reads_first)
         own = scratch = cached = 0
         cycles = refills = 0.0
         savings: dict[Store, int] = {}

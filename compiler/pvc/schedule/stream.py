@@ -92,12 +92,12 @@ def ring_sizes(stages: Sequence[Stage], producers: Iterable[int]) -> list[int]:
 class Progress:
     """How far the stages of a group are at each call of its last. It grows towards the first."""
 
-    def __init__(self, last: Stage) -> None:
+    def __init__(self, last: Stage, reads_first: bool) -> None:
         self._last = last
         self._pulling: dict[Store, list[tuple[Stage, Array]]] = {}
         self._kept: dict[Store, Array] = {}
         calls = np.arange(last.calls)
-        self._note(last, calls + 1, calls)
+        self._note(last, calls + 1, calls + reads_first)
 
     def prepend(self, stage: Stage) -> bool:
         """Returns whether the group pulls all of the stage's output."""

@@ -28,7 +28,14 @@ INLINE int32_t opaque(int32_t value) {
 typedef uint32_t MAY_ALIAS Word;
 typedef int32_t MAY_ALIAS Integer;
 
-#ifdef __aarch64__
+#if defined(__AVXVNNI__) || (defined(__AVX512VNNI__) && defined(__AVX512VL__))
+#define VNNI
+#endif
+
+/* A gathered input, as the C kernels multiply it. */
+#if defined(VNNI)
+typedef uint8_t Lane; /* plus 128 */
+#elif defined(__aarch64__)
 typedef int8_t Lane;
 #else
 typedef int16_t MAY_ALIAS Lane;
@@ -41,8 +48,10 @@ enum { BOTH_HALVES, FIRST_HALF, SECOND_HALF };
 typedef struct {
     void *const *blocks;
     const uint8_t *weights;
-    uint8_t *scratch; /* the second core's own, or NULL for that in the blocks */
+    void *scratch; /* the second core's own, or NULL */
     int index, part;
+    void (*barrier)(void *context);
+    void *context;
 } Call;
 
 /* A buffer that holds some rows of a tensor: row y is at `y % rows`. */
@@ -52,12 +61,21 @@ INLINE int8_t *row_at(const Call *call, const Place *place, int y) {
     return (int8_t *)call->blocks[place->block] + place->offset + (uint32_t)y % place->rows * place->row_bytes;
 }
 
-INLINE uint8_t *scratch_at(const Call *call, const Place *place) {
-    return call->scratch ? call->scratch : (uint8_t *)call->blocks[place->block] + place->offset;
+INLINE uint8_t *shared_scratch(const Call *call, const Place *place) {
+    return (uint8_t *)call->blocks[place->block] + place->offset;
+}
+
+/* This core's own, given the first core's. */
+INLINE void *own(const Call *call, void *scratch) { return call->scratch ? call->scratch : scratch; }
+INLINE void *scratch_at(const Call *call, const Place *place) { return own(call, shared_scratch(call, place)); }
+
+INLINE void meet(const Call *call) {
+    if (call->barrier) call->barrier(call->context);
 }
 
 /* This core's share of `count` things. */
 INLINE int takes_last(const Call *call) { return call->part != FIRST_HALF; }
+INLINE int takes(const Call *call, int item) { return call->part != FIRST_HALF + (item & 1); }
 INLINE int share_first(const Call *call, int count) { return call->part == SECOND_HALF ? count >> 1 : 0; }
 INLINE int share_end(const Call *call, int count) { return takes_last(call) ? count : count >> 1; }
 

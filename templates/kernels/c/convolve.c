@@ -1,5 +1,5 @@
 /* Convolution as a product. The patches of some pixels are gathered into scratch, one tap at a
- * time, and each tile of filters then passes over all of them. */
+ * time, and each tile of filters then passes over all of them. Two cores share each phase. */
 
 typedef struct { int32_t from_step, to_step, channels; } Run;
 
@@ -55,8 +55,9 @@ KERNEL void gather_rows(const Call *call, const Convolution *layer, Gather *gath
                         uint8_t *patches, int channel, int x, int end) {
     const Tap *taps = (const Tap *)(call->weights + layer->taps);
     const int top = call->index * layer->band, bottom = least(top + layer->band, layer->out_height);
-    for (int y = top; y < bottom; y++, patches += (end - x) * layer->inside.to_step) {
+    for (int y = top, item = 0; y < bottom; y++, patches += (end - x) * layer->inside.to_step) {
         for (const Tap *tap = taps; tap != taps + layer->tap_rows; tap++) {
+            if (!takes(call, item++)) continue;
             const int inside = y >= tap->first && y < tap->end;
             const int8_t *source =
                 inside ? row_at(call, &layer->in, y * layer->row_step + tap->from) + channel : NULL;
@@ -70,11 +71,11 @@ KERNEL void convolve(const Call *call, const Convolution *layer, Gather *gather,
     const int top = call->index * layer->band, rows = least(layer->band, layer->out_height - top);
     const int first = share_first(call, layer->tiles), end = share_end(call, layer->tiles);
     uint8_t *patches =
-        gather ? scratch_at(call, &layer->scratch) : (uint8_t *)row_at(call, &layer->in, top);
+        gather ? shared_scratch(call, &layer->scratch) : (uint8_t *)row_at(call, &layer->in, top);
     int8_t *out = row_at(call, &layer->out, top);
     Product product;
     product.patches = patches;
-    product.spare = gather ? patches + layer->spare : NULL;
+    product.spare = gather ? own(call, patches + layer->spare) : NULL;
     product.layer = layer;
     for (int x = 0; x < layer->out_width; x += layer->columns) {
         const int stop = least(x + layer->columns, layer->out_width);
@@ -82,7 +83,11 @@ KERNEL void convolve(const Call *call, const Convolution *layer, Gather *gather,
         product.pixels = rows * (stop - x);
         for (int group = 0; group < layer->groups; group++) {
             int8_t *pixel = out + x * layer->channels + group * layer->outputs;
-            if (gather) gather_rows(call, layer, gather, patches, group * layer->inside.channels, x, stop);
+            if (gather) {
+                if (x || group) meet(call);
+                gather_rows(call, layer, gather, patches, group * layer->inside.channels, x, stop);
+                meet(call);
+            }
             product.filters = filters + first * layer->tile_bytes;
             product.out = pixel + first * layer->tile;
             product.tiles = end - first;

@@ -1,7 +1,8 @@
 /* Eight channels at a time: in AVX2, in NEON, or in plain C.
  *
  * `Sums` holds one 32-bit sum for each channel. `Partial` holds the same while products are being
- * added, in whatever form is quickest. `Filters` are four weights of each of the eight channels. */
+ * added, in whatever form is quickest. `Filters` are four weights of each of the eight channels.
+ * `offsets` undo the 128 that is added to unsigned lanes. */
 
 typedef struct MAY_ALIAS { int32_t bias[8], mantissa[8], left[8], right[8]; } Scales;
 typedef int16_t MAY_ALIAS Weight;
@@ -10,12 +11,37 @@ typedef int16_t MAY_ALIAS Weight;
 #include <immintrin.h>
 
 typedef __m256i Sums;
-typedef struct { __m256i part[2]; } Partial, Filters;
 
 INLINE Sums load_sums(const void *from) { return _mm256_loadu_si256((const __m256i *)from); }
 INLINE __m128i load_half(const void *from) { return _mm_loadu_si128((const __m128i *)from); }
 INLINE Sums larger_sums(Sums a, Sums b) { return _mm256_max_epi32(a, b); }
-INLINE Partial no_products(void) { return (Partial){{_mm256_setzero_si256(), _mm256_setzero_si256()}}; }
+
+#ifdef VNNI
+typedef __m256i Partial, Filters;
+
+INLINE Partial no_products(const Integer *offsets) { return load_sums(offsets); }
+INLINE Filters load_filters(const int8_t *from) { return load_sums(from); }
+
+INLINE Partial add_products(Partial sums, Filters filters, const Lane *inputs, int dotted) {
+    (void)dotted;
+#ifdef __AVXVNNI__
+    return _mm256_dpbusd_avx_epi32(sums, _mm256_set1_epi32(*(const Integer *)inputs), filters);
+#else
+    return _mm256_dpbusd_epi32(sums, _mm256_set1_epi32(*(const Integer *)inputs), filters);
+#endif
+}
+
+INLINE Sums total(Partial sums, int dotted) {
+    (void)dotted;
+    return sums;
+}
+#else
+typedef struct { __m256i part[2]; } Partial, Filters;
+
+INLINE Partial no_products(const Integer *offsets) {
+    (void)offsets;
+    return (Partial){{_mm256_setzero_si256(), _mm256_setzero_si256()}};
+}
 
 INLINE Filters load_filters(const int8_t *from) {
     return (Filters){{_mm256_cvtepi8_epi16(load_half(from)), _mm256_cvtepi8_epi16(load_half(from + 16))}};
@@ -33,6 +59,7 @@ INLINE Sums total(Partial sums, int dotted) {
     (void)dotted;
     return _mm256_permute4x64_epi64(_mm256_hadd_epi32(sums.part[0], sums.part[1]), 0xd8);
 }
+#endif
 
 INLINE Sums no_sums(void) { return _mm256_setzero_si256(); }
 
@@ -70,7 +97,8 @@ typedef int8x16x2_t Filters;
 INLINE Sums no_sums(void) { return (Sums){{vdupq_n_s32(0), vdupq_n_s32(0)}}; }
 INLINE Filters load_filters(const int8_t *from) { return (Filters){{vld1q_s8(from), vld1q_s8(from + 16)}}; }
 
-INLINE Partial no_products(void) {
+INLINE Partial no_products(const Integer *offsets) {
+    (void)offsets;
     return (Partial){{vdupq_n_s32(0), vdupq_n_s32(0), vdupq_n_s32(0), vdupq_n_s32(0)}};
 }
 
@@ -134,12 +162,16 @@ typedef struct { int32_t of[8]; } Sums, Partial;
 typedef const int8_t *Filters;
 
 INLINE Sums no_sums(void) { return (Sums){{0}}; }
-INLINE Partial no_products(void) { return no_sums(); }
 INLINE Filters load_filters(const int8_t *from) { return from; }
 
 INLINE Sums total(Partial sums, int dotted) {
     (void)dotted;
     return sums;
+}
+
+INLINE Partial no_products(const Integer *offsets) {
+    (void)offsets;
+    return no_sums();
 }
 
 INLINE Sums larger_sums(Sums a, Sums b) {

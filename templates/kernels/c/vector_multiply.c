@@ -1,6 +1,8 @@
 /* The two halves of `convolve` in C. */
 
-#if defined(__AVX2__) || defined(__aarch64__)
+#if defined(VNNI)
+#define PATCHES_AT_ONCE 8
+#elif defined(__AVX2__) || defined(__aarch64__)
 #define PATCHES_AT_ONCE 4
 #else
 #define PATCHES_AT_ONCE 1
@@ -16,7 +18,7 @@
 #endif
 
 INLINE void widen_run(Lane *restrict to, const int8_t *restrict from, int count) {
-    for (int i = 0; i < count; i++) to[i] = from[i];
+    for (int i = 0; i < count; i++) to[i] = (Lane)(from[i] + ((Lane)-1 > 0 ? 128 : 0));
 }
 
 /* In pieces of `size` bytes. The last piece overlaps the one before it. */
@@ -35,11 +37,12 @@ KERNEL void gather_vector(void *to, const int8_t *from, int pixels, const Run *r
     else widen_runs(to, from, pixels, *run, 2);
 }
 
-#define EACH_PATCH _Pragma("GCC unroll 4") for (int i = 0; i < count; i++)
+#define EACH_PATCH _Pragma("GCC unroll 8") for (int i = 0; i < count; i++)
 
-INLINE void multiply_patches(Sums *sums, int count, const Lane *patch, const int8_t *filter, int depth, int dotted) {
+INLINE void multiply_patches(Sums *sums, int count, const Lane *patch, const Integer *offsets, int depth, int dotted) {
+    const int8_t *filter = (const int8_t *)(offsets + 8);
     Partial partial[PATCHES_AT_ONCE];
-    EACH_PATCH partial[i] = no_products();
+    EACH_PATCH partial[i] = no_products(offsets);
     for (const Lane *end = patch + depth; patch != end; patch += 4, filter += 32) {
         const Filters filters = load_filters(filter);
         EACH_PATCH partial[i] = add_products(partial[i], filters, patch + i * depth, dotted);
@@ -52,14 +55,16 @@ INLINE void multiply_tiles(const Product *product, int dotted) {
     const int kept = product->kept, patches = product->pixels * layer.positions;
     for (int tile = 0; tile < product->tiles; tile++) {
         const Scales *scales = (const Scales *)(product->filters + tile * layer.tile_bytes);
-        const int8_t *filter = (const int8_t *)(scales + 1);
+        const Integer *offsets = (const Integer *)(scales + 1);
         const Lane *patch = product->patches;
         int8_t *out = product->out + 8 * tile, all[8];
         Sums sums[PATCHES_AT_ONCE], largest = no_sums();
         for (int left = patches, position = 0, count; left; left -= count, patch += count * layer.depth) {
-            count = left < PATCHES_AT_ONCE ? 1 : PATCHES_AT_ONCE;
-            if (count == 1) multiply_patches(sums, 1, patch, filter, layer.depth, dotted);
-            else multiply_patches(sums, PATCHES_AT_ONCE, patch, filter, layer.depth, dotted);
+            enum { MOST = PATCHES_AT_ONCE, SOME = MOST > 4 ? 3 : 1 };
+            count = left >= MOST ? MOST : left >= SOME ? SOME : 1;
+            if (count == 1) multiply_patches(sums, 1, patch, offsets, layer.depth, dotted);
+            else if (count == SOME) multiply_patches(sums, SOME, patch, offsets, layer.depth, dotted);
+            else multiply_patches(sums, MOST, patch, offsets, layer.depth, dotted);
             for (int i = 0; i < count; i++) {
                 largest = position ? larger_sums(largest, sums[i]) : sums[i];
                 if (++position < layer.positions) continue;

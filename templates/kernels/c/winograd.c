@@ -1,4 +1,5 @@
-/* Winograd's F(2x2, 3x3). The transforms work on two 16-bit lanes in a word. */
+/* Winograd's F(2x2, 3x3). The transforms work on two 16-bit lanes in a word.
+ * Two cores share the tiles' transforms, and then the channels. */
 
 typedef struct {
     Place in, out, scratch;
@@ -47,7 +48,7 @@ KERNEL void transform_tile(const Winograd *layer, const Rows *rows, const Rows *
 }
 
 /* An output beyond an odd edge is aimed at the tile's first, which is stored after it. */
-INLINE Target *aim_tile(const Call *call, const Winograd *layer, Target *targets, int y, int x) {
+INLINE void aim_tile(const Call *call, const Winograd *layer, Target *targets, int y, int x) {
     int8_t *first = row_at(call, &layer->out, y) + x * layer->channels;
     if (layer->side == 2) {
         const int right = x + 1 < layer->out_width ? layer->channels : 0;
@@ -56,16 +57,15 @@ INLINE Target *aim_tile(const Call *call, const Winograd *layer, Target *targets
         *targets++ = first + below;
         *targets++ = first + right;
     }
-    *targets++ = first;
-    return targets;
+    *targets = first;
 }
 
 KERNEL void winograd(const Call *call, const Winograd *layer, TransformColumn *column,
                      TransformRows *across, TransformFilter *transform, MultiplyTiles *multiply) {
     const int tile_words = 32 * ((layer->inputs + 3) >> 2), side = layer->side;
-    Target *targets = (Target *)scratch_at(call, &layer->scratch);
+    Target *targets = (Target *)shared_scratch(call, &layer->scratch);
     Word *inputs = (Word *)(targets + layer->chunk * side * side);
-    Word *spare = inputs + layer->chunk * tile_words;
+    Word *limit = inputs + layer->chunk * tile_words, *spare = own(call, limit);
     const int first = share_first(call, layer->channels), end = share_end(call, layer->channels);
     int y = call->index * layer->band, x = 0;
     const int bottom = least(y + layer->band, layer->down);
@@ -76,15 +76,18 @@ KERNEL void winograd(const Call *call, const Winograd *layer, TransformColumn *c
     job.filter = spare;
     job.targets = targets;
     while (y < bottom) {
-        Target *target = targets;
-        for (Word *tile = inputs; tile != spare && y < bottom; tile += tile_words) {
+        int count = 0;
+        for (Word *tile = inputs; tile != limit && y < bottom; tile += tile_words, count++) {
             if (!x) find_rows(call, layer, &rows, 2 * y - layer->top);
-            transform_tile(layer, &rows, &outside, column, tile, (uint8_t *)spare, 2 * x - layer->left);
-            across(tile);
-            target = aim_tile(call, layer, target, side * y, side * x);
+            if (takes(call, count)) {
+                transform_tile(layer, &rows, &outside, column, tile, (uint8_t *)spare, 2 * x - layer->left);
+                across(tile);
+                aim_tile(call, layer, targets + count * side * side, side * y, side * x);
+            }
             if (++x == layer->across) x = 0, y++;
         }
-        job.targets_end = target;
+        meet(call);
+        job.targets_end = targets + count * side * side;
         const uint8_t *filter = call->weights + layer->filters + first * layer->filter_bytes;
         for (job.channel = first; job.channel < end; job.channel++, filter += layer->filter_bytes) {
             job.scales = filter;
@@ -92,5 +95,6 @@ KERNEL void winograd(const Call *call, const Winograd *layer, TransformColumn *c
             else job.filter = filter + layer->scale_bytes;
             multiply(&job);
         }
+        if (y < bottom) meet(call);
     }
 }
