@@ -114,6 +114,14 @@ def test_dictionaries_of_inputs_and_outputs_go_by_their_keys(tmp_path):
         assert_agree(run_imported(loaded, arrays), [expected[e.name] for e in loaded.graph.outputs])
 
 
+@pytest.mark.parametrize("suffix", [".keras", ".h5"])
+def test_nested_models_whose_layers_share_a_name_keep_their_own_weights(suffix, tmp_path):
+    blocks = [keras.Sequential([layers.Dense(3, name="mix")], name=name) for name in "abc"]
+    model = keras.Sequential([keras.Input((3,)), keras.Sequential(blocks)])
+    blocks[1].trainable = False
+    check(with_random_weights(model), tmp_path / f"net{suffix}")
+
+
 def test_upsampling_is_one_resize_although_keras_exports_it_as_tiles(tmp_path):
     model = keras.Sequential([keras.Input((4, 5, 3)), layers.UpSampling2D((2, 3))])
     loaded = check(model, tmp_path / "net.savedmodel")

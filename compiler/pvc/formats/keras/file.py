@@ -218,14 +218,16 @@ def _share_out(model: Layer, weights: dict[str, Array]) -> None:
     owners: dict[str, list[Array]] = {}
     for name, array in weights.items():
         owners.setdefault(name.rpartition("/")[0], []).append(array)
-    by_name = {
-        owner.split("/", skipped)[-1]: arrays
-        for owner, arrays in owners.items()
-        for skipped in range(owner.count("/") + 1)
-    }
-    layers = [layer for layer in model.walk() if _HAS_WEIGHTS.fullmatch(layer.kind)]
+    candidates: dict[str, list[list[Array]]] = {}
+    for owner, arrays in owners.items():
+        for skipped in range(min(owner.count("/"), MAX_NESTING) + 1):
+            candidates.setdefault(owner.split("/", skipped)[-1], []).append(arrays)
+    by_name = {name: found[0] for name, found in candidates.items() if len(found) == 1}
+    layers = [layer for layer in model.walk() if _HAS_WEIGHTS.fullmatch(layer.kind[:99])]
     if len(layers) == len(owners) and not all(layer.name in by_name for layer in layers):
         layers.sort(key=lambda layer: not layer.config.get("trainable", True))
-        by_name = dict(zip((layer.name for layer in layers), owners.values(), strict=True))
-    for layer in layers:
-        layer.weights = by_name.get(layer.name, [])
+        for layer, arrays in zip(layers, owners.values(), strict=True):
+            layer.weights = arrays
+    else:
+        for layer in layers:
+            layer.weights = by_name.get(layer.name, [])
