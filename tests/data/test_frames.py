@@ -90,3 +90,15 @@ def test_a_pi_camera_gives_fresh_rgb_frames_of_its_whole_view(monkeypatch):
     assert camera.configuration["controls"] == {"ExposureTime": 900}
     with pytest.raises(Refusal, match="picamera:1: no camera opens"):
         next(read_frames("picamera:1"))
+
+
+def test_a_pi_camera_slows_down_for_a_long_exposure_and_a_failed_start_is_named(monkeypatch):
+    def refuse(camera):
+        raise RuntimeError("Failed to start camera: Invalid argument")
+
+    monkeypatch.setitem(sys.modules, "picamera2", SimpleNamespace(Picamera2=Picamera2))
+    monkeypatch.setattr(Picamera2, "start", refuse)
+    with pytest.raises(Refusal, match=r"does not start \(Failed to start"):
+        next(read_frames("picamera", Sensor(exposure=100_000)))
+    assert min(Picamera2.last.configuration["controls"]["FrameDurationLimits"]) == 100_000
+    assert Picamera2.last.state == "closed"

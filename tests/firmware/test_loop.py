@@ -80,6 +80,7 @@ def test_a_failed_frame_stops_the_robot_and_restarts_the_camera(firmware, fault)
     assert "no whole frame" in output.lines[3]["error"]
     assert output.notes["robot"][2:4] == [[0, 0], [5, -1]]
     assert (output.lines[-1]["smoothed"], len(output.notes["camera"])) == (HOSTILE[2], 2)
+    assert not output.notes["interrupts lost"]
 
 
 def test_the_robot_hears_of_a_stalled_camera_before_the_driver_gives_up(firmware):
@@ -93,6 +94,12 @@ def test_a_camera_that_does_not_start_is_tried_again(firmware):
     assert set(output.column("status")[1:-1]) == {"starting"}
     assert "none was found" in output.lines[0]["error"]
     assert output.lines[-1]["smoothed"] == HOSTILE[1]
+
+
+def test_frames_go_to_psram_if_the_heap_has_no_piece_for_them(firmware):
+    output = firmware.run(["crowded", *WARM_UP, GREY])
+    assert [start["internal"] for start in output.notes["camera"]] == [1, 0]
+    assert output.column("status") == ["ok"]
 
 
 def test_too_little_memory_gives_the_bytes_wanted_and_found(firmware):

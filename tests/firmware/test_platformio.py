@@ -70,7 +70,7 @@ def test_every_source_is_found_and_gets_its_flags(home, tmp_path, board):
     flags = {Path(entry["file"]).name: shlex.split(entry["command"]) for entry in entries}
 
     sources = [*built.folder.glob("src/*.cpp"), *built.folder.glob("lib/light/src/*.[cS]")]
-    assert {path.name for path in sources} == flags.keys() - {"sdk.cpp"}
+    assert {path.name for path in sources} == flags.keys() - {"sdk.cpp", "gpio.cpp"}
     assert {"-Os", "-DBOARD_HAS_PSRAM", "-DMINE"} <= set(flags["main.cpp"])
     assert (FIX in flags["main.cpp"]) == (board != "xiao-s3")
     assert "-O2" in flags["light.c"] and not {"-Os", FIX} & set(flags["light.c"])

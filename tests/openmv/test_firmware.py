@@ -51,7 +51,7 @@ def test_it_steers_along_a_line_and_stops_when_the_line_or_the_camera_is_lost(fo
     assert session.uart[-6:-4] == b"\xa5S"  # as the script ends
 
     assert "the camera gave no frame" in session.lines[8]["error"]
-    assert len(session.did("reset")) == 2
+    assert (len(session.did("reset")), len(session.did("camera made"))) == (2, 1)
     [x, y, width, height] = session.did("rectangle")[0][0]
     assert (y, height) == (0, 120) and 63 <= x <= 74 and 86 <= x + width <= 97
     assert len(session.did("rectangle")) == 8
@@ -107,6 +107,7 @@ def test_pvc_hil_takes_it_over_and_pulls_a_frame(follower, camera_for, pvc, tmp_
     [
         ({"uart": {"port": 2}}, r"UART 3 \(P4\)"),
         ({"board": "h7", "camera": {"frame_size": "vga"}}, "largest usual size that does is QVGA"),
+        ({"board": "h7", "camera": {"frame_size": "vga"}, "binarize": "dark"}, "does is QVGA"),
     ],
 )
 def test_settings_that_the_board_cannot_meet_are_refused(tmp_path, keys, message):

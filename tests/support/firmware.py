@@ -64,12 +64,13 @@ def _object(source, includes, flags):
     return cached(".o", recipe, make)
 
 
-def compile_program(folder, sources, flags=()):
+def compile_program(folder, sources, flags=(), link_flags=()):
     """`folder` gets the SDK and the program."""
     write_files(folder, sdk_files())
     includes = [f"-I{path}" for path in dict.fromkeys([folder, *(s.parent for s in sources)])]
-    objects = [_object(source, includes, flags) for source in (*sources, folder / "sdk.cpp")]
-    call("g++", *flags, *objects, "-pthread", "-o", folder / "program")
+    sdk = [folder / path.name for path in SDK.glob("*.cpp")]
+    objects = [_object(source, includes, flags) for source in (*sources, *sdk)]
+    call("g++", *flags, *link_flags, *objects, "-pthread", "-o", folder / "program")
     return folder / "program"
 
 
@@ -94,7 +95,8 @@ class Firmware:
     def __init__(self, built, flags=(), program=None):
         self.build, self.folder = built, built.folder.parent / f"{built.folder.name}-run"
         sources = sorted([*built.folder.glob("src/*.c*"), *built.folder.glob("lib/*/src/*.c")])
-        self.program = program or compile_program(self.folder, sources, flags)
+        link_flags = re.findall(r"-Wl,\S+", (built.folder / "platformio.ini").read_text())
+        self.program = program or compile_program(self.folder, sources, flags, link_flags)
 
     def start(self, script=(), **environment):
         """`script` has the camera's frames, and the words that tests/firmware/sdk/sdk.cpp knows."""

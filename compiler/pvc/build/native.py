@@ -88,6 +88,7 @@ def native_project(request: Request, remarks: Remarks) -> Product:
         if _fits(model, goal_of(settings, board, overhead)):
             break
     remarks.notes += emitted.notes
+    remarks.warnings += emitted.warnings
     paths = {key: getattr(emitted, key) for key in _SOURCE_KEYS}
     files = {**emitted.files, **model_files(prepared)}
     figures = source | _figures(project, overhead) | paths

@@ -12,6 +12,7 @@ from pvc.errors import Refusal
 
 PI_CAMERA_SIZE = (640, 480)
 _PATIENCE_SECONDS = 3.0
+_VIDEO_FRAME_US = 33_333
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,9 @@ def pi_camera(number: int, exposure: int | None) -> Generator[Pixels, None, None
             f"{name}: no camera opens ({error}): check its ribbon, close other programs that use "
             "it, and see whether `rpicam-hello --list-cameras` finds it"
         ) from None
+    controls: dict[str, Any] = {} if exposure is None else {"ExposureTime": exposure}
+    if exposure and exposure > _VIDEO_FRAME_US:  # or libcamera cuts it to fit 30 frames a second
+        controls["FrameDurationLimits"] = (exposure, exposure + _VIDEO_FRAME_US)
     try:
         camera.configure(
             camera.create_video_configuration(
@@ -76,7 +80,7 @@ def pi_camera(number: int, exposure: int | None) -> Generator[Pixels, None, None
                 main={"size": PI_CAMERA_SIZE, "format": "BGR888"},
                 # Left to itself it takes the sensor's smallest mode, which is often a narrow crop.
                 raw={"size": tuple(side // 2 for side in camera.sensor_resolution)},
-                controls={} if exposure is None else {"ExposureTime": exposure},
+                controls=controls,
                 queue=False,  # a queued frame is a stale one
             )
         )
@@ -86,5 +90,9 @@ def pi_camera(number: int, exposure: int | None) -> Generator[Pixels, None, None
     except TimeoutError:
         camera.cancel_all_and_flush()  # or closing would wait for the frame too
         raise Refusal(f"{name}: the camera gave no frame: check its ribbon") from None
+    except RuntimeError as error:  # Picamera2 also opens USB cameras, in their own formats
+        raise Refusal(
+            f"{name}: the camera does not start ({error}): check its ribbon; a USB camera is `usb`"
+        ) from None
     finally:
         camera.close()

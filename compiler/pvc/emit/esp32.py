@@ -7,7 +7,7 @@ from typing import Any
 
 from pvc.boards import Esp32Board
 from pvc.emit.commands import command_files, command_letters
-from pvc.emit.esp32_camera import camera_for
+from pvc.emit.esp32_camera import DMA_BYTES, camera_for
 from pvc.emit.library import library_files, library_flash
 from pvc.emit.project import Design, Emitted, Overhead, Project
 from pvc.emit.runtime import runtime_files
@@ -21,6 +21,7 @@ PLATFORM = "platformio/espressif32@6.13.0"
 _SOURCES = ("main.cpp", "pvc_engine.cpp", "pvc_pins.cpp", "pvc_report.cpp")
 _HEADERS = ("pvc_firmware.h", "pvc_robot.h")
 _PSRAM_FIX = ["-mfix-esp32-psram-cache-issue", "-mfix-esp32-psram-cache-strategy=memw"]
+_KEEP_INTERRUPTS = "-Wl,--wrap=gpio_uninstall_isr_service"  # pvc_camera.cpp says why
 
 # Allowances, since the SDK is not at hand when pvc builds. `pvc check --elf` has the real sizes.
 _SDK_FLASH, _CAMERA_FLASH = 300_000, 100_000
@@ -30,7 +31,7 @@ _TASK_STACK_SPARE = 3_072  # for interrupts' frames and the barrier
 
 _APP_START = 0x10000
 _WATCHDOG_MS = 5_000
-_LONGEST_SHARED_LAYER_MS = 1_500  # core 0 rests only between layers
+_LONGEST_SHARED_LAYER_MS = 1_500  # core 0 rests only at a barrier, and a layer may have just one
 _SLOW_NOTE = (
     "A run may outlast the task watchdog's 5 s. The firmware allows for that; in a project of "
     "your own, run the model from Arduino's loop, or from a task of priority 0."
@@ -101,6 +102,24 @@ def _second_core(project: Project, around: Overhead) -> tuple[int, str]:
     return 2, f"The firmware runs the model on both cores, for {format_size(extra)} more RAM."
 
 
+def _crowds_camera(project: Project) -> str | None:
+    """The heap is in regions, so blocks that fit its total may leave it only small pieces."""
+    memory = project.design.board.memory
+    if not memory.ram or not memory.largest_block:
+        return None
+    whole, rest = divmod(memory.ram, memory.largest_block)
+    free = [*[memory.largest_block] * whole, rest]
+    for size in sorted((b.size for b in project.model.blocks if not b.external), reverse=True):
+        free[free.index(max(free))] -= size
+    if max(free) >= DMA_BYTES:
+        return None
+    return (
+        f"The model's blocks may leave no {format_size(DMA_BYTES)} of the heap in one piece, which "
+        f"the camera needs. If it does not start, build with --ram "
+        f"{whole * max(memory.largest_block - DMA_BYTES, 0)}."
+    )
+
+
 def _library(project: Project, values: dict[str, Any]) -> dict[str, str]:
     name, model = project.design.name, project.model
     # The fix slows every store of a byte, and only stores to PSRAM need it.
@@ -146,6 +165,7 @@ def emit(project: Project) -> Emitted:
         "camera_stack": _CAMERA_STACK,
         "commands": commands,
         "platform": PLATFORM,
+        "build_flags": [*_pins(design).build_flags, *([_KEEP_INTERRUPTS] if camera else [])],
         "partitions": next(iter(partitions), _pins(design).partitions),
     }
     names = (*_SOURCES, *_HEADERS, *(["pvc_camera.cpp"] if camera else []))
@@ -180,4 +200,5 @@ def emit(project: Project) -> Emitted:
         },
         overhead=around,
         notes=tuple(note for note in notes if isinstance(note, str)),
+        warnings=(crowded,) if camera and (crowded := _crowds_camera(project)) else (),
     )

@@ -7,7 +7,8 @@ from pvc.errors import Refusal
 from pvc.tomlfile import nearest
 
 _BUFFERS = 2
-_DRIVER_BYTES = 32_768 + 3_072  # the most for its DMA buffer; its task and descriptors
+DMA_BYTES = 32_768  # the most that the driver takes in one piece of internal RAM
+_DRIVER_BYTES = DMA_BYTES + 3_072  # with its task and descriptors
 _MOST_INTERNAL_FRAME_BYTES = 40_000  # PSRAM can lose raw frames' data, so small ones stay inside
 _LONGEST_EXPOSURE = 1200
 

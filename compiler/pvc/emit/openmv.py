@@ -53,7 +53,7 @@ def _sensor_mode(design: Design, notes: list[str]) -> dict[str, str]:
 
     def fits(name: str) -> bool:
         width, height = FRAME_SIZES[name]
-        frame_bytes = width * height * (1 if grey else 2)
+        frame_bytes = width * height * 2  # from firmware 4.8 on, even in grey
         return bool(design.board.memory.external_ram) or frame_bytes <= _FRAME_BYTES_WITHOUT_SDRAM
 
     def covers(name: str) -> bool:

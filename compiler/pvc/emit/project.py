@@ -90,3 +90,4 @@ class Emitted:
     user_files: Mapping[str, str] = field(default_factory=dict)  # written only where absent
     overhead: Overhead = Overhead()
     notes: tuple[str, ...] = ()  # for the summary
+    warnings: tuple[str, ...] = ()

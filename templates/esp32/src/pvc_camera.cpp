@@ -75,8 +75,13 @@ bool set_exposure() {
 }
 
 Delivery first_frame() {
-    const camera_config_t config = configuration();
-    if (const esp_err_t error = esp_camera_init(&config)) return {NULL, error};
+    camera_config_t config = configuration();
+    esp_err_t error = esp_camera_init(&config);
+    if (error == ESP_FAIL && config.fb_location == CAMERA_FB_IN_DRAM) {
+        config.fb_location = CAMERA_FB_IN_PSRAM;  // the internal heap may be in too small pieces
+        error = esp_camera_init(&config);
+    }
+    if (error) return {NULL, error};
     if (!set_exposure()) {
         esp_camera_deinit();
         return {NULL, ESP_ERR_INVALID_RESPONSE};
@@ -114,6 +119,10 @@ const char *explain(esp_err_t error) {
 }
 
 }  // namespace
+
+// On the first ESP32, a driver that stops takes every pin's interrupt with it: the wheel encoders'
+// too, and attachInterrupt never works again. platformio.ini sends that call here.
+extern "C" void __wrap_gpio_uninstall_isr_service() {}
 
 void pvc_camera_start() {
     wanted = xSemaphoreCreateBinary();

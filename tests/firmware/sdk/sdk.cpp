@@ -1,6 +1,6 @@
 // The serial port is standard input and output. The environment sets the rest:
 //   SCRIPT      a file of the camera's doings, a word each: a frame's file, `short`, `none`,
-//               `stall`, `absent` or `slow` (for a start), or `repeat`. The program ends with it.
+//               `stall`, `absent`, `crowded` or `slow` (for a start), or `repeat`. Then it ends.
 //   LOOPS       end after this many calls of loop()
 //   HEAP        bytes of internal RAM
 //   CLOCK_STEP  microseconds that pass each time the clock is read, in place of real time
@@ -181,6 +181,7 @@ esp_err_t esp_camera_init(const camera_config_t *c) {
          c->pin_d6, c->pin_d7, c->fb_count, c->grab_mode, c->fb_location);
     if (next_word() == "slow") word.clear(), hold_up();
     if (next_word() == "absent") return word.clear(), ESP_ERR_NOT_FOUND;
+    if (next_word() == "crowded") return word.clear(), ESP_FAIL;
     camera = *c;
     running = true;
     return ESP_OK;
@@ -188,6 +189,7 @@ esp_err_t esp_camera_init(const camera_config_t *c) {
 
 esp_err_t esp_camera_deinit() {
     require(!lent.load(RELAXED), "a frame goes back before the camera stops");
+    gpio_uninstall_isr_service();  // as esp32-camera does in Arduino 2.0.17
     running = false;
     return ESP_OK;
 }

@@ -8,7 +8,8 @@
 
 typedef int esp_err_t;
 enum {
-    ESP_OK = 0,
+    ESP_FAIL = -1,
+    ESP_OK,
     ESP_ERR_NO_MEM = 0x101,
     ESP_ERR_INVALID_SIZE = 0x104,
     ESP_ERR_NOT_FOUND,
@@ -53,6 +54,7 @@ enum gpio_mode_t { GPIO_MODE_OUTPUT };
 esp_err_t gpio_reset_pin(gpio_num_t pin);
 esp_err_t gpio_set_direction(gpio_num_t pin, gpio_mode_t mode);
 esp_err_t gpio_set_level(gpio_num_t pin, uint32_t level);
+extern "C" void gpio_uninstall_isr_service();
 
 enum ledc_mode_t { LEDC_LOW_SPEED_MODE };
 enum ledc_timer_t { LEDC_TIMER_0, LEDC_TIMER_1 };

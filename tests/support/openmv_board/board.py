@@ -64,6 +64,7 @@ class Sensor:
     def __init__(self):
         if SETUP.get("no_camera"):
             raise RuntimeError(UNDETECTED)
+        note("camera made")
 
     def reset(self):
         note("reset")
