@@ -2,90 +2,138 @@
 
     PVC_PEERS=path/to/peers.tsv python benchmarks/peers.py [--check | --save]
 
-The models' paths in that file are relative to the folder above its own.
+The models' paths in that file are relative to the folder above its own. Both flags measure the
+default build alone, and --save also draws docs/peers.svg.
 """
 
 import csv
 import os
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.counts import Figures, hold_to_baseline, measure, parse_options, print_markdown
 
-CHIPS = {"esp32": "esp32_instructions", "openmv-h7": "m7_instructions"}
-GOALS = ("balanced", "speed", "ram")
+CHART = Path(__file__).parents[1] / "docs" / "peers.svg"
+PEER_COLUMNS = ("esp32_instructions", "m7_instructions", "tflm_arena")
 
 
-def ratios(figures: Figures, peer: dict[str, str], target: str) -> list[float]:
-    instructions = int(peer[CHIPS[target]])
-    return [
-        instructions / figures.instructions,
-        instructions / figures.cycles,
-        figures.arena / int(peer["tflm_arena"]),
-        figures.flash / int(peer["tflm_flash"]),
-    ]
+@dataclass(frozen=True)
+class Contest:
+    name: str
+    peer: dict[str, int]
+    esp32: Figures
+    m7: Figures
+
+    @classmethod
+    def of(cls, row: dict[str, str], folder: Path, goal: str) -> "Contest":
+        model = folder / row["model"]
+        peer = {key: int(value) for key, value in row.items() if key != "model"}
+        ours = (measure(model, target, goal) for target in ("esp32", "openmv-h7"))
+        return cls(model.stem.removesuffix("_int8"), peer, *ours)
+
+    @property
+    def ratios(self) -> dict[str, float]:
+        esp32, m7, arena = (self.peer[key] for key in PEER_COLUMNS)
+        return {
+            "ESP32": esp32 / self.esp32.instructions,
+            "ESP32, cycles": esp32 / self.esp32.cycles,
+            "M7": m7 / self.m7.instructions,
+            "ESP32 arena": self.esp32.arena / arena,
+            "M7 arena": self.m7.arena / arena,
+        }
 
 
-def print_goal(found: dict[str, dict[str, Figures]], peers: dict[str, dict[str, str]]) -> None:
-    header = ["Model", "ESP32", "ESP-NN", "Gain", "Gain in cycles", "M7", "CMSIS-NN", "Gain"]
-    header += ["Arena", "TFLM's", "Share", "Flash", "TFLM's"]
-    rows, shares = [], []
-    for name, peer in peers.items():
-        esp32, m7 = (ratios(found[name][target], peer, target) for target in CHIPS)
-        shares.append([esp32[0], esp32[1], m7[0], max(esp32[2], m7[2])])
-        ours = list(found[name].values())
+def print_counts(contests: list[Contest]) -> None:
+    header = ["Model", "ESP32", "ESP-NN", "M7", "CMSIS-NN"]
+    header += ["ESP32 arena", "M7 arena", "TFLM arena", "ESP32 flash", "M7 flash", "TFLM flash"]
+    rows = []
+    for c in contests:
+        esp32, m7, arena = (c.peer[key] for key in PEER_COLUMNS)
+        counts = (c.esp32.instructions, esp32, c.m7.instructions, m7)
+        sizes = (c.esp32.arena, c.m7.arena, arena, c.esp32.flash, c.m7.flash, c.peer["tflm_flash"])
         rows.append(
-            [
-                f"`{name}`",
-                *(
-                    f"{count / 1e6:.2f} M"
-                    for count in (ours[0].instructions, int(peer["esp32_instructions"]))
-                ),
-                *(f"{gain:.1f}x" for gain in esp32[:2]),
-                *(
-                    f"{count / 1e6:.2f} M"
-                    for count in (ours[1].instructions, int(peer["m7_instructions"]))
-                ),
-                f"{m7[0]:.1f}x",
-                f"{max(figures.arena for figures in ours):,}",
-                f"{int(peer['tflm_arena']):,}",
-                f"{shares[-1][3]:.2f}",
-                f"{max(figures.flash for figures in ours):,}",
-                f"{int(peer['tflm_flash']):,}",
-            ]
+            [f"`{c.name}`", *(f"{n / 1e6:.2f} M" for n in counts), *map("{:,}".format, sizes)]
         )
-    a, b, c, d = map(geometric_mean, zip(*shares, strict=True))
-    means = [
-        "",
-        "",
-        f"**{a:.1f}x**",
-        f"**{b:.1f}x**",
-        "",
-        "",
-        f"**{c:.1f}x**",
-        "",
-        "",
-        f"**{d:.2f}**",
-    ]
-    print_markdown(header, [*rows, ["Geometric mean", *means, "", ""]])
+    print_markdown(header, rows)
+
+
+def ratio_cells(ratios: dict[str, float]) -> list[str]:
+    return [f"{value:.2f}" if "arena" in key else f"{value:.1f}x" for key, value in ratios.items()]
+
+
+def means(contests: list[Contest]) -> dict[str, float]:
+    return {key: geometric_mean(c.ratios[key] for c in contests) for key in contests[0].ratios}
+
+
+def print_ratios(contests: list[Contest]) -> None:
+    rows = [[f"`{c.name}`", *ratio_cells(c.ratios)] for c in contests]
+    rows.append(["Geometric mean", *(f"**{cell}**" for cell in ratio_cells(means(contests)))])
+    print_markdown(["Model", *contests[0].ratios], rows)
+
+
+def print_goals(by_goal: dict[str, list[Contest]]) -> None:
+    rows = []
+    for goal, contests in by_goal.items():
+        rows.append([f"`{goal}`", "all nine", *ratio_cells(means(contests))])
+        rows.append([f"`{goal}`", f"`{contests[0].name}`", *ratio_cells(contests[0].ratios)])
+    print_markdown(["`--optimize`", "Model", *contests[0].ratios], rows)
+
+
+def print_times(contests: list[Contest]) -> None:
+    rows = []
+    for c in contests:
+        one, two = c.esp32.ms, c.esp32.two_core_ms or c.esp32.ms
+        scratch = c.esp32.second_core_scratch
+        rows.append(
+            [f"`{c.name}`", f"{one:.0f} ms", f"{two:.0f} ms", f"{one / two:.2f}x", f"{scratch:,}"]
+        )
+    print_markdown(["Model", "One core", "Two cores", "Gain", "Second core's scratch"], rows)
+
+
+def draw(contests: list[Contest]) -> None:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    panels = {
+        "ESP32": ("ESP32: times fewer instructions\nthan ESP-NN (emulated)", "{:.1f}x"),
+        "M7": ("Cortex-M7: times fewer instructions\nthan CMSIS-NN (emulated)", "{:.1f}x"),
+        "ESP32 arena": ("ESP32 arena, as a share\nof TFLite Micro's", "{:.0%}"),
+    }
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "pvc", "font.size": 9}):
+        figure = Figure((9, 3), layout="constrained")
+        plots = figure.subplots(1, len(panels), sharey=True)
+        for plot, (key, (title, form)) in zip(plots, panels.items(), strict=True):
+            bars = plot.barh([c.name for c in contests], [c.ratios[key] for c in contests])
+            plot.bar_label(bars, fmt=form, padding=3)
+            plot.axvline(1, color="black", linestyle="--", linewidth=1)
+            plot.set_xticks([1], ["the peer"])
+            plot.set_title(title, fontsize=10)
+            plot.margins(x=0.15)
+            plot.spines[["top", "right"]].set_visible(False)
+        plots[0].invert_yaxis()
+        figure.savefig(CHART, metadata={"Date": None, "Creator": None})
 
 
 def main() -> int:
     options, table = parse_options(__doc__), Path(os.environ["PVC_PEERS"])
     with table.open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file, delimiter="\t"))
-    peers = {Path(row["model"]).stem.removesuffix("_int8"): row for row in rows}
-    counts = {}
-    for goal in GOALS[:1] if options.check or options.save else GOALS:
-        found = {
-            name: {t: measure(table.parents[1] / peer["model"], t, goal) for t in CHIPS}
-            for name, peer in peers.items()
-        }
-        print(f"\n--optimize {goal}\n")
-        print_goal(found, peers)
-        counts |= {f"{name} {t}": found[name][t] for name in peers for t in CHIPS}
+
+    def contests(goal: str) -> list[Contest]:
+        return [Contest.of(row, table.parents[1], goal) for row in rows]
+
+    default = contests("balanced")
+    print_ratios(default)
+    if options.save:
+        draw(default)
+    elif not options.check:
+        print_counts(default)
+        print_times(default)
+        print_goals({goal: contests(goal) for goal in ("speed", "ram")})
+    counts = {f"{c.name} {chip}": getattr(c, chip) for c in default for chip in ("esp32", "m7")}
     return hold_to_baseline("peers", counts, options)
 
 

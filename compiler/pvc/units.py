@@ -13,13 +13,13 @@ _BYTES = {
     "kb": 10**3, "mb": 10**6, "gb": 10**9,
     "kib": 2**10, "mib": 2**20, "gib": 2**30,
 }  # fmt: skip
-_MILLISECONDS = {
+_MILLISECONDS: dict[str, Decimal | int] = {
     "us": Decimal("0.001"),
     "\N{GREEK SMALL LETTER MU}s": Decimal("0.001"),
     "ms": 1,
     "s": 1000,
 }
-_SHARES = {"": 1, "%": Decimal("0.01")}
+_SHARES: dict[str, Decimal | int] = {"": 1, "%": Decimal("0.01")}
 _LONGEST_NAME = 72
 
 

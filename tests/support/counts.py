@@ -3,7 +3,7 @@
 import argparse
 import json
 import tempfile
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from pvc.build.pipeline import build
@@ -13,6 +13,7 @@ from support.graphs import random_inputs
 from support.oracle import run_oracle
 
 BASELINES = Path(__file__).parents[2] / "ci" / "baselines"
+HELD = ("instructions", "cycles", "arena", "flash")
 TOLERANCE = 1.01  # for another release of a compiler
 
 
@@ -23,6 +24,9 @@ class Figures:
     arena: int
     flash: int
     modelled_instructions: int
+    ms: float  # modelled, with the board's own flash
+    two_core_ms: float | None
+    second_core_scratch: int
 
 
 def measure(model: Path, target: str, goal: str) -> Figures:
@@ -37,9 +41,17 @@ def measure(model: Path, target: str, goal: str) -> Figures:
     execution = execute(code, core, [inputs], metered=True)
     for ours, theirs in zip(execution.outputs[0], run_oracle(graph, inputs), strict=True):
         assert ours.tobytes() == theirs.tobytes(), f"{model} is wrong on {core}"
-    counts, arena = execution.reading.total, sum(report.ram.blocks)
-    modelled = report.latency.instructions
-    return Figures(counts.instructions, counts.cycles(), arena, report.flash.total, modelled)
+    counts, latency = execution.reading.total, report.latency
+    return Figures(
+        counts.instructions,
+        counts.cycles(),
+        sum(report.ram.blocks),
+        report.flash.total,
+        latency.instructions,
+        latency.ms,
+        latency.two_core_ms,
+        report.ram.second_core_scratch,
+    )
 
 
 def parse_options(description: str) -> argparse.Namespace:
@@ -51,7 +63,8 @@ def parse_options(description: str) -> argparse.Namespace:
 
 def hold_to_baseline(name: str, counts: dict[str, Figures], options: argparse.Namespace) -> int:
     """Returns an exit code."""
-    path, found = BASELINES / f"counts-{name}.json", {k: asdict(v) for k, v in counts.items()}
+    path = BASELINES / f"counts-{name}.json"
+    found = {build: {key: getattr(v, key) for key in HELD} for build, v in counts.items()}
     if options.save:
         path.parent.mkdir(exist_ok=True)
         path.write_text(json.dumps(found, indent=2) + "\n", "utf-8")
@@ -70,3 +83,4 @@ def hold_to_baseline(name: str, counts: dict[str, Figures], options: argparse.Na
 def print_markdown(header, rows) -> None:
     for row in (header, ["---", *["--:"] * (len(header) - 1)], *rows):
         print("| " + " | ".join(row) + " |")
+    print()

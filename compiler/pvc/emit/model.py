@@ -164,8 +164,5 @@ def _two_core_cycles(plan: Plan, core: Core) -> int:
     if core.barrier_cycles is None:
         return plan.cycles
     saved = sum(core.cycles(step.kernel.split_work) for step in plan.steps) / 2
-    barriers = sum(
-        step.layer.calls(step.kernel) * (2 * step.kernel.sweeps if step.kernel.shared_scratch else 1)
-        for step in plan.steps
-    )
+    barriers = sum(step.layer.calls(step.kernel) * step.kernel.barriers for step in plan.steps)
     return round(plan.cycles - saved + core.barrier_cycles * barriers)

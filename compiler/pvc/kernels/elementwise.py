@@ -66,7 +66,7 @@ def _expression(node: Node) -> tuple[str, str]:
         positive, negative = op.parameters(node)
         above, below = rescaled(a, positive, 255), rescaled(f"{a} * {b}", negative, 255 * 255)
         return "slope", f"{a} >= 0 ? {above} : {below}"
-    return "extreme", {ops.Maximum: "most(a, b)", ops.Minimum: "least(a, b)"}[type(op)]
+    return "extreme", "most(a, b)" if isinstance(op, ops.Maximum) else "least(a, b)"
 
 
 def _linear_form(op: ops.Additive, node: Node) -> str | None:

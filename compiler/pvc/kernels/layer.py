@@ -60,6 +60,11 @@ class Kernel:
     spare_flash: int = 0  # the part of `constants` that only buys speed
     reads_first: bool = False  # whether a call has read all its input before it writes any output
 
+    @property
+    def barriers(self) -> int:
+        """How often two cores meet in a call."""
+        return 2 * self.sweeps if self.shared_scratch else 1
+
 
 @dataclass(frozen=True, eq=False)
 class Computation:

@@ -18,10 +18,10 @@ class Core:
     cflags: list[str]
     stack: int
     ram_weight: float
-    barrier_cycles: int | None  # None where the code runs on one core
     instruction_bytes: int
     code: dict[str, int]
     work: dict[str, list[float]]  # instructions, and the cycles that they stall
+    barrier_cycles: int | None = None  # None where the code runs on one core
 
     def instructions(self, kernel: Kernel) -> float:
         work = (*kernel.work.items(), *kernel.split_work.items())
@@ -36,7 +36,7 @@ def core_of(isa: Isa) -> Core:
     values = tomllib.loads((TARGETS / "cores" / f"{isa}.toml").read_text("utf-8"))
     if "like" in values:
         values = vars(core_of(values.pop("like"))) | values
-    return Core(**{"barrier_cycles": None} | values)
+    return Core(**values)
 
 
 def eviction(machine: Machine, working_set: float) -> float:

@@ -18,7 +18,7 @@ from pvc.kernels.softmax import softmax
 from pvc.schedule.weighted import as_conv, interleaving
 
 _MOST_POOLED = 4
-_COMPUTATIONS: dict[type[ops.Operator], Callable[..., Computation]] = {
+_COMPUTATIONS: dict[type, Callable[..., Computation]] = {
     ops.Binary: elementwise.binary,
     ops.Pool: pooling.pool,
     ops.Reduction: pooling.reduction,
