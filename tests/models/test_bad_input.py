@@ -27,6 +27,11 @@ def test_empty_and_one_image_classes_are_named_together(refusal, bars):
     assert "lone holds one image" in message
 
 
+def test_two_folders_with_one_name(refusal, bars):
+    shutil.copytree(bars / "a", bars / " A")
+    assert "' A' and 'a' are one name" in refusal("classifier", bars)
+
+
 def test_a_single_class(refusal, bars):
     shutil.rmtree(bars / "b")
     assert "only the class 'a'" in refusal("classifier", bars)

@@ -3,7 +3,8 @@ import pytest
 
 from pvc.formats import load_model
 from pvc.ir.run import run_graph
-from pvc_models.networks.build import build_classifier
+from pvc_models.networks import imagenet
+from pvc_models.networks.build import build_classifier, mobilenet_body
 from pvc_models.networks.names import Architecture
 from pvc_models.training.backend import keras
 from pvc_models.training.twin import training_twin
@@ -42,6 +43,21 @@ def test_pvc_reads_each_kind_of_network_as_keras_runs_it(name, tmp_path):
     assert np.ptp(expected) > 0.01
     found = run_graph(load_model(tmp_path / "model.keras").graph, [inputs[:1]])
     np.testing.assert_allclose(found[0], expected, atol=2e-3)
+
+
+def test_imagenet_weights_see_a_grey_frame_as_they_saw_colour(monkeypatch):
+    architecture = Architecture.parse("mobilenet-v1-0.25")
+    published = mobilenet_body(architecture, input_shape=(32, 32, 3), weights=None)
+    monkeypatch.setattr(imagenet, "mobilenet_body", lambda *_, **__: published)
+    made, grey = network("mobilenet-v1-0.25", 32), pixels(1, 32)
+    imagenet.load_imagenet_weights(made, architecture)
+
+    def stem(model, inputs):  # without the last row and column, which see the padding
+        return keras.Model(model.input, model.get_layer("conv1_bn").output)(inputs)[:, :-1, :-1]
+
+    np.testing.assert_allclose(
+        stem(made, grey), stem(published, grey.repeat(3, 3) * 2 - 1), atol=1e-5
+    )
 
 
 def test_the_twin_trains_the_function_that_the_network_then_computes():

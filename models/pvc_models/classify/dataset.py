@@ -74,14 +74,14 @@ def training_classes(folder: Path) -> dict[str, list[Path]]:
         for name, paths in classes.items()
         if len(paths) < 2
     ]
-    spelled = {name.casefold() for name in classes}
+    spelled = set(map(_spelling, classes))
     if spelled & _TRAINING_PARTS and spelled & _OTHER_PARTS:
         faults.append(
             f"{folder} is already split: give its train folder, and the other as --validation"
         )
-    for _, alike in groupby(sorted(classes, key=str.casefold), str.casefold):
+    for _, alike in groupby(sorted(classes, key=_spelling), _spelling):
         if len(names := list(alike)) > 1:
-            faults.append(f"{folder}: {' and '.join(names)} differ only in case: merge them")
+            faults.append(f"{folder}: {' and '.join(map(repr, names))} are one name: merge them")
     try:
         checked_labels(list(classes))
     except ValueError as error:
@@ -130,6 +130,10 @@ def load_frames(frames: Iterable[tuple[Pixels, str]], count: int, spec: Preproce
         names.append(label)
     labels, classes = np.unique(names, return_inverse=True)
     return Dataset(tuple(labels.tolist()), pictures, classes, ("simulated",) * count)
+
+
+def _spelling(name: str) -> str:
+    return name.strip().casefold()
 
 
 def _shrinker(spec: Preprocessing) -> Preprocessor:
