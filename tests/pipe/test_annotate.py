@@ -46,10 +46,11 @@ def open_page(estimator):
 
 def test_a_person_sets_a_pose_and_measures_a_defect(open_page, folder, shot, pvc):
     file, errors = folder / "f0.png.pipe.json", []
+    cv2.imwrite(str(folder / "f1.png"), np.zeros((360, 480), np.uint8))
     expect.set_options(timeout=60_000)
     with serving(open_page(folder)) as url, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1500, "height": 850})
+        page = browser.new_page(viewport={"width": 1280, "height": 850})
         page.on("pageerror", lambda error: errors.append(error.message))
         page.on("console", lambda line: line.type == "error" and errors.append(line.text))
 
@@ -93,10 +94,14 @@ def test_a_person_sets_a_pose_and_measures_a_defect(open_page, folder, shot, pvc
         expect(area).to_contain_text("±")
         shown = float(area.inner_text().split()[0])
         assert shown == pytest.approx(MARKER_AREA, rel=0.2)
+        expect(page.get_by_label("Remove defect 1")).to_be_in_viewport(ratio=1)
         page.get_by_placeholder("label").fill(MARKUP)
         page.keyboard.press("Enter")
         page.keyboard.press("Enter")
         expect(page.locator("#frames [aria-current=true]")).to_contain_text("f1.png")
+        expect(page.locator("#notice")).to_contain_text("too dark")
+        page.keyboard.press("Enter")
+        expect(page.locator("#notice")).to_contain_text("no pose yet")
         expect(page.locator("#tally")).to_have_text("1 of 2 checked")
         page.keyboard.press("p")
         page.reload()

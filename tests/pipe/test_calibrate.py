@@ -126,11 +126,12 @@ def test_water_is_counted_once():
         (ROS.replace("camera_matrix", "lens"), "camera_matrix"),
         (ROS.replace("image_width: 640", ""), "image_width"),
         (ROS.replace("640", "64"), "not for images of 64x480"),
-        (ROS.replace("402", "four"), "not a number"),
+        (ROS.replace("402", "four"), "`camera_matrix` holds something that is not a number"),
+        ("a: 1\nb:\n\tc: 2", "line 3: Tabs"),
         (ROS.replace("-0.25", "-0,25"), "distortion_coefficients"),
         (ROS + "format: 2", "upgrade"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_broken_calibration_is_refused(text, cause):
     Path("lens.yaml").write_text(text)

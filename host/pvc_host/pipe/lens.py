@@ -120,11 +120,11 @@ def _plain(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "")
 
 
-def _finite(path: Path, entries: Entries) -> Entries:
+def _checked(path: Path, entries: Entries) -> Entries:
     for name, value in entries.items():
         if not isinstance(value, str) and not np.isfinite(value).all():
             raise Refusal(f"{path}: `{name}` holds something that is not a number")
-    return entries
+    return {_plain(name): value for name, value in entries.items()}
 
 
 def _read_npz(path: Path) -> Entries:
@@ -133,7 +133,7 @@ def _read_npz(path: Path) -> Entries:
             if sum(member.file_size for member in archive.infolist()) > _LARGEST_FILE:
                 raise ValueError("it is too large")
         with np.load(path) as arrays:
-            return _finite(path, {_plain(n): arrays[n].astype(float).ravel() for n in arrays})
+            return _checked(path, {n: arrays[n].astype(float).ravel() for n in arrays})
     except (ValueError, zipfile.BadZipFile) as error:
         raise Refusal(f"{path}: this is not a calibration saved by NumPy: {error}") from None
 
@@ -142,20 +142,21 @@ def _read_storage(path: Path) -> Entries:
     text = read_text(path, _LARGEST_FILE).strip()
     if sum(map(text.count, "[{<")) > _MOST_BRACKETS:
         raise Refusal(f"{path}: over {_MOST_BRACKETS} nested values; is it a calibration file?")
-    if not text.startswith(("%YAML", "<", "{")):
-        text = f"%YAML:1.0\n{text}"  # ROS leaves out the line by which OpenCV knows YAML
+    # ROS leaves out the line by which OpenCV knows YAML.
+    header = "" if text.startswith(("%YAML", "<", "{")) else "%YAML:1.0\n"
     storage = cv2.FileStorage()
     try:
-        storage.open(f"{text}\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+        storage.open(f"{header}{text}\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
         root = storage.root()
-        nodes = {_plain(key): root.getNode(key) for key in list(root.keys())}
+        nodes = {key: root.getNode(key) for key in list(root.keys())}
         entries = {k: n.string() if _is_word(n) else np.array(_flat(n)) for k, n in nodes.items()}
     except (cv2.error, RecursionError) as error:
-        cause = error.func if isinstance(error, cv2.error) and "(" in error.func else ""
+        place = isinstance(error, cv2.error) and re.search(r"\((\d+)\): (.*)", error.func)
+        cause = f": line {int(place[1]) - len(header.splitlines())}: {place[2]}" if place else ""
         raise Refusal(
-            f"{path}: this is not a calibration in YAML, XML or JSON that OpenCV reads {cause}"
+            f"{path}: this is not a calibration in YAML, XML or JSON that OpenCV reads{cause}"
         ) from None
-    return _finite(path, entries)
+    return _checked(path, entries)
 
 
 def _is_word(node: cv2.FileNode) -> bool:

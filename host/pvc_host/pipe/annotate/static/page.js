@@ -176,7 +176,9 @@ async function open(number) {
     const unsaved = saver.unsaved.get(number);
     const answer = unsaved ? { annotation: unsaved } : await call("GET", `/frames/${number}`);
     if (number !== current) return;
-    if (!saver.unsaved.size) notify(answer.problem && `The model has no estimate: ${answer.problem}.`);
+    if (part("status").textContent !== "Not saved") {
+      notify(answer.problem && `The model has no estimate: ${answer.problem}.`);
+    }
     show(answer.annotation);
   } catch (error) {
     if (number === current) notify(error.message);
@@ -185,6 +187,9 @@ async function open(number) {
 
 function settle(state) {
   if (!annotation) return;
+  if (state === "done" && annotation.pose_by === "model" && !annotation.covariance) {
+    return notify("This frame has no pose yet: drag the yellow point, or press X for no pipe.");
+  }
   change({ state });
   open(current + 1);
 }
