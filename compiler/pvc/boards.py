@@ -1,6 +1,7 @@
 """Boards are data: one file each in `targets/`, or a user's own file that extends one of them."""
 
 import unicodedata
+from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -71,6 +72,23 @@ class Esp32Board(Table):
     uart_pin: Pin = -1  # a free output, for commands to a motor controller
     camera: CameraPins
 
+    @property
+    def wired(self) -> list[tuple[str, int]]:
+        """The key and the GPIO of each pin that the camera or an LED has."""
+        camera = self.camera.model_dump()
+        pins = [("camera.data", pin) for pin in camera.pop("data")]
+        pins += [(f"camera.{key}", pin) for key, pin in camera.items()]
+        pins += [("lamp_pin", self.lamp_pin), ("status_pin", self.status_pin)]
+        return [(key, pin) for key, pin in pins if pin >= 0]
+
+    @model_validator(mode="after")
+    def _has_one_job_a_pin(self) -> Self:
+        """A board that extends another keeps that one's LEDs, which may be on its camera's pins."""
+        for (first, pin), (second, other) in combinations(self.wired, 2):
+            if pin == other:
+                raise ValueError(f"GPIO {pin} is both {first} and {second}; change one (-1: none)")
+        return self
+
 
 class OpenMvBoard(Table):
     firmware_board: Word
@@ -135,8 +153,11 @@ def board_file(name: str) -> Path:
     for known, path in files.items():
         if letters(known) == letters(name):
             return path
+    # `esp32s3` is spelt most like `esp32cam`, which is another chip.
+    titled = [k for k, path in files.items() if letters(name) in letters(_values(path)[1]["title"])]
+    hint = f"did you mean `{titled[0]}`?" if len(titled) == 1 else nearest(name, files)
     raise ValueError(
-        f"{name!r} is no known board; {nearest(name, files)} "
+        f"{name!r} is no known board; {hint} "
         "(`pvc targets` lists them, and a .toml file describes your own)"
     )
 

@@ -39,19 +39,27 @@ def write_atomically(path: Path, content: str | bytes, mode: int = 0o666) -> Non
 
 
 @contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Give `path` to any OSError: that of a full disk has none, and a draft's means nothing."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+@contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
     """Write a file and its folders. On any failure, what was there before is still there."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        draft.touch(mode)
-        with draft.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
+        with blaming(path):
+            draft.touch(mode)
+            with draft.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 

@@ -1,6 +1,7 @@
 """Label files: one label a line, in the order of the model's outputs."""
 
 import csv
+import io
 import json
 import re
 import unicodedata
@@ -14,6 +15,7 @@ from pvc.files import read_text
 MOST_LABELS = 32_767
 LONGEST_LABEL = 200
 _NUMBERED = re.compile(r"([0-9]{1,6})(?:\s*[:;,)]\s*|\.?\s+)(.+)")
+_LABEL_TITLE = re.compile(r"(label|name|class|category)$", re.IGNORECASE)
 
 
 def checked_labels(labels: Sequence[str]) -> tuple[str, ...]:
@@ -40,14 +42,36 @@ def _by_numbers(lines: list[str]) -> list[str] | None:
     return labels if len(set(labels)) >= 0.9 * len(labels) else None
 
 
-def _from_lines(text: str, is_sheet: bool) -> list[str]:
-    trimmed = (line.strip().rstrip(",; " if is_sheet else "") for line in text.split("\n"))
-    lines = list(filter(None, trimmed))
+def _from_lines(text: str) -> list[str]:
+    lines = list(filter(None, map(str.strip, text.split("\n"))))
     if len(lines) == 1 and (separator := next((s for s in "\t;," if s in lines[0]), None)):
         return next(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     below_title = _by_numbers(lines[1:]) if len(lines) > 2 else None
-    labels = _by_numbers(lines) or below_title or lines
-    return [",".join(row) for row in csv.reader(labels)] if is_sheet else labels
+    return _by_numbers(lines) or below_title or lines
+
+
+def _from_sheet(text: str) -> list[str]:
+    """One row, one column, or a table with a column that numbers its rows from 0."""
+    cells = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.count))
+    rows = [filled for row in cells if (filled := list(filter(None, map(str.strip, row))))]
+    if len(rows) == 1:
+        return rows[0]
+    if all(len(row) == 1 for row in rows):
+        return [row[0] for row in rows]
+    width = len(rows[-1])
+    table = [row for row in rows if len(row) == width]  # without any lines of title
+    for titles, body in (([], table), (table[0], table[1:])):
+        columns = dict(enumerate(zip(*body, strict=True)))
+        counting = [str(number) for number in range(len(body))]
+        for place, numbers in columns.items():
+            others = [other for other in columns if other != place]
+            named = [o for o in others if titles and _LABEL_TITLE.search(titles[o])]
+            if set(numbers) == set(counting) and len(chosen := named or others) == 1:
+                by_number = dict(zip(numbers, columns[chosen[0]], strict=True))
+                return [by_number[number] for number in counting]
+    raise ValueError(
+        "give one label a line, or a column that numbers them from 0 beside one titled `label`"
+    )
 
 
 def _from_json(text: str) -> list[str]:
@@ -68,9 +92,8 @@ def read_labels(path: Path) -> tuple[str, ...]:
         if path.is_dir():
             return checked_labels(list(class_folders(path)))
         text = read_text(path)
-        if path.suffix.lower() == ".json":
-            return checked_labels(_from_json(text))
-        return checked_labels(_from_lines(text, path.suffix.lower() == ".csv"))
+        readers = {".json": _from_json, ".csv": _from_sheet, ".tsv": _from_sheet}
+        return checked_labels(readers.get(path.suffix.lower(), _from_lines)(text))
     except (json.JSONDecodeError, RecursionError) as error:
         raise Refusal(f"{path}: this is not valid JSON: {error}") from None
     except (ValueError, csv.Error) as error:

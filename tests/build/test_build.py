@@ -112,7 +112,7 @@ def test_a_rebuild_keeps_the_callback_and_an_edited_generated_file_stops_it(buil
         ("light.tflite --task grid", 2, "--task grid needs"),
         ("light.tflite --out labels.txt/out", 2, "labels.txt: this is a file"),
         ("float.tflite", 2, "--calibration"),
-        ("light.tflite --input-size 32x32", 2, "fixed at 16x16"),
+        ("light.tflite --input-size 32x32", 2, "fixed at 1x16x16x3"),
         ("huge.tflite --calibration images", 2, "the limits for int8 are"),
         ("light.tflite --ram 100", 1, "over the budget of 100 B"),
     ],
@@ -154,6 +154,7 @@ def test_labels_for_no_model_are_not_put_on_the_shipped_one(build):
         ("96", "model_96"),
         ("猫", "model"),
         ("time", "model_time"),
+        ("list", "model_list"),
         ("caf\udce9", "caf"),
     ],
 )
@@ -199,7 +200,7 @@ def test_a_build_that_is_stopped_among_its_renames_can_be_run_again(build, proje
         "sys.addaudithook(watch)"
     )
     done = in_a_process(prelude, "--name", "other")
-    assert done.returncode and "Traceback" not in done.stderr
+    assert done.returncode in (130, -signal.SIGKILL) and "Traceback" not in done.stderr
     assert stop == signal.SIGKILL or contents(project) == before
     assert build("light.tflite").code == 0
     assert contents(project) == before

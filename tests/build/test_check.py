@@ -37,6 +37,11 @@ def test_one_byte_too_small_fails_and_the_exact_figure_passes(check, report, key
     assert done.code == 1 and "1 B over" in done.err and not done.json["passed"]
 
 
+def test_a_full_disk_is_named_by_its_file(check):
+    done = check("--junit", "/dev/full")
+    assert done.code == 2 and "/dev/full: No space left" in done.err
+
+
 def test_latency_is_held_to_its_exact_figure_and_shown_with_its_method(check, report):
     milliseconds = report["latency"]["ms"]
     assert check("--latency", f"{milliseconds}ms").code == 0

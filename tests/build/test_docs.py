@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import tomllib
+import zipfile
 from pathlib import Path
 
 import click
@@ -26,10 +27,11 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
-# These need a board, a server, real footage or minutes. Their flags are checked all the same.
+# These need a board, a server, real footage, TensorFlow or minutes.
+# Their flags are checked all the same.
 ONLY_PARSED = re.compile(
     r"pvc (flash|train|sweep|station|robot|pipe (?!simulate --poses|measure frames))"
-    r"|--port (?!emulator)|--rig|--elf| (usb|picamera)\b"
+    r"|--port (?!emulator)|--rig|--elf| (usb|picamera|saved_model)\b"
 )
 
 
@@ -62,6 +64,8 @@ def add_stand_ins():
     shutil.move("light.tflite", "model.tflite")
     Path("float.tflite").unlink()
     onnx.save(export_onnx(float_graph()), "model.onnx")
+    with zipfile.ZipFile(ROOT / "tests/formats/keras2/models.zip") as keras_files:
+        Path("model.keras").write_bytes(keras_files.read("transfer.keras"))
     pixels = np.asarray(Image.open("images/light/0.png"))
     Image.fromarray(pixels).save("photo.jpg")
     np.save("inputs.npy", np.zeros((2, 16, 16, 3), np.float32))

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from pvc import units
-from pvc.boards import all_boards, choose_board, load_board
+from pvc.boards import choose_board, load_board
 from pvc.cli.build import command
 from pvc.errors import Refusal
 from pvc.labels import read_labels
@@ -50,6 +50,7 @@ def test_every_flag_has_a_key():
             "\nboard = 'esp32-can'",
             "line 2: board: 'esp32-can' is no known board; did you mean `esp32cam`",
         ),
+        ("board = 'esp32s3'", "did you mean `xiao-s3`"),
         ("target = 'openmv'", "did you mean `openmv-h7`"),
         ("ram = 48KiB", "line 1, column 9) in 'ram = 48KiB'"),
         ("ram =\N{NO-BREAK SPACE}1", r"'ram =\xa01'"),
@@ -100,20 +101,18 @@ def test_a_flag_for_target_or_board_overrules_the_key_for_the_other():
 
 
 def test_a_users_board_extends_a_built_in_one(tmp_path):
-    path = written(tmp_path, 'extends = "ESP32-CAM"\n[esp32.camera]\nxclk = 4\n', "mine.toml")
+    path = written(tmp_path, 'extends = "ESP32-CAM"\n[esp32.camera]\nxclk = 2\n', "mine.toml")
     board = load_board(path)
-    assert (board.name, board.esp32.camera.xclk, board.esp32.camera.sda) == ("mine", 4, 26)
+    assert (board.name, board.esp32.camera.xclk, board.esp32.camera.sda) == ("mine", 2, 26)
     path.write_text('extends = "esp32cam"\n[esp32.camera]\nxclck = 4\n')
     with pytest.raises(Refusal, match="line 3: unknown key `xclck`; did you mean `xclk`"):
         load_board(path)
 
 
-def test_no_board_gives_one_pin_two_jobs():
-    for board in (board.esp32 for board in all_boards() if board.esp32):
-        camera = board.camera.model_dump()
-        pins = [*camera.pop("data"), *camera.values(), board.lamp_pin, board.status_pin]
-        used = [pin for pin in pins if pin >= 0]
-        assert len(used) == len(set(used))
+def test_a_board_that_gives_one_pin_two_jobs_is_refused(tmp_path):
+    path = written(tmp_path, 'extends = "esp32cam"\n[esp32.camera]\nxclk = 4\n', "mine.toml")
+    with pytest.raises(Refusal, match=r"GPIO 4 is both camera\.xclk and lamp_pin"):
+        load_board(path)
 
 
 @pytest.mark.parametrize(
@@ -126,6 +125,10 @@ def test_no_board_gives_one_pin_two_jobs():
         ("a.txt", "left, no line, café\n"),
         ("a.txt", "left\tno line\tcafé"),
         ("a.csv", 'Index;Label\n0;left\n1;"no line"\n;\n2;café\n'),
+        ("a.csv", "no line,1\nleft,0\ncafé,2"),
+        ("a.csv", '"0","left"\n"1","no line"\n"2","café"'),
+        ("a.csv", "Classes\nindex,mid,display_name\n0,/m/9,left\n1,/m/8,no line\n2,/m/7,café"),
+        ("a.tsv", "left\tno line\tcafé"),
         ("a.CSV", 'left,\n"no line",\ncafé,\n,\n'),
         ("a.json", '["left", "no line", "caf\\u00e9"]'),
         ("a.json", '{"no line": 1, "café": 2, "left": 0}'),
@@ -149,6 +152,8 @@ def test_labels_keep_their_own_numbers_and_commas(tmp_path, labels):
         ("a.txt", "", "0 labels"),
         ("a.txt", "café".encode("cp1252"), "UTF-8"),
         ("a.txt", "a\nb\x1b[2J", "control character"),
+        ("a.csv", "0,cat,checked\n1,dog,checked", "titled `label`"),
+        ("a.csv", "cat,1\ndog,2", "numbers them from 0"),
         ("a.json", '["a",]', "not valid JSON"),
         ("a.json", '{"a": 0, "b": 2}', "give"),
     ],

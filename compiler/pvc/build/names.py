@@ -11,7 +11,8 @@ from pvc.errors import Refusal
 # `NAME.h` would hide a header of C, the SDK or pvc, or NAME cannot be a file or a module.
 _HEADERS = """assert ctype errno float limits locale math signal stdarg stdbool stddef stdint stdio
     stdlib string strings time unistd features arduino sdkconfig sensor esp_camera main pvc csi
-    machine image numpy"""
+    machine image numpy inttypes reent pins_arduino esp esp_err esp_event esp_log esp_system
+    esp_timer list portable semaphore timers binding loadable divide harness start"""
 _WINDOWS_DEVICES = r"con|prn|aux|nul|(com|lpt)[0-9]"
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from pvc.build import manifest
 from pvc.build.manifest import Manifest, digest, digest_of, read_manifest
 from pvc.errors import Refusal
-from pvc.files import as_bytes, write_atomically
+from pvc.files import as_bytes, blaming, write_atomically
 
 Files = Mapping[str, str | bytes]
 STAGE = ".pvc-unfinished"
@@ -81,10 +81,8 @@ def _commit(folder: Path, contents: Mapping[str, bytes], removed: list[str]) -> 
         _make_folders(folder, undo)
         undo.callback(shutil.rmtree, stage, ignore_errors=True)
         for name, content in contents.items():
-            try:
+            with blaming(folder / name):
                 write_atomically(stage / name, content)
-            except OSError as error:
-                raise OSError(error.errno, error.strerror, str(folder / name)) from None
         for index, name in enumerate([*removed, *contents]):
             if (folder / name).is_file():
                 _move(folder / name, stage / f".earlier-{index}", undo)

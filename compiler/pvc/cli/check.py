@@ -14,9 +14,12 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 def _write(path: Path | None, text: str) -> None:
     """In place, since CI may name a pipe or a device."""
+    from pvc.files import blaming
+
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+        with blaming(path):
+            path.write_text(text, encoding="utf-8")
 
 
 @click.command()

@@ -13,6 +13,7 @@ OWN_COMMANDS = (
     "build", "run", "eval", "profile", "check", "hil", "flash", "inspect", "targets", "doctor",
     "init",
 )  # fmt: skip
+_STOPPED = 130  # as a shell reports Ctrl-C
 
 
 class LazyGroup(click.Group):
@@ -31,6 +32,13 @@ class LazyGroup(click.Group):
             return self.commands.get(cmd_name)
         command: click.Command = self.lazy[cmd_name].load()
         return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # click would exit with 1, which here is a failed check
+            click.echo("\npvc: stopped", err=True)
+            sys.exit(_STOPPED)
 
 
 @click.group(

@@ -34,5 +34,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: i
 
 def print_rows(rows: Iterable[tuple[str, str]]) -> None:
     """Print named lines, with the names in a column."""
-    for name, text in rows:
-        click.secho(f"  {name:<8} {_printable(text)}", fg="yellow" if name == "Warning" else None)
+    listed = list(rows)
+    width = max([8, *(len(name) for name, _ in listed)])
+    for name, text in listed:
+        colour = "yellow" if name == "Warning" else None
+        click.secho(f"  {name:<{width}} {_printable(text)}", fg=colour)

@@ -13,6 +13,7 @@ from pathlib import Path
 import platformdirs
 
 from pvc.errors import Refusal
+from pvc.files import blaming
 from pvc.resources import TEMPLATES
 
 Files = Mapping[str, str]  # text by relative path
@@ -45,7 +46,8 @@ def support_files(*names: str) -> dict[str, str]:
 def write_files(folder: Path, files: Files) -> None:
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(text.encode())
+        with blaming(folder / name):
+            (folder / name).write_bytes(text.encode())
 
 
 def source_names(files: Files) -> list[str]:

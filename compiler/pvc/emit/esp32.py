@@ -58,8 +58,7 @@ def _commands(design: Design) -> _Commands | None:
     pin = pins.uart_pin if uart.pin is None else uart.pin
     if pin < 0:
         raise Refusal(f"uart.pin: name the GPIO that sends commands on the {design.board.title}")
-    camera = pins.camera.model_dump()
-    uses = dict.fromkeys([*camera.pop("data"), *camera.values()], "the camera")
+    uses = {number: "the camera" for _, number in pins.wired}
     uses |= {pins.lamp_pin: "the lamp", pins.status_pin: "the status LED"}
     if pins.chip == "esp32":
         uses |= dict.fromkeys([1, 3], "the serial port")

@@ -7,8 +7,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-
 import tflite
+
 from pvc.errors import Refusal
 from pvc.formats.limits import MAX_LAYERS, check_shape
 from pvc.formats.tflite.records import DTYPES, File, FileOperator, FileTensor
