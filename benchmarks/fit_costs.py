@@ -29,7 +29,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.backend import MACHINES
 from support.graphs import KINDS, random_graph
 from support.grower import Grower
-from support.networks import FAMILIES, network
+from support.networks import FAMILIES, conv, dense, network
 
 MODES: tuple[Optimize, ...] = ("balanced", "speed", "ram")
 
@@ -44,6 +44,10 @@ def windows() -> Graph:
             stride=(stride, stride), padding=ops.same_padding((9, width), window, (1, 1))
         )
         outputs.append(g.weighted(op, x, (1, *window, x.shape[3])))
+    for size, units in product((400, 1440), (3, 40)):
+        outputs.append(dense(g, g.input((1, size)), units))
+    for window, channels in product((3, 5, 7), (1, 3, 6)):
+        outputs.append(conv(g, g.input((1, 9, 4 * window, channels)), 2, window))
     # Equal scales put sums exactly on halves, which no linear form rounds rightly.
     doubled = quantization_of(2 * x.scale, 0)
     other = g.add(ops.Slice((range(1), range(8, -1, -1), *map(range, x.shape[2:]))), x)
@@ -57,7 +61,7 @@ def graphs() -> Iterator[tuple[Graph, bool]]:
         yield network(family, (22, 26), 4, 6, channels=1, seed=101), False
     yield network("separable", 24, 3, 16, seed=102), True
     yield network("plain", 16, 3, 12, seed=102), True
-    yield windows(), False
+    yield from [(windows(), False)] * len(MODES)
     rare = tuple(kind for kind in KINDS if not issubclass(kind, ops.Convolution | ops.Unary))
     for seed in range(1000, 1022):
         yield random_graph(seed, 24, 28, KINDS if seed % 2 else rare), seed % 11 == 0
@@ -68,7 +72,7 @@ def observations(core: str) -> Iterator[tuple[Counter[str], float, float]]:
     machine = MACHINES[core]
     for (graph, portable), mode in zip(graphs(), cycle(MODES)):
         isa: Isa = "host" if portable else machine.isa
-        if not (plan := best_plan(lower(graph, isa), machine, Goal(mode), 1 << 16)):
+        if not (plan := best_plan([lower(graph, isa)], machine, Goal(mode), 1 << 16)):
             continue
         model = emit_model(plan, "net", 0)
         total, counts = profile(ModelCode.of(model, graph), model.layers, core)

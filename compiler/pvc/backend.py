@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pvc.compiled import CompiledModel, Goal, Machine
 from pvc.emit.model import emit_model
@@ -10,6 +11,7 @@ from pvc.schedule.choose import best_plan, external_plan
 from pvc.schedule.lower import lower
 from pvc.schedule.plan import Plan
 from pvc.schedule.prune import prune
+from pvc.schedule.recompute import recomputing
 
 _SPARE_FLASH = 32 * 1024  # less than TFLite Micro's interpreter takes
 
@@ -17,12 +19,16 @@ _SPARE_FLASH = 32 * 1024  # less than TFLite Micro's interpreter takes
 def plans(graph: Graph, machine: Machine, goal: Goal) -> Iterator[Plan]:
     """The best plan, and then the best of those that spend less and less flash on speed."""
     pruned = prune(graph)
-    network = lower(pruned, machine.isa)
+    networks = [
+        replace(lower(variant, machine.isa), spare_flash=flash)
+        for variant, flash in ((pruned, 0), *recomputing(pruned))
+    ]
     hurried = goal.optimize == "speed" or goal.cycles is not None
     spare_flash = math.inf if hurried else _SPARE_FLASH
-    while plan := best_plan(network, machine, goal, spare_flash):
+    while plan := best_plan(networks, machine, goal, spare_flash):
         yield plan
-        if not (spent := sum(step.kernel.spare_flash for step in plan.steps)):
+        spent = plan.network.spare_flash + sum(step.kernel.spare_flash for step in plan.steps)
+        if not spent:
             return
         spare_flash = spent // 4 if spent > _SPARE_FLASH // 4 else 0
     yield external_plan(lower(pruned, "host"), machine, goal)

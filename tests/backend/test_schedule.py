@@ -5,13 +5,15 @@ from functools import cache
 
 import pytest
 
+from pvc import ops
 from pvc.backend import compile_graph, plans
 from pvc.compiled import Goal
 from pvc.device.code import ModelCode
 from pvc.memory.replay import OverlapError
 from pvc.profile import profile
 from support.backend import MACHINES, assert_exact
-from support.networks import network
+from support.grower import Grower
+from support.networks import conv, dense, network
 
 ESP32 = MACHINES["esp32"]
 PLAIN = network("plain", 48, 4, 16, channels=1)
@@ -91,6 +93,35 @@ def test_what_does_not_fit_goes_outside_and_only_c_stores_there(internal, kept_i
     for step in plan.steps if kept_inside else ():
         block, _ = plan.places[plan.buffers[step.layer.output]]
         assert not plan.blocks[block].external or step.kernel.name == "copy"
+
+
+def test_a_wide_dense_layer_never_holds_its_input():
+    g = Grower(0)
+    x = conv(g, g.input((1, 24, 24, 1)), 16)
+    graph = g.finish(dense(g, g.add(ops.Reshape((1, x.size)), x), 10))
+    for core in ("esp32", "cortex-m7"):
+        assert assert_exact(graph, core).arena < x.size / 3
+
+
+def test_a_gated_tensor_is_computed_twice_and_never_held():
+    graph = network("se", 64, 3, 8, channels=1)
+    gated = max(node.output.size for node in graph.nodes)
+    assert assert_exact(graph, "esp32", Goal("ram")).arena < gated
+    assert not any("again" in layer.name for layer in compiled(graph, optimize="speed").layers)
+
+
+def test_the_default_never_takes_more_ram_than_an_interpreter():
+    g = Grower(0)
+    x = g.input((1, 8, 8, 64))
+    graph = g.finish(y := conv(g, x, 64, 5))
+    assert compiled(graph).arena <= x.size + y.size + 768 < compiled(graph, optimize="speed").arena
+
+
+def test_the_smallest_plan_keeps_outside_only_what_it_must():
+    graph = network("separable", 96, 4, 16)
+    machine = replace(MACHINES["cortex-m7"], internal_ram=20_000, largest_block=20_000)
+    outside = compiled(graph, machine, ram=1, spend_ram=True).blocks[-1]
+    assert outside.external and outside.size == graph.inputs[0].size
 
 
 def test_the_check_catches_a_ring_that_is_one_row_short():

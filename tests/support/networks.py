@@ -55,12 +55,17 @@ def _bottleneck(g, x):
     return conv(g, conv(g, x, max(2, channels // 4), 1), channels, 1, activation=LINEAR)
 
 
+def _gate(g, x):
+    return g.add(
+        ops.Mul(), x, g.add(ops.HardSigmoid(), _bottleneck(g, g.add(ops.Mean((1, 2), True), x)))
+    )
+
+
 def squeeze_excite(g, x, channels, down):
     """MobileNetV3's block."""
     y = g.add(ops.HardSwish(), conv(g, x, 4 * x.shape[3], 1, activation=LINEAR))
     y = g.add(ops.HardSwish(), conv(g, y, None, 5, 1 + down, LINEAR))
-    gate = g.add(ops.HardSigmoid(), _bottleneck(g, g.add(ops.Mean((1, 2), True), y)))
-    y = conv(g, g.add(ops.Mul(), y, gate), channels, 1, activation=LINEAR)
+    y = conv(g, _gate(g, y), channels, 1, activation=LINEAR)
     return g.add(ops.Add(), x, y) if x.shape == y.shape else y
 
 
@@ -93,6 +98,7 @@ BLOCKS = {
     "residual": residual,
     "inverted_residual": inverted_residual,
     "se": squeeze_excite,
+    "residual_se": partial(residual, attention=_gate),
     "cbam": partial(residual, attention=_cbam),
     "shuffle": shuffle,
 }

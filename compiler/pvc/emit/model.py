@@ -150,7 +150,7 @@ def _layer_costs(plan: Plan, core: Core, written: list[_Written]) -> tuple[Layer
             shape=step.layer.shape,
             group=step.group,
             macs=step.layer.macs,
-            instructions=round(core.instructions(step.kernel)),
+            instructions=round(core.instructions(step.kernel) * step.share),
             cycles=round(step.cycles),
             ram=live[step.group],
             flash=item.flash,
@@ -163,6 +163,6 @@ def _two_core_cycles(plan: Plan, core: Core) -> int:
     """Both cores wait for the one flash chip, so only the work that they split is saved."""
     if core.barrier_cycles is None:
         return plan.cycles
-    saved = sum(core.cycles(step.kernel.split_work) for step in plan.steps) / 2
+    saved = sum(core.cycles(step.kernel.split_work) * step.share for step in plan.steps) / 2
     barriers = sum(step.layer.calls(step.kernel) * step.kernel.barriers for step in plan.steps)
     return round(plan.cycles - saved + core.barrier_cycles * barriers)

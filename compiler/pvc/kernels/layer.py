@@ -57,6 +57,7 @@ class Kernel:
     state: int = 0  # bytes that it keeps between calls
     constants: int = 0  # bytes of flash that it reads
     sweeps: int = 1  # how often a call reads them
+    passing: int = 0  # bytes of flash beside them, of which each call reads a part of its own
     spare_flash: int = 0  # the part of `constants` that only buys speed
     reads_first: bool = False  # whether a call has read all its input before it writes any output
 

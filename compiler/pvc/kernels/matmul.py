@@ -1,6 +1,5 @@
 """Convolution as a product: gather the patches of some pixels, then apply every filter to them."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,14 +10,17 @@ import numpy as np
 from pvc.compiled import Isa
 from pvc.ir.graph import Array
 from pvc.kernels.conv import Conv
+from pvc.kernels.gathering import Gathering, gathering_for
 from pvc.kernels.layer import Kernel, ceil_divide, even_parts, round_up
 from pvc.kernels.packing import (
     INPUT_OFFSET,
+    READ_AHEAD,
     VECTOR_LANES,
     as_bytes,
     overlapping_tiles,
     padded_to,
     swap_lanes,
+    tile_size,
     vector_scales,
 )
 from pvc.kernels.requantize import BYTE_HEADROOM, LEAST_HEADROOM, Requantizer, requantizer
@@ -29,7 +31,6 @@ Mode = Literal["stored", "widened", "resident", "packed", "direct", "vector"]
 pixels; or in the inner loop. `direct` widens the inputs there too, and needs no scratch.
 `vector` is C."""
 
-_READ_AHEAD = 8  # bytes that a pipelined loop loads past its data
 _LARGEST_SCRATCH = 1 << 17
 
 
@@ -45,15 +46,16 @@ def matmul_kernels(conv: Conv, isa: Isa) -> Iterator[Kernel]:
 
 
 def _products(conv: Conv, isa: Isa) -> Iterator["Product"]:
-    form = None
+    form, gathering = None, gathering_for(conv)
     if isa in INPUT_OFFSET:
         form = requantizer(conv, BYTE_HEADROOM) or requantizer(conv, LEAST_HEADROOM)
     if form is None:
-        yield Product(conv, isa, "vector", None)
+        yield Product(conv, isa, "vector", None, gathering)
         return
     modes: list[Mode] = ["stored", "widened"]
-    if conv.positions == 1:
+    if conv.positions == 1 or isa != "xtensa":  # which has no register left for the largest sum
         modes.append("packed")
+    if conv.positions == 1:
         if isa == "xtensa" and conv.weights[0].size <= 8 and form.headroom == BYTE_HEADROOM:
             modes = ["resident"]
         contiguous = conv.window == conv.stride == (1, 1) and conv.origin == (0, 0)
@@ -61,7 +63,7 @@ def _products(conv: Conv, isa: Isa) -> Iterator["Product"]:
         # Both factors are then scaled by 256, and the Xtensa's accumulator has 40 bits.
         if contiguous and whole_words and conv.magnitudes.max() < 1 << 16:
             modes.append("direct")
-    yield from (Product(conv, isa, mode, form) for mode in modes)
+    yield from (Product(conv, isa, mode, form, gathering) for mode in modes)
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class Product:
     isa: Isa
     mode: Mode
     form: Requantizer | None
+    gathering: Gathering
 
     @cached_property
     def depth(self) -> int:
@@ -82,13 +85,7 @@ class Product:
 
     @cached_property
     def tile(self) -> int:
-        """How many channels the inner loop computes at once."""
-        if not self.form:
-            return VECTOR_LANES
-        if self.isa == "xtensa":
-            return 1
-        sizes = (size for size in (4, 3, 2, 1) if size <= self.outputs)
-        return min(sizes, key=lambda size: ceil_divide(self.outputs, size) * (5 * size + 1))
+        return tile_size(self.outputs, self.isa) if self.form else VECTOR_LANES
 
     @cached_property
     def tile_bytes(self) -> int:
@@ -108,11 +105,10 @@ class Product:
         conv, (height, width) = self.conv, self.conv.size
         calls, sweeps = ceil_divide(height, band), ceil_divide(width, columns)
         tiles = conv.groups * ceil_divide(self.outputs, self.tile)
-        taps = conv.groups * conv.positions * math.prod(conv.window)
         outputs = height * width * tiles * self.tile
         family = "multiply" if self.form else "vector"
         work = {"convolve.call": calls, "convolve.chunk": calls * sweeps * conv.groups}
-        split_work = {
+        split_work: dict[str, float] = {
             f"{family}.tile": calls * sweeps * tiles,
             f"{'resident' if self.mode == 'resident' else family}.output": outputs,
             f"{family}.position": outputs * (conv.positions - 1),
@@ -120,16 +116,13 @@ class Product:
         }
         patches = spare = 0
         if self.mode != "direct":
-            patches = band * columns * self.patch_bytes + _READ_AHEAD
+            patches = band * columns * self.patch_bytes + READ_AHEAD
             unit = "vector" if not self.form else "word" if self.by_words else "byte"
-            split_work["gather.row"] = height * sweeps * conv.groups * conv.pool[0] * conv.window[0]
-            split_work["gather.tap"] = height * sweeps * taps
-            split_work[f"gather.{unit}.pixel"] = height * width * taps
-            split_work[f"gather.{unit}"] = height * width * taps * conv.inputs
+            split_work |= self.gathering.work(unit, sweeps)
         if self.form:
             split_work["multiply.signed"] = outputs * self.form.signed
         if self.mode == "widened":
-            spare = self.tile_bytes + self.tile * self.depth + _READ_AHEAD
+            spare = self.tile_bytes + self.tile * self.depth + READ_AHEAD
             split_work["multiply.widen"] = calls * sweeps * tiles * self.tile * self.depth
         return Kernel(
             f"{self.mode} {band}x{columns}",
@@ -146,7 +139,7 @@ class Product:
         )
 
     def _write(self, band: int, columns: int, site: Site) -> str:
-        conv, channels = self.conv, self.conv.source[2]
+        conv = self.conv
         site.uses("convolve")
         if self.form:
             routines = self._routines(site, self.form)
@@ -155,7 +148,7 @@ class Product:
             site.uses("simd", "vector_multiply")
             routines = ("gather_vector", "multiply_vector")
             filters = self._vector_filters()
-        remainder, step = self.outputs % self.tile, f"{self.depth * conv.positions} * LANE_BYTES"
+        remainder = self.outputs % self.tile
         fields = {
             "height": conv.source[0],
             "out_height": conv.size[0],
@@ -164,19 +157,14 @@ class Product:
             "columns": columns,
             "row_step": conv.step(0),
             "groups": conv.groups,
-            "inside": f"{{{conv.step(1) * channels}, {step}, {conv.inputs}}}",
-            "outside": f"{{0, {step}, {conv.inputs}}}",
-            "padding": site.constant(np.full(conv.inputs, conv.zero_point, np.int8).tobytes()),
-            "taps": site.integers(np.concatenate([self._taps(0), self._taps(1)])),
-            "tap_rows": conv.taps(0).size,
-            "tap_columns": conv.taps(1).size,
+            **self.gathering.fields(site, self.depth),
             "filters": site.constant(filters.tobytes()),
             "tile": self.tile,
             "tile_bytes": self.tile_bytes,
             "tiles": self.outputs // self.tile,
             "outputs": self.outputs,
             "last": -1 if not remainder else self.outputs - (self.tile if self.form else remainder),
-            "spare": band * columns * self.patch_bytes + _READ_AHEAD,
+            "spare": band * columns * self.patch_bytes + READ_AHEAD,
             "channels": conv.channels,
             "depth": self.depth,
             "positions": conv.positions,
@@ -184,22 +172,12 @@ class Product:
         }
         return site.call("convolve", "Convolution", fields, *routines)
 
-    def _taps(self, axis: int) -> Array:
-        """The C struct `Tap` for each row, or each column, that an output reads."""
-        conv = self.conv
-        position, place = np.indices(conv.taps(axis).shape)
-        if axis == 0:
-            position, place = position * conv.pool[1], place * conv.window[1]
-        lane = position * self.depth + place * conv.inputs
-        source = conv.taps(axis) * (conv.source[2] if axis else 1)
-        return np.stack([source, lane, *conv.inside(axis)], axis=-1).reshape(-1, 4)
-
     def _routines(self, site: Site, form: Requantizer) -> tuple[str, str]:
         shared = {"headroom": form.headroom}
         gather = "NULL"
         if self.mode != "direct":
-            inputs = self.conv.inputs
-            gather = site.assembly("gather", "Gather", count=inputs, words=self.by_words, **shared)
+            count = self.gathering.run
+            gather = site.assembly("gather", "Gather", count=count, words=self.by_words, **shared)
         return gather, site.assembly(
             "multiply_resident" if self.mode == "resident" else "multiply",
             "Multiply",

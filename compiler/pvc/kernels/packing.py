@@ -8,6 +8,7 @@ from pvc.kernels.conv import Conv
 from pvc.kernels.layer import ceil_divide
 
 VECTOR_LANES = 8
+READ_AHEAD = 8  # bytes that a pipelined loop loads past its data
 INPUT_OFFSET: dict[Isa, int] = {"xtensa": 128, "armv7em": 0}
 """What widening adds to a byte. The Xtensa has no cheap way to extend two signs at once."""
 
@@ -26,6 +27,12 @@ def padded_to(values: Array, multiple: int, axis: int = -1) -> Array:
 def swap_lanes(values: Array) -> Array:
     """Widening a word gives its bytes in the order 0, 2, 1, 3. Doing this twice undoes it."""
     return values.reshape(*values.shape[:-1], -1, 2, 2).swapaxes(-1, -2).reshape(values.shape)
+
+
+def tile_size(outputs: int, isa: Isa) -> int:
+    """How many channels an inner loop in assembly computes at once."""
+    sizes = (size for size in ((1,) if isa == "xtensa" else (4, 3, 2, 1)) if size <= outputs)
+    return min(sizes, key=lambda size: ceil_divide(outputs, size) * (5 * size + 1))
 
 
 def overlapping_tiles(count: int, size: int) -> Array:

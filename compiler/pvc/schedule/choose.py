@@ -1,7 +1,7 @@
 """Picks the plan that best meets a goal."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from pvc.compiled import Block, Goal, Machine
@@ -13,29 +13,44 @@ from pvc.schedule.search import Schedule, Search
 
 Rank = Callable[[int, float], tuple[float, ...]]  # of RAM and cycles; the lowest wins
 _FRUGAL = 0.01  # even the fastest plan does not take twice the RAM to gain under a hundredth
-_EXTERNAL_PLANS = 6
+_EXTERNAL_PLANS = 4
+_AVERSIONS = (1, 1000)  # to external RAM: for the fastest plans, and for the smallest
+_BOOKKEEPING = 768  # bytes of its arena that TFLite Micro takes for even the smallest model
 
 
-def _ranking(goal: Goal, ram_weight: float) -> Rank:
-    """Within both budgets, the goal's measure. Otherwise as near to each as can be, RAM first."""
-    weight = _FRUGAL if goal.spend_ram or goal.optimize == "speed" else ram_weight
+def _ranking(goal: Goal, ram_weight: float, unfused: int) -> Rank:
+    """Within both budgets, the goal's measure. Otherwise as near to each as can be, RAM first.
+
+    A balanced plan also keeps within `unfused`, the RAM that an interpreter would take.
+    """
+    spends = goal.spend_ram or goal.optimize == "speed"
+    weight = _FRUGAL if spends else ram_weight
 
     def rank(ram: int, cycles: float) -> tuple[float, ...]:
         over_ram = 0 if goal.ram is None else max(ram - goal.ram, 0)
         over_time = 0 if goal.cycles is None else max(cycles - goal.cycles, 0)
-        return over_ram, over_time, ram if goal.optimize == "ram" else cycles * ram**weight, cycles
+        measure = ram if goal.optimize == "ram" else cycles * ram**weight
+        return over_ram, over_time, not spends and ram > unfused, measure, cycles
 
     return rank
 
 
-def best_plan(network: Network, machine: Machine, goal: Goal, spare_flash: float) -> Plan | None:
-    """None if no plan keeps the kernels' own buffers in internal RAM."""
-    core = core_of(machine.isa)
-    rank = _ranking(goal, core.ram_weight)
+def best_plan(
+    networks: Sequence[Network], machine: Machine, goal: Goal, spare_flash: float
+) -> Plan | None:
+    """Of networks that give the same bytes, of which the first is the fastest.
 
+    None if no plan keeps the kernels' own buffers in internal RAM.
+    """
+    core = core_of(machine.isa)
+    rank = _ranking(goal, core.ram_weight, networks[0].unfused + core.stack + _BOOKKEEPING)
     limit = math.inf if machine.internal_ram is None else machine.internal_ram
 
-    def planned(schedule: Schedule, external: float = math.inf) -> list[Plan]:
+    def frontier(network: Network, *external: float) -> list[Schedule]:
+        left = spare_flash - network.spare_flash
+        return Search(network, machine, left, *external).frontier() if left >= 0 else []
+
+    def planned(network: Network, schedule: Schedule, external: float = math.inf) -> list[Plan]:
         plans = make_plans(network, schedule, machine, external)
         return [plan for plan in plans if plan.internal_ram <= limit]
 
@@ -45,19 +60,22 @@ def best_plan(network: Network, machine: Machine, goal: Goal, spare_flash: float
     def bound(schedule: Schedule) -> tuple[float, ...]:
         return rank(schedule.ram + core.stack, schedule.cycles)
 
-    # Placing buffers can only add to a schedule's RAM, so most schedules need not be placed.
     best: Plan | None = None
-    for schedule in sorted(Search(network, machine, spare_flash).frontier(), key=bound):
-        if best and bound(schedule) >= rank(best.ram, best.cycles):
-            break
-        best = best_of(filter(None, [best, *planned(schedule)]))
+    for network in networks:
+        # Placing buffers can only add to a schedule's RAM, so most schedules need not be placed.
+        for schedule in sorted(frontier(network), key=bound):
+            if best and bound(schedule) >= rank(best.ram, best.cycles):
+                break
+            best = best_of(filter(None, [best, *planned(network, schedule)]))
 
+    network = networks[0]
     for external in _external_sizes(network, machine):
         if best:
             break
-        schedules = Search(network, machine, spare_flash, external).frontier()
-        some = schedules[:: len(schedules) // _EXTERNAL_PLANS + 1]
-        best = best_of(plan for schedule in some for plan in planned(schedule, external))
+        fronts = [frontier(network, external, aversion) for aversion in _AVERSIONS]
+        some = [s for front in fronts for s in front[:: -(len(front) // _EXTERNAL_PLANS + 1)]]
+        some += [front[0] for front in fronts if front]
+        best = best_of(plan for schedule in some for plan in planned(network, schedule, external))
     return best
 
 
@@ -74,7 +92,7 @@ def _external_sizes(network: Network, machine: Machine) -> Iterator[int]:
 def external_plan(network: Network, machine: Machine, goal: Goal) -> Plan:
     """With every buffer in external RAM, for a network whose kernels are all C."""
     unbounded = replace(machine, internal_ram=None, largest_block=None)
-    plan = best_plan(network, unbounded, goal, 0)
+    plan = best_plan([network], unbounded, goal, 0)
     assert plan
     blocks = tuple(Block(block.size, external=True) for block in plan.blocks)
     traffic = sum(store.size for store in plan.buffers)

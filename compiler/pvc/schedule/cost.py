@@ -9,6 +9,7 @@ from pvc.kernels.layer import Kernel, Layer, Work
 from pvc.resources import TARGETS
 
 LINE_BYTES = 32
+_SDRAM_LINE_CYCLES = 80  # assumed, where the board gives no slower figure
 _CODE_BYTES = 900  # that a typical layer keeps in the cache
 
 
@@ -67,9 +68,10 @@ class Price:
         fill = size / LINE_BYTES * machine.miss_cycles
         fills = 1 + calls * (kernel.sweeps - 1) * eviction(machine, size)
         cycles = core.cycles(kernel.work) + core.cycles(kernel.split_work) + fills * fill
-        return cls(kernel, calls, size, cycles, (calls - 1) * fill)
+        cycles += kernel.passing / LINE_BYTES * machine.miss_cycles
+        return cls(kernel, calls, size + kernel.passing // calls, cycles, (calls - 1) * fill)
 
 
 def external_cycles(machine: Machine, size: int) -> float:
     """To write a tensor to external RAM through the cache, and to read it back."""
-    return 3 * size / LINE_BYTES * machine.miss_cycles
+    return 3 * size / LINE_BYTES * max(machine.miss_cycles, _SDRAM_LINE_CYCLES)

@@ -12,6 +12,7 @@ from pvc.ir.builder import GraphBuilder
 from pvc.ir.graph import Array, Graph, Node, Shape, Tensor
 from pvc.kernels import elementwise, movement, pooling, resize
 from pvc.kernels.convolution import convolution
+from pvc.kernels.dense import with_streaming
 from pvc.kernels.elementwise import BYTES
 from pvc.kernels.layer import Computation, Layer, Store
 from pvc.kernels.softmax import softmax
@@ -34,6 +35,8 @@ class Network:
     layers: tuple[Layer, ...]
     inputs: tuple[Store, ...]
     outputs: tuple[Store, ...]
+    unfused: int = 0  # the most bytes that are live when each operator runs alone
+    spare_flash: int = 0  # that repeated layers may take
 
 
 def lower(graph: Graph, isa: Isa) -> Network:
@@ -57,6 +60,16 @@ def _one_image_at_a_time(graph: Graph) -> Graph:
             )
         builder.append(Node(ops.Concat(0), tuple(images), node.output, node.name))
     return replace(builder.finish(graph.outputs), inputs=graph.inputs)
+
+
+def _unfused_peak(graph: Graph) -> int:
+    live = peak = sum(tensor.size for tensor in graph.inputs)
+    for node in graph.nodes:
+        live += node.output.size
+        peak = max(peak, live)
+        read = {t for t in node.inputs if t.data is None and t not in graph.outputs}
+        live -= sum(tensor.size for tensor in read if graph.consumers[tensor][-1] is node)
+    return peak
 
 
 def _table(node: Node) -> tuple[Tensor, Array] | None:
@@ -84,6 +97,7 @@ class _Lowering:
         self._graph, self._isa = graph, isa
         self._stores = {tensor: Store(tensor.name, tensor.size) for tensor in graph.inputs}
         self._layers: list[Layer] = []
+        self._row_bytes: dict[Store, int] = {}
 
     def network(self) -> Network:
         fused: set[Node] = set()
@@ -96,7 +110,7 @@ class _Lowering:
                 self._stores[tensor] = self._add(tensor.name, ["Copy"], tensor.shape, copy)
         ends = (self._graph.inputs, self._graph.outputs)
         inputs, outputs = (tuple(map(self._store, tensors)) for tensors in ends)
-        return Network(tuple(self._layers), inputs, outputs)
+        return Network(tuple(self._layers), inputs, outputs, _unfused_peak(self._graph))
 
     def _store(self, tensor: Tensor) -> Store:
         if tensor.data is not None and tensor not in self._stores:
@@ -108,6 +122,7 @@ class _Lowering:
     ) -> Store:
         output = Store(name, math.prod(shape))
         self._layers.append(Layer(name, tuple(kinds), shape, macs, output, computation))
+        self._row_bytes[output] = self._layers[-1].row_bytes
         return output
 
     def _followers(self, node: Node) -> Iterator[Node]:
@@ -178,7 +193,11 @@ class _Lowering:
             )
             nodes += [pool, *merged]
 
-        computation = convolution(conv, self._store(node.inputs[0]), self._isa)
+        source = self._store(node.inputs[0])
+        row_bytes = self._row_bytes.get(source, source.size)
+        computation = with_streaming(
+            convolution(conv, source, self._isa), conv, source, row_bytes, self._isa
+        )
         if isinstance(op, ops.TransposeConv):
             phases = (1, *conv.size, conv.channels)
             output = self._add(node.name, kinds, phases, computation, op.macs(node))

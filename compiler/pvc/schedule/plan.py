@@ -20,6 +20,7 @@ class Step:
     scratch: Buffer | None
     state: Buffer | None
     cycles: float
+    share: float = 1  # of its calls that are made, as a strided reader may leave the last rows
 
 
 @dataclass(frozen=True)

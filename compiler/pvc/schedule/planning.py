@@ -1,6 +1,7 @@
 """Makes a schedule concrete: its calls, the buffers that they need, and where those lie."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
@@ -124,10 +125,11 @@ class _Builder:
         scratch = self._temporary("scratch", max(kernel.scratch for _, kernel in pairs), group)
         prices = [Price.of(layer, kernel, self._machine) for layer, kernel in pairs]
         evicted = eviction(self._machine, sum(price.cached_bytes for price in prices))
-        for (layer, kernel), price in zip(pairs, prices, strict=True):
+        made = Counter(index for index, _ in self._calls[-1])
+        for index, ((layer, kernel), price) in enumerate(zip(pairs, prices, strict=True)):
             state = self._temporary(f"{layer.name} sums", kernel.state, group)
-            cycles = price.cycles + evicted * price.refill_cycles
-            self._steps.append(Step(layer, kernel, group, scratch, state, cycles))
+            cycles, share = price.cycles + evicted * price.refill_cycles, made[index] / price.calls
+            self._steps.append(Step(layer, kernel, group, scratch, state, cycles * share, share))
 
     def finish(self, layout: Layout) -> Plan:
         blocks, places = [Block(size) for size in layout.blocks], dict(layout.places)

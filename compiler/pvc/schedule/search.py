@@ -42,11 +42,20 @@ class Lifetimes:
 
 
 class Search:
-    """Whole tensors of `external` bytes or more lie outside the RAM that is counted."""
+    """Whole tensors of `external` bytes or more lie outside the RAM that is counted.
+
+    The cycles that they cost are multiplied by `aversion`.
+    """
 
     def __init__(
-        self, network: Network, machine: Machine, spare_flash: float, external: float = math.inf
+        self,
+        network: Network,
+        machine: Machine,
+        spare_flash: float,
+        external: float = math.inf,
+        aversion: float = 1,
     ) -> None:
+        self._aversion = aversion
         self._layers, self._machine, self._external = network.layers, machine, external
         self._largest = machine.largest_block or UNFIT
         self._lives = Lifetimes(network)
@@ -148,7 +157,7 @@ class Search:
                 own += self._ring(start, *(picks[index].kernel.band for index in span))
             elif store.size >= self._external:
                 own += layer.row_bytes * price.kernel.band
-                cycles += external_cycles(self._machine, store.size)
+                cycles += self._aversion * external_cycles(self._machine, store.size)
             else:
                 own += self._whole(store)
             own += price.kernel.state

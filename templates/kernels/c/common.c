@@ -42,6 +42,10 @@ typedef int16_t MAY_ALIAS Lane;
 #endif
 #define LANE_BYTES ((int)sizeof(Lane))
 
+/* Widens some channels of some pixels to lanes. */
+typedef struct { int32_t from_step, to_step, channels; } Run;
+typedef void Gather(void *to, const int8_t *from, int pixels, const Run *run);
+
 enum { BOTH_HALVES, FIRST_HALF, SECOND_HALF };
 
 /* One call of a step, which computes a band of rows. */

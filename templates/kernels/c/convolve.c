@@ -1,17 +1,17 @@
 /* Convolution as a product. The patches of some pixels are gathered into scratch, one tap at a
  * time, and each tile of filters then passes over all of them. Two cores share each phase. */
 
-typedef struct { int32_t from_step, to_step, channels; } Run;
+#define MOST_MERGED 48 /* bytes */
 
 /* A row or a column of the window: where it reads, the lane that it fills, and the outputs for
- * which it lies inside the image. */
+ * which it lies inside the image. With few channels, the columns are merged into one. */
 typedef struct MAY_ALIAS { int32_t from, lane, first, end; } Tap;
 
 typedef struct {
     Place in, out, scratch;
     int32_t height, out_height, out_width, band, columns, row_step, groups;
     Run inside, outside;
-    int32_t padding, taps, tap_rows, tap_columns;
+    int32_t padding, taps, tap_rows, tap_columns, merged;
     int32_t filters, tile, tile_bytes, tiles, outputs;
     int32_t last; /* the first channel of one more tile, or -1 */
     int32_t spare, channels, depth, positions, zero_point;
@@ -28,8 +28,20 @@ typedef struct {
     const Convolution *layer;
 } Product;
 
-typedef void Gather(void *to, const int8_t *from, int pixels, const Run *run);
 typedef void Multiply(const Product *product);
+
+/* Pixels whose merged columns lie partly in the padding. */
+KERNEL void gather_edge(const Convolution *layer, Gather *gather, const int8_t *padding, uint8_t *to,
+                        const int8_t *source, int from, int pixels) {
+    const Run run = layer->inside;
+    const uint32_t width = (uint32_t)layer->in.row_bytes;
+    const int8_t pad = *padding;
+    int8_t bytes[MOST_MERGED];
+    for (; pixels; pixels--, from += run.from_step, to += run.to_step) {
+        for (int i = 0; i < run.channels; i++) bytes[i] = (uint32_t)(from + i) < width ? source[from + i] : pad;
+        gather(to, bytes, 1, &layer->inside);
+    }
+}
 
 KERNEL void gather_taps(const Convolution *layer, Gather *gather, const uint8_t *weights,
                         uint8_t *patches, const int8_t *source, int x, int end) {
@@ -43,11 +55,17 @@ KERNEL void gather_taps(const Convolution *layer, Gather *gather, const uint8_t 
         const int8_t *padding = (const int8_t *)weights + layer->padding;
         const int first = source ? least(most(tap->first, x), end) : end;
         const int stop = least(most(tap->end, first), end), step = layer->inside.to_step;
-        if (x < first) gather(to, padding, first - x, &layer->outside);
+        const int from_step = layer->inside.from_step;
         if (first < stop)
-            gather(to + (first - x) * step, source + (first * layer->inside.from_step + tap->from),
-                   stop - first, &layer->inside);
-        if (stop < end) gather(to + (stop - x) * step, padding, end - stop, &layer->outside);
+            gather(to + (first - x) * step, source + (first * from_step + tap->from), stop - first, &layer->inside);
+        uint8_t *right = to + (stop - x) * step;
+        if (source && layer->merged) {
+            if (x < first) gather_edge(layer, gather, padding, to, source, x * from_step + tap->from, first - x);
+            if (stop < end) gather_edge(layer, gather, padding, right, source, stop * from_step + tap->from, end - stop);
+        } else {
+            if (x < first) gather(to, padding, first - x, &layer->outside);
+            if (stop < end) gather(right, padding, end - stop, &layer->outside);
+        }
     }
 }
 
