@@ -143,6 +143,17 @@ def tensorflow(path: Path, calibration, test) -> dict[str, list[np.ndarray]]:
     return {"TensorFlow": [np.array(outputs)]}
 
 
+def with_flat_biases(model):
+    """ONNX Runtime's quantiser fails on a Gemm whose bias has the shape (1, n)."""
+    biases = {
+        name for node in model.graph.node if node.op_type == "Gemm" for name in node.input[2:]
+    }
+    for tensor in model.graph.initializer:
+        if tensor.name in biases and tensor.dims[:-1] == [1]:
+            del tensor.dims[0]
+    return model
+
+
 def onnx_runtime(path: Path, calibration, test) -> dict[str, list[np.ndarray]]:
     import onnx
     import onnxruntime
@@ -177,6 +188,7 @@ def onnx_runtime(path: Path, calibration, test) -> dict[str, list[np.ndarray]]:
         folding.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         folding.optimized_model_filepath = str(prepared)
         onnxruntime.InferenceSession(model.SerializeToString(), folding)
+        onnx.save(with_flat_biases(onnx.load(prepared)), prepared)
         for method in ("MinMax", "Percentile"):
             how = quantization.CalibrationMethod[method]
             quantization.quantize_static(

@@ -33,7 +33,7 @@ METHODS = [
 def features_of(backbone, name, classes):
     kept = platformdirs.user_cache_path("pvc-benchmarks") / backbone / f"{name}.npy"
     if not kept.exists():
-        network = Backbone(backbone)
+        network = Backbone(backbone, threads=1)
         rows = [network.features(read_image(path)) for own in classes.values() for path in own]
         kept.parent.mkdir(parents=True, exist_ok=True)
         np.save(kept, rows)
