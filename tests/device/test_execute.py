@@ -110,3 +110,11 @@ def test_missing_tools_are_named_with_their_packages(monkeypatch, tmp_path):
     with pytest.raises(Refusal, match=r"qemu-xtensa.*apt install clang-\d+ llvm-\d+ binutils-"):
         CORES["esp32"].require_tools()
     assert execute(model("*out = *in;"), "host", SAMPLES).outputs[2][0][0, 0] == 100
+
+
+def test_metering_goes_on_after_the_cache_has_dropped_its_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("PVC_CACHE", str(tmp_path))
+    for _ in range(2):
+        assert execute(model("*out = 1;"), "cortex-m7", SAMPLES[:1], metered=True).reading
+        for plugin in tmp_path.glob("compiled/*.so"):
+            plugin.unlink()

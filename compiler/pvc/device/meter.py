@@ -4,7 +4,6 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
@@ -75,7 +74,6 @@ class Meter:
         return Reading(counts[self._addresses[self._entry]], by_symbol, frame_bytes)
 
 
-@cache
 def _plugin(emulator: str) -> Path:
     major = int(re.findall(r"version (\d+)", call(emulator, "--version"))[0])
     flags = ["-O2", "-fPIC", f"-DPLUGIN_VERSION={1 if major < 9 else 2}"]
