@@ -44,6 +44,12 @@ def test_moving_them_back_up_reaches_the_bound():
     assert layout.blocks == (8400,) and len(layout.origins) == 5
 
 
+def test_a_lasting_buffer_is_kept_out_of_the_middle():
+    buffers = [Buffer("", 400, moment, moment + 1) for moment in range(12)]
+    buffers += [Buffer("kept", 48, moment, 14) for moment in (2, 5, 8)] + [Buffer("", 800, 14, 14)]
+    assert sum(place(buffers).blocks) == max(live_bytes(buffers))
+
+
 def test_a_buffer_larger_than_a_block_has_no_place():
     assert place([Buffer("", 1004, 0, 0)], 1000) is None
 

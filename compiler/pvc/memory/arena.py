@@ -1,11 +1,13 @@
 """The arena planner. It is told sizes and lifetimes, and finds each buffer a block and an offset.
 
-For a trial size it goes through time, and keeps a few different placements of the buffers that live
-on; those that last a single moment fill the gaps. Bisection finds a small size. It is not optimal.
+For a trial size it goes through time, and keeps the few placements of the buffers that live on that
+leave the widest gaps; those that last a single moment fill the gaps. Bisection finds a small size.
+It is not optimal.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 _BLOCK_SPACING = 1 << 40  # an address is a block's number times this, plus an offset
@@ -63,18 +65,9 @@ def place(
     Each buffer that trails another lies lower than it, so a chain of them sinks through the block.
     With `may_move`, one may be moved back up.
     """
-    largest = (largest_block or _BLOCK_SPACING) // _BLOCK_ALIGNMENT * _BLOCK_ALIGNMENT
-    biggest = max(buffer.size for buffer in buffers)
-    if biggest > largest:
+    if max(buffer.size for buffer in buffers) > _usable(largest_block):
         return None
-    moments: list[list[Buffer]] = [[] for _ in range(max(buffer.last for buffer in buffers) + 1)]
-    for buffer in sorted(buffers, key=lambda buffer: -buffer.size):
-        moments[buffer.first].append(buffer)
-
-    def attempt(total: int) -> Layout | None:
-        layouts = (_pack(moments, blocks, may_move) for blocks in _splits(total, largest, biggest))
-        return next(filter(None, layouts), None)
-
+    attempt = partial(place_within, buffers, largest_block, may_move)
     total = max(live_bytes(buffers))
     too_small, step = total, max(total // 64, _BLOCK_ALIGNMENT)
     while not (layout := attempt(total)):
@@ -86,6 +79,20 @@ def place(
         else:
             too_small = middle
     return layout
+
+
+def place_within(
+    buffers: Sequence[Buffer], largest_block: int | None, may_move: bool, total: int
+) -> Layout | None:
+    moments: list[list[Buffer]] = [[] for _ in range(max(buffer.last for buffer in buffers) + 1)]
+    for buffer in sorted(buffers, key=lambda buffer: -buffer.size):
+        moments[buffer.first].append(buffer)
+    splits = _splits(total, _usable(largest_block), max(buffer.size for buffer in buffers))
+    return next(filter(None, (_pack(moments, blocks, may_move) for blocks in splits)), None)
+
+
+def _usable(largest_block: int | None) -> int:
+    return (largest_block or _BLOCK_SPACING) // _BLOCK_ALIGNMENT * _BLOCK_ALIGNMENT
 
 
 def _aligned(size: int) -> int:
@@ -125,7 +132,7 @@ def _ends(blocks: Sequence[int], live: Mapping[Buffer, int], buffer: Buffer) -> 
 def _added(blocks: Sequence[int], trials: Sequence[_Trial], buffer: Buffer) -> Iterator[_Trial]:
     for trial in trials:
         for address in _ends(blocks, trial.live, buffer):
-            yield replace(trial, live=trial.live | {buffer: address})
+            yield _Trial(trial.live | {buffer: address}, trial.earlier, trial.moved)
 
 
 def _moved(blocks: Sequence[int], trials: Sequence[_Trial], buffer: Buffer) -> Iterator[_Trial]:
@@ -141,7 +148,23 @@ def _tightest(blocks: Sequence[int], trial: _Trial, buffers: Sequence[Buffer]) -
         if not (ranges := _starts(blocks, live, buffer)):
             return None
         live[buffer] = min(ranges, key=lambda span: span[1] - span[0])[0]
-    return replace(trial, live=live)
+    return _Trial(live, trial.earlier, trial.moved)
+
+
+def _openness(blocks: Sequence[int], trial: _Trial, moment: int) -> int:
+    """The largest gap, summed over the times to come, as the buffers that live on end in turn."""
+    total, live = 0, sorted(trial.live.items(), key=lambda item: item[1])
+    for until in {buffer.last for buffer in trial.live if buffer.last > moment + 1}:
+        widest = 0
+        for index, size in enumerate(blocks):
+            low = index * _BLOCK_SPACING
+            end = low + size
+            for buffer, address in live:
+                if buffer.last >= until and low <= address < end:
+                    widest, low = max(widest, address - low), address + buffer.size
+            widest = max(widest, end - low)
+        total += widest
+    return total
 
 
 def _pack(
@@ -163,7 +186,7 @@ def _pack(
             trials = list(islice(_added(blocks, trials, buffer), 4 * _PLACEMENTS_KEPT))
         brief = [buffer for buffer in new if buffer not in lasting]
         distinct: dict[tuple[int, ...], _Trial] = {}
-        for trial in trials:
+        for trial in sorted(trials, key=lambda t: (t.moved, -_openness(blocks, t, moment))):
             future = tuple(at for buffer, at in trial.live.items() if buffer.last > moment)
             is_wanted = future not in distinct and len(distinct) < _PLACEMENTS_KEPT
             if is_wanted and (filled := _tightest(blocks, trial, brief)):

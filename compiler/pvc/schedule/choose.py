@@ -1,6 +1,7 @@
 """Picks the plan that best meets a goal."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from pvc.schedule.search import Schedule, Search
 
 Rank = Callable[[int, float], tuple[float, ...]]  # of RAM and cycles; the lowest wins
 _FRUGAL = 0.01  # even the fastest plan does not take twice the RAM to gain under a hundredth
+_PLACEMENT_LUCK = 1.01  # the planner may fail at one size and succeed at a slightly smaller one
 _EXTERNAL_PLANS = 4
 _AVERSIONS = (1, 1000)  # to external RAM: for the fastest plans, and for the smallest
 _BOOKKEEPING = 768  # bytes of its arena that TFLite Micro takes for even the smallest model
@@ -50,8 +52,10 @@ def best_plan(
         left = spare_flash - network.spare_flash
         return Search(network, machine, left, *external).frontier() if left >= 0 else []
 
-    def planned(network: Network, schedule: Schedule, external: float = math.inf) -> list[Plan]:
-        plans = make_plans(network, schedule, machine, external)
+    def planned(
+        network: Network, schedule: Schedule, external: float = math.inf, useless: int | None = None
+    ) -> list[Plan]:
+        plans = make_plans(network, schedule, machine, external, useless)
         return [plan for plan in plans if plan.internal_ram <= limit]
 
     def best_of(plans: Iterable[Plan]) -> Plan | None:
@@ -60,13 +64,23 @@ def best_plan(
     def bound(schedule: Schedule) -> tuple[float, ...]:
         return rank(schedule.ram + core.stack, schedule.cycles)
 
+    def useless_from(schedule: Schedule, rival: Plan) -> int | None:
+        sizes = range(schedule.ram, 2 * schedule.ram)
+        beaten = bisect_left(
+            sizes,
+            rank(rival.ram, rival.cycles),
+            key=lambda size: rank(size + core.stack, schedule.cycles),
+        )
+        return round(sizes[beaten] * _PLACEMENT_LUCK) if beaten < len(sizes) else None
+
     best: Plan | None = None
     for network in networks:
         # Placing buffers can only add to a schedule's RAM, so most schedules need not be placed.
         for schedule in sorted(frontier(network), key=bound):
             if best and bound(schedule) >= rank(best.ram, best.cycles):
                 break
-            best = best_of(filter(None, [best, *planned(network, schedule)]))
+            useless = useless_from(schedule, best) if best else None
+            best = best_of(filter(None, [best, *planned(network, schedule, useless=useless)]))
 
     network = networks[0]
     for external in _external_sizes(network, machine):

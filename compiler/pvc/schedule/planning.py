@@ -9,7 +9,7 @@ from itertools import groupby
 from pvc.compiled import Block, Machine
 from pvc.kernels.layer import Kernel, Layer, Store, round_up
 from pvc.kernels.movement import duplicate, move
-from pvc.memory.arena import Buffer, Layout, live_bytes, place
+from pvc.memory.arena import Buffer, Layout, live_bytes, place, place_within
 from pvc.schedule.cost import Price, core_of, eviction, external_cycles
 from pvc.schedule.lower import Network
 from pvc.schedule.plan import Plan, Step
@@ -39,17 +39,24 @@ def _with_exports(network: Network, schedule: Schedule, external: float) -> list
 
 
 def make_plans(
-    network: Network, schedule: Schedule, machine: Machine, external: float = math.inf
+    network: Network,
+    schedule: Schedule,
+    machine: Machine,
+    external: float = math.inf,
+    useless: int | None = None,
 ) -> Iterator[Plan]:
     """A plan, and then a smaller one if moving some tensors gives that.
 
     There is none if a buffer fits no block. Whole tensors of `external` bytes or more go outside.
+    One quick trial gives up on a schedule whose blocks would take `useless` bytes or more.
     """
     groups = _with_exports(network, schedule, external)
     network = replace(network, layers=tuple(layer for pairs in groups for layer, _ in pairs))
     builder = _Builder(network, machine, external, [len(pairs) for pairs in groups])
     for pairs in groups:
         builder.add_group(pairs)
+    if useless and not place_within(builder.inside, machine.largest_block, True, useless):
+        return
     if not (still := place(builder.inside, machine.largest_block)):
         return
     yield builder.finish(still)
