@@ -20,7 +20,8 @@ from pvc_host.station.recogniser import RECOGNISERS
 from support.objects import masked_objects, object_classes, rates
 
 SIZES = (5, 7, 9, 12)
-SEEDS = range(100, 120)  # the recogniser's constants were chosen on seeds 0 to 14
+SEEDS = range(100, 120)  # the recogniser's constants were chosen on seeds 0 to 39
+TARGETS = (0.976, 0.965)
 METHODS = [
     (DEFAULT_BACKBONE, "ridge"),
     (DEFAULT_BACKBONE, "svdd"),
@@ -50,6 +51,7 @@ def main():
     eth = {kind: [image for image, _ in views] for kind, views in masked_objects(corpus).items()}
     cifar = {name: own[:35] for name, own in class_folders(corpus / "data/cifar10/test").items()}
     others = {
+        "The first 25 files of a class": ("objects", objects, 25, SIZES, False),
         "5 images a class": ("objects", objects, 5, SIZES),
         "1 class": ("objects", objects, 25, [1]),
         "2 classes": ("objects", objects, 25, [2]),
@@ -58,18 +60,21 @@ def main():
         "CIFAR-10": ("cifar", cifar, 22, [5, 7]),
     }
 
-    def measure(method, name, classes, per_class, sizes):
+    def measure(method, name, classes, per_class, sizes, shuffled=True):
         features, labels = features_of(method[0], name, classes)
         fit = RECOGNISERS[method[1]]
-        return np.array([rates(fit, features, labels, per_class, sizes, seed) for seed in SEEDS])
+        return np.array(
+            [rates(fit, features, labels, per_class, sizes, s, shuffled) for s in SEEDS]
+        )
 
     rows = []
     for method in METHODS:
         runs = measure(method, "objects", objects, 25, SIZES)
         summary = [*runs.mean(axis=0), runs.mean(axis=(0, 1)), runs.mean(axis=1).min(axis=0)]
-        rows.append([*method, *map(pair, summary)])
+        rows.append([*method, *map(pair, summary), f"{(runs >= TARGETS).all(axis=2).mean():.0%}"])
     print("Known named / unknown rejected, in percent, with 25 images a class")
-    print_table(["Backbone", "Recogniser", *map(str, SIZES), "Mean", "Worst draw"], rows, left=2)
+    titles = [*map(str, SIZES), "Mean", "Worst draw", "Trials that meet both targets"]
+    print_table(["Backbone", "Recogniser", *titles], rows, left=2)
     rows = [
         [title, *(pair(measure(m, *trial).mean(axis=(0, 1))) for m in (METHODS[0], METHODS[-1]))]
         for title, trial in others.items()

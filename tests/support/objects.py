@@ -14,11 +14,12 @@ def object_classes(corpus):
     return classes
 
 
-def trials(labels, per_class, sizes, seed):
+def trials(labels, per_class, sizes, seed, shuffled=True):
     """For each number of known classes: training rows, test rows, and labels with -1 unknown."""
     random = np.random.default_rng(seed)
     order = random.permutation(labels.max() + 1)
-    chosen = [random.permutation(np.flatnonzero(labels == label))[:per_class] for label in order]
+    members = [np.flatnonzero(labels == label) for label in order]
+    chosen = [(random.permutation(own) if shuffled else own)[:per_class] for own in members]
     for size in sizes:
         training, place = np.concatenate(chosen[:size]), np.argsort(order)[labels]
         yield (
@@ -28,10 +29,10 @@ def trials(labels, per_class, sizes, seed):
         )
 
 
-def rates(fit, features, labels, per_class, sizes, seed):
+def rates(fit, features, labels, per_class, sizes, seed, shuffled=True):
     """For each size, the shares of known objects named rightly and of unknown ones rejected."""
     rows = []
-    for training, test, truth in trials(labels, per_class, sizes, seed):
+    for training, test, truth in trials(labels, per_class, sizes, seed, shuffled):
         margins = fit(features[training], truth[training]).margins(features[test])
         right = np.where(margins.max(axis=1) > 0, margins.argmax(axis=1), -1) == truth[test]
         rows.append([right[truth[test] >= 0].mean(), right[truth[test] < 0].mean()])

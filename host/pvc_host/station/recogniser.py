@@ -16,6 +16,8 @@ _KERNEL_REACH = 2.0  # in mean distances between the training images
 _SMALLEST_SPREAD = 0.05
 _LANDMARKS = 2048
 _THRESHOLD_RANGE = (0.35, 0.92)  # for when there are too few images to leave any out
+# Known objects have the longer tail of scores: a new view can be unlike all the training images.
+_TOWARDS_KNOWN = 0.45
 _COMPONENTS = 300
 
 
@@ -74,15 +76,16 @@ def _place_in_class(members: list[Labels]) -> Scores:
 
 
 def _thresholds(known: list[Scores], unknown: list[Scores]) -> Scores:
-    """Midway between the two kinds of score, by their medians and by their facing tails."""
+    """Between the two kinds of score, by their medians and by their facing tails."""
     accepted, rejected = np.concatenate(known), np.concatenate(unknown)
     usual = float(np.median(accepted))
     if len(known) == 1:  # no other class shows what a stranger scores
         threshold = usual - 1.75 * (usual - np.quantile(accepted, 0.1))
     else:
         # With one class left out, the others shared a stranger's score among fewer.
-        strangers = np.quantile(rejected, [0.5, 0.95]) * np.sqrt(1 - 1 / len(known))
-        threshold = np.r_[np.quantile(accepted, [0.05, 0.5]), strangers].mean()
+        strangers = np.quantile(rejected, [0.5, 0.95]).mean() * np.sqrt(1 - 1 / len(known))
+        gap = np.quantile(accepted, [0.05, 0.5]).mean() - strangers
+        threshold = strangers + _TOWARDS_KNOWN * gap
     # A class with few or varied images scores lower than the others do.
     strengths = np.array([np.median(scores) for scores in known]) / max(usual, 1e-6)
     return np.asarray((threshold * np.sqrt(strengths.clip(0.3, 1.5))).clip(*_THRESHOLD_RANGE))
