@@ -110,6 +110,33 @@ def test_gcc_takes_it_as_clean_c99_within_the_stated_flash(tmp_path, core, compi
     assert outside <= {"memcpy", "memmove", "memset", "getauxval"}
 
 
+PAUSING = """
+#include <stdio.h>
+#include "net.h"
+
+static void count(void *pauses) { ++*(int *)pauses; }
+
+int main(void) {
+    static _Alignas(16) char arena[NET_BLOCK_0_BYTES];
+    void *const blocks[] = {arena};
+    int pauses = 0;
+    if (!fread(net_input(blocks, 0), 1, 24 * 24 * 3, stdin)) return 1;
+    net_run_pausing(blocks, count, &pauses);
+    fwrite(net_output(blocks, 0), 1, 10, stdout);
+    return pauses < 12; /* the first layer's rows */
+}
+"""
+
+
+def test_a_run_can_pause_between_rows(tmp_path):
+    graph = network("plain", 24, 2, 4)
+    model, inputs = written(tmp_path, "host", "ram", graph), random_inputs(graph)
+    (tmp_path / "main.c").write_text(PAUSING)
+    run("gcc", *STRICT, "main.c", *model.sources, folder=tmp_path)
+    got = run("./a.out", folder=tmp_path, input=inputs[0].tobytes())
+    assert got == run_oracle(graph, inputs)[0].tobytes()
+
+
 def test_the_header_serves_cpp(tmp_path):
     model = written(tmp_path, "host", graph=network("plain", 8, 1, 4))
     program = '#include "net.h"\nint main() { return net_block_bytes[0] != NET_BLOCK_0_BYTES; }\n'

@@ -94,6 +94,16 @@ def test_a_rebuild_keeps_the_callback_and_an_edited_generated_file_stops_it(buil
     assert done.code == 2 and header.name in done.err and header.read_text() == "// edited"
 
 
+@pytest.mark.parametrize("title", ["Label", "class_name", "# what it sees", "Classes:"])
+def test_a_title_above_the_labels_is_no_label(build, title):
+    Path("titled.txt").write_text(f"{title}\nup\ndown\nlabel\n")
+    assert build("light.tflite", "--labels", "titled.txt", "--json").json["labels"] == [
+        "up",
+        "down",
+        "label",
+    ]
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [

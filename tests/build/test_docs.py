@@ -4,6 +4,7 @@ import ast
 import re
 import shlex
 import shutil
+import subprocess
 import tomllib
 import zipfile
 from pathlib import Path
@@ -103,6 +104,14 @@ def test_its_python_imports_and_its_settings_load(page, tmp_path):
             load_board(tmp_path / "pvc.toml")
         elif (keys - {"format"}) & Settings.model_fields.keys():
             load_settings(tmp_path)
+
+
+def test_the_c_example_compiles(project):
+    built = build("light.tflite", name="net", target="host", labels="labels.txt")
+    (example,) = blocks(ROOT / "docs/c-interface.md", "c")
+    folders = [f"-I{built.folder / name}" for name in built.report.include_dirs]
+    call = ["gcc", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", *folders, "-xc", "-"]
+    subprocess.run(call, input=example, text=True, check=True)
 
 
 def anchors(page):

@@ -32,9 +32,7 @@ class Figures:
 def measure(model: Path, target: str, goal: str) -> Figures:
     """Builds a model as `pvc build` does, and checks its bytes while it counts."""
     with tempfile.TemporaryDirectory() as folder:
-        built = build(
-            model, target=target, optimize=goal, name="net", out=Path(folder), pixel_range="0:1"
-        )
+        built = build(model, target=target, optimize=goal, name="net", out=Path(folder))
         code, report = built.model_code(), built.report
         graph, core = built.int8_graph(), emulated_core(built.board)
     inputs = random_inputs(graph)

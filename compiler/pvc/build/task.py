@@ -8,7 +8,7 @@ from pvc import ops
 from pvc.build.remarks import Remarks
 from pvc.errors import Refusal
 from pvc.ir.graph import Graph, Shape
-from pvc.labels import MOST_LABELS, checked_labels, read_labels
+from pvc.labels import MOST_LABELS, checked_labels, is_title, read_labels
 from pvc.settings import Settings
 from pvc.units import counted, format_shape
 from pvc.vision import Task
@@ -64,6 +64,8 @@ def _matched_labels(task: Task, labels: tuple[str, ...], source: str) -> tuple[s
         return (*first, *map(str, range(len(first), task.classes)))
     if len(labels) == task.classes:
         return labels
+    if len(labels) == task.classes + 1 and is_title(labels[0]):
+        return labels[1:]
     if len(labels) + len(first) == task.classes:
         return (*first, *labels)
     if task.values == 1:

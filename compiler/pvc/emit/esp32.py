@@ -34,7 +34,7 @@ _WATCHDOG_MS = 5_000
 _LONGEST_SHARED_LAYER_MS = 1_500  # core 0 rests only at a barrier, and a layer may have just one
 _SLOW_NOTE = (
     "A run may outlast the task watchdog's 5 s. The firmware allows for that; in a project of "
-    "your own, run the model from Arduino's loop, or from a task of priority 0."
+    "your own, run the model from Arduino's loop, or yield through its _run_pausing function."
 )
 
 
