@@ -1,11 +1,11 @@
 """A pipe-feature model's int8 code on unseen simulated pipes: stills, drives and its cost.
 
 Without MODEL it is the shipped one. For the reference network, first run
-`pvc train pipe-features --architecture reference --epochs 8 --out MODEL`.
+`pvc train pipe-features --architecture reference --samples 30000 --epochs 8 --out MODEL`.
 """
 
 import argparse
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +14,7 @@ import numpy as np
 
 from pvc.build.pipeline import build
 from pvc.cli.output import print_table
+from pvc.data.images import list_images, read_image
 from pvc.evaluate.drive import evaluate_drive
 from pvc.evaluate.engines import built_model
 from pvc_models.scenes.pipes import FRAMES_PER_SECOND, pipe_stills
@@ -21,7 +22,7 @@ from pvc_models.scenes.write import FRAMES_FOLDER, LABELS_FILE, write_drive
 from pvc_models.shipped import default_project
 
 SEED = 1  # training, and the held-out frames of its curves, use seed 0
-STILLS, DRIVES, DRIVE_FRAMES = 3600, 8, 800
+STILLS, DRIVES, DRIVE_FRAMES = 3600, 16, 800
 
 
 def stills(models):
@@ -61,6 +62,15 @@ def drives(model, scratch):
     print("Recommended:", *recommended)
 
 
+def real_pipes(models, corpus):
+    """The corpus's lit frames. All show straight pipe."""
+    paths = [path for path in list_images(corpus / "data/pipes") if "dark" not in path.name]
+    for name, model in models.items():
+        answers = (model.predict(read_image(path)) for path in paths)
+        counts = Counter("no vote" if one.vote is None else one.label for one in answers)
+        print(f"{name} on {len(paths)} real frames: {dict(counts.most_common())}")
+
+
 def costs(builds):
     frame, rows = next(pipe_stills(1, SEED)).pixels, []
     for name, built in builds.items():
@@ -73,13 +83,17 @@ def costs(builds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", metavar="MODEL", nargs="*", type=Path)
-    folders = parser.parse_args().models or [default_project()]
+    parser.add_argument("--corpus", type=Path, help="also try the corpus's real frames")
+    arguments = parser.parse_args()
+    folders = arguments.models or [default_project()]
     with TemporaryDirectory() as name:
         scratch = Path(name)
         builds = {f.name: build(f, target="esp32", out=scratch / f.name) for f in folders}
         models = {name: built_model(built) for name, built in builds.items()}
         costs(builds)
         stills(models)
+        if arguments.corpus:
+            real_pipes(models, arguments.corpus)
         drives(models[folders[0].name], scratch)
 
 

@@ -123,7 +123,7 @@ def test_an_earlier_model_keeps_what_it_knew_of_a_class(model, tmp_path, write_b
     assert answers.tolist() == job.training.classes[known].tolist()
 
 
-@pytest.mark.parametrize(("recipe", "size"), [("pipe-features", 64), ("line-follow", 48)])
+@pytest.mark.parametrize(("recipe", "size"), [("pipe-features", 96), ("line-follow", 48)])
 def test_training_sees_the_firmwares_pixels(recipe, size, bars, tmp_path):
     job = run.prepare_job(recipe, Options(bars, validation=bars), tmp_path / "out")
     assert "fine-tuning the shipped" in job.plan.description

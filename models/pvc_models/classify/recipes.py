@@ -49,11 +49,14 @@ CLASSIFIER = Recipe(
 )
 PIPE_FEATURES = Recipe(
     "pipe-features",
-    size=64,
-    augmentation=Augmentation(degrees=6, shift=0.05, zoom=0.06, noise=0.01),
+    size=96,  # a distant joint is one pixel thick, and at 64 it is lost among stains
+    # Real pipes are lit less evenly than the simulated ones.
+    augmentation=Augmentation(
+        degrees=6, shift=0.08, zoom=0.06, brightness=0.4, gamma=0.45, blur=0.6, noise=0.01
+    ),
     reference=("conv5", 96),
     simulator=pipe_frames,
-    samples=30000,
+    samples=40000,
 )
 LINE_FOLLOW = Recipe(
     "line-follow",
