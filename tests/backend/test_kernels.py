@@ -33,6 +33,9 @@ DENSE = [
     ((4, 19, 1), 3, (3, 5), {"pool": (2, 2), "signed": True}),
     ((3, 30, 6), 2, (2, 7), {"stride": (1, 2), "padding": (1, 0, 7, 1)}),
     ((3, 9, 3), 4, (3, 3), {}),
+    ((2, 3, 12), 49, (1, 1), {"per_channel": False}),
+    ((2, 2, 8), 48, (2, 1), {"per_channel": False, "signed": True}),
+    ((1, 1, 1500), 48, (1, 1), {"per_channel": False, "signed": True}),
     ((1, 1, 393), 5, (1, 1), {}),
     ((1, 1, 264), 1, (1, 1), {"signed": True}),
 ]
@@ -58,11 +61,15 @@ DEPTHWISE = [
 ]
 
 
-def add_convolution(g, source, outputs, window, *, pool=None, signed=False, groups=1, **options):
+def add_convolution(
+    g, source, outputs, window, *, pool=None, signed=False, groups=1, per_channel=True, **options
+):
     steps = options.get("stride", (1, 1)), options.get("dilation", (1, 1))
     options.setdefault("padding", ops.same_padding(source[:2], window, *steps))
     op = (ops.Conv2D if outputs else ops.DepthwiseConv2D)(**options)
-    y = g.weighted(op, g.input((1, *source)), (outputs or 1, *window, source[2] // groups))
+    y = g.weighted(
+        op, g.input((1, *source)), (outputs or 1, *window, source[2] // groups), per_channel
+    )
     inputs = g.builder.producer[y].inputs
     y = g.add(op, *inputs, quantization=for_range(-3 * signed, 4))
     return g.add(ops.MaxPool2D(window=pool, stride=pool), y) if pool else y

@@ -32,6 +32,7 @@ pixels; or in the inner loop. `direct` widens the inputs there too, and needs no
 `vector` is C."""
 
 _LARGEST_SCRATCH = 1 << 17
+_WORTH_OWN_CODE = 48  # channels
 
 
 def matmul_kernels(conv: Conv, isa: Isa) -> Iterator[Kernel]:
@@ -88,8 +89,16 @@ class Product:
         return tile_size(self.outputs, self.isa) if self.form else VECTOR_LANES
 
     @cached_property
+    def common_scales(self) -> list[int] | None:
+        """Those of a layer that was quantised as a whole. They go into its code."""
+        if not self.form or self.mode == "resident" or self.conv.channels < _WORTH_OWN_CODE:
+            return None
+        scales = self.form.scales(self.isa)
+        return None if (scales != scales[0]).any() else [int(value) for value in scales[0]]
+
+    @cached_property
     def tile_bytes(self) -> int:
-        words = self.form.words if self.form else 5
+        words = 1 if self.common_scales else self.form.words if self.form else 5
         return self.tile * (4 * words + self.depth * (2 if self.mode == "stored" else 1))
 
     @property
@@ -188,6 +197,7 @@ class Product:
             channels=self.conv.channels,
             positions=self.conv.positions,
             signed=form.signed,
+            common=self.common_scales,
             **shared,
         )
 
@@ -215,6 +225,8 @@ class Product:
         bias = conv.bias_for(0 if self.mode == "direct" else INPUT_OFFSET[self.isa]) + form.anchor
         scaled = xtensa or form.headroom == BYTE_HEADROOM
         biases = as_bytes((bias << form.headroom * scaled)[tiles], "<i4")
+        if self.common_scales:
+            return np.hstack([biases, filters])
         scales = as_bytes(form.scales(self.isa)[tiles], "<i4")
         return np.hstack([biases, scales, filters] if xtensa else [biases, filters, scales])
 
