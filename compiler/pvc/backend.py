@@ -12,13 +12,14 @@ from pvc.schedule.lower import lower
 from pvc.schedule.plan import Plan
 from pvc.schedule.prune import prune
 from pvc.schedule.recompute import recomputing
+from pvc.schedule.tables import join_branches
 
 _SPARE_FLASH = 32 * 1024  # less than TFLite Micro's interpreter takes
 
 
 def plans(graph: Graph, machine: Machine, goal: Goal) -> Iterator[Plan]:
     """The best plan, and then the best of those that spend less and less flash on speed."""
-    pruned = prune(graph)
+    pruned = prune(join_branches(graph))
     networks = [
         replace(lower(variant, machine.isa), spare_flash=flash)
         for variant, flash in ((pruned, 0), *recomputing(pruned))

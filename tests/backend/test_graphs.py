@@ -57,6 +57,19 @@ def test_a_table_that_falls_is_not_moved_past_a_pool():
     assert len(assert_exact(graph, "host").layers) == 3
 
 
+@pytest.mark.parametrize("spelling", ["swish", "hard swish", "mish"])
+def test_an_activation_spelt_in_several_operators_is_one_table(spelling):
+    g = Grower(0)
+    x = conv(g, g.input((1, 9, 9, 4)), 8, activation=ops.Activation.NONE)
+    gates = {
+        "swish": lambda: g.add(ops.Logistic(), x),
+        "hard swish": lambda: g.add(ops.Add(activation=ops.Activation.RELU6), x, g.constant([3.0])),
+        "mish": lambda: g.add(ops.Tanh(), g.add(ops.Softplus(), x)),
+    }
+    graph = g.finish(g.add(ops.Mul(), x, gates[spelling]()))
+    assert [layer.kernel for layer in assert_exact(graph, "host").layers[1:]] == ["table"]
+
+
 def test_a_softmax_over_many_equal_values():
     g = Grower(0)
     x = g.add(ops.Requantize(), g.input((1, 2, 300)), quantization=for_range(-90, 90))

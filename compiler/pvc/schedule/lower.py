@@ -16,6 +16,7 @@ from pvc.kernels.dense import with_streaming
 from pvc.kernels.elementwise import BYTES
 from pvc.kernels.layer import Computation, Layer, Store
 from pvc.kernels.softmax import softmax
+from pvc.schedule.tables import table_of
 from pvc.schedule.weighted import as_conv, interleaving
 
 _MOST_POOLED = 4
@@ -72,20 +73,6 @@ def _unfused_peak(graph: Graph) -> int:
     return peak
 
 
-def _table(node: Node) -> tuple[Tensor, Array] | None:
-    """The input and the table of a node that is a function of one byte."""
-    if isinstance(node.op, ops.Unary):
-        return node.inputs[0], node.op.table(node).view(np.int8)
-    varying = {tensor for tensor in node.inputs if tensor.data is None}
-    if not isinstance(node.op, ops.Binary) or len(varying) != 1:
-        return None
-    source = varying.pop()
-    operands = [BYTES if t.data is None else np.unique(t.data) for t in node.inputs]
-    if source.size != node.output.size or any(o is not BYTES and len(o) > 1 for o in operands):
-        return None
-    return source, node.op.integer_function(node, *operands).astype(np.int8)
-
-
 def _pools_whole_windows(node: Node) -> bool:
     op = node.op
     plain = isinstance(op, ops.MaxPool2D) and op.window == op.stride and not any(op.padding)
@@ -137,7 +124,7 @@ class _Lowering:
         """Returns the nodes that it has covered."""
         if isinstance(node.op, ops.Weighted):
             return self._lower_weighted(node)
-        if tabled := _table(node):
+        if tabled := table_of(node):
             nodes, table = self._merge_tables(node, tabled[1])
             self._look_up([node, *nodes], table, self._store(tabled[0]))
             return nodes
@@ -153,7 +140,7 @@ class _Lowering:
     def _merge_tables(self, node: Node, table: Array) -> tuple[list[Node], Array]:
         merged = []
         for follower in self._followers(node):
-            if not (tabled := _table(follower)):
+            if not (tabled := table_of(follower)):
                 break
             merged.append(follower)
             table = tabled[1][table.view(np.uint8)]
@@ -162,7 +149,7 @@ class _Lowering:
     def _look_up(self, nodes: Sequence[Node], table: Array, source: Store) -> None:
         last = nodes[-1]
         if (table != BYTES).any():
-            kinds = [node.op.kind for node in nodes if _table(node)] or ["Clamp"]
+            kinds = [node.op.kind for node in nodes if table_of(node)] or ["Clamp"]
             computation = elementwise.lookup(table, source, last.output.shape)
             source = self._add(last.name, kinds, last.output.shape, computation)
         self._stores[last.output] = source

@@ -1,7 +1,7 @@
 /* Convolution as a product. The patches of some pixels are gathered into scratch, one tap at a
  * time, and each tile of filters then passes over all of them. Two cores share each phase. */
 
-#define MOST_MERGED 48 /* bytes */
+#define EDGE_BYTES 64
 
 /* A row or a column of the window: where it reads, the lane that it fills, and the outputs for
  * which it lies inside the image. With few channels, the columns are merged into one. */
@@ -11,7 +11,8 @@ typedef struct {
     Place in, out, scratch;
     int32_t height, out_height, out_width, band, columns, row_step, groups;
     Run inside, outside;
-    int32_t padding, taps, tap_rows, tap_columns, merged;
+    int32_t padding, taps, tap_rows, tap_columns;
+    int32_t edge_pixels; /* that EDGE_BYTES hold, or 0 if the columns are not merged */
     int32_t filters, tile, tile_bytes, tiles, outputs;
     int32_t last; /* the first channel of one more tile, or -1 */
     int32_t spare, channels, depth, positions, zero_point;
@@ -30,16 +31,18 @@ typedef struct {
 
 typedef void Multiply(const Product *product);
 
-/* Pixels whose merged columns lie partly in the padding. */
+/* Pixels whose merged columns lie partly in the padding, through a padded copy of their bytes. */
 KERNEL void gather_edge(const Convolution *layer, Gather *gather, const int8_t *padding, uint8_t *to,
                         const int8_t *source, int from, int pixels) {
-    const Run run = layer->inside;
+    const Run *run = &layer->inside;
     const uint32_t width = (uint32_t)layer->in.row_bytes;
     const int8_t pad = *padding;
-    int8_t bytes[MOST_MERGED];
-    for (; pixels; pixels--, from += run.from_step, to += run.to_step) {
-        for (int i = 0; i < run.channels; i++) bytes[i] = (uint32_t)(from + i) < width ? source[from + i] : pad;
-        gather(to, bytes, 1, &layer->inside);
+    int8_t bytes[EDGE_BYTES];
+    while (pixels) {
+        const int count = least(pixels, layer->edge_pixels), size = (count - 1) * run->from_step + run->channels;
+        for (int i = 0; i < size; i++) bytes[i] = (uint32_t)(from + i) < width ? source[from + i] : pad;
+        gather(to, bytes, count, run);
+        pixels -= count, from += count * run->from_step, to += count * run->to_step;
     }
 }
 
@@ -59,7 +62,7 @@ KERNEL void gather_taps(const Convolution *layer, Gather *gather, const uint8_t 
         if (first < stop)
             gather(to + (first - x) * step, source + (first * from_step + tap->from), stop - first, &layer->inside);
         uint8_t *right = to + (stop - x) * step;
-        if (source && layer->merged) {
+        if (source && layer->edge_pixels) {
             if (x < first) gather_edge(layer, gather, padding, to, source, x * from_step + tap->from, first - x);
             if (stop < end) gather_edge(layer, gather, padding, right, source, stop * from_step + tap->from, end - stop);
         } else {
