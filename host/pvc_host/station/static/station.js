@@ -71,6 +71,7 @@ function boxes({ objects, width, height }) {
     const box = create("div", { className: label === null ? "box unknown" : "box" });
     Object.assign(box.style, { left: share(x, width), width: share(across, width) });
     Object.assign(box.style, { top: share(y, height), height: share(down, height) });
+    box.classList.toggle("low", y > height / 10); // there is room for the label above the object
     box.append(create("span", { textContent: label ?? "unknown" }));
     return box;
   });
