@@ -2,7 +2,7 @@
 
     PVC_PEERS=path/to/peers.tsv python benchmarks/peers.py [--check | --save]
 
-The models' paths in that file are relative to the folder above its own. Both flags measure the
+The models' paths in that file are relative to the folder above its own. --check measures the
 default build alone, and --save also draws docs/peers.svg.
 """
 
@@ -129,7 +129,7 @@ def main() -> int:
     print_ratios(default)
     if options.save:
         draw(default)
-    elif not options.check:
+    if not options.check:
         print_counts(default)
         print_times(default)
         print_goals({goal: contests(goal) for goal in ("speed", "ram")})

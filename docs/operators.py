@@ -70,16 +70,7 @@ With an open batch, TensorFlow stores too small a shape for SPACE_TO_BATCH_ND's 
 Micro goes by that shape. pvc computes the convolution that the model was trained with, and TFLite
 Micro agrees on the build's own `model.int8.tflite`.
 
-## Adding an operator
-
-1. Write its class in `compiler/pvc/ops/`, with its shape rule, its constraints, and its float and
-   integer meanings, and export it. A function of one value needs only `function`, in
-   `tabulated.py`, and can skip steps 2 and 3.
-2. Give it a code in `formats/tflite/write.py` and a rule in `layers.py` or `shapes.py`. If it is
-   of no family above, give it a gradient in `quantize/gradients.py`.
-3. Write its kernel; see [the architecture](architecture.md).
-4. Add a step for it to `tests/support/graphs.py`. The tests then hold it to TFLite Micro.
-5. Run `python docs/operators.py`.
+[The architecture](architecture.md#adding-an-operator) tells how to add an operator.
 """
 
 
