@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from pvc.settings import load_settings
 
 
@@ -49,3 +51,21 @@ def test_help_imports_no_heavy_library():
     call = [sys.executable, "-X", "importtime", "-c", code]
     done = subprocess.run(call, capture_output=True, text=True, check=True)
     assert not re.search(r"\| +(numpy|pydantic|jinja2|rich|flask|onnx)\b", done.stderr)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("build absent.tflite", "no such file"),
+        ("run", "Missing argument"),
+        ("pipe measure absent.png", "absent.png"),
+    ],
+)
+def test_a_refusal_is_still_one_json_document(pvc, arguments, cause):
+    done = pvc(*arguments.split(), "--json")
+    assert done.code == 2 and cause in done.json["error"] and cause in done.err
+
+
+@pytest.mark.parametrize("group", ["", "pipe", "station"])
+def test_no_command_is_listed_with_half_a_sentence(pvc, group):
+    assert "..." not in pvc(*group.split(), "--help").out.partition("Commands:")[2]

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from pvc.cli.output import print_error_json
 from pvc.errors import PvcError, Refusal
 
 OWN_COMMANDS = (
@@ -31,14 +32,31 @@ class LazyGroup(click.Group):
         if cmd_name not in self.lazy:
             return self.commands.get(cmd_name)
         command: click.Command = self.lazy[cmd_name].load()
+        for listed in (command, *getattr(command, "commands", {}).values()):
+            listed.short_help = (listed.help or "").partition("\n\n")[0]  # click would cut it off
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Turns errors into a message and an exit code."""
         try:
             return super().invoke(ctx)
+        except click.UsageError as error:
+            print_error_json(ctx, error.format_message())
+            raise
+        except PvcError as error:
+            message, code = str(error), error.exit_code
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            message, code = f"{place}{error.strerror or error}", Refusal.exit_code
+        except MemoryError as error:
+            message = f"this computer has too little memory for the job. {error}"
+            code = Refusal.exit_code
         except KeyboardInterrupt:  # click would exit with 1, which here is a failed check
-            click.echo("\npvc: stopped", err=True)
-            sys.exit(_STOPPED)
+            click.echo(err=True)
+            message, code = "stopped", _STOPPED
+        click.echo(f"pvc: {message}", err=True)
+        print_error_json(ctx, message)
+        sys.exit(code)
 
 
 @click.group(
@@ -58,18 +76,6 @@ def pipe() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run a command, and turn pvc's errors into a message and an exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # labels in any script, on any console
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        pvc(arguments, prog_name="pvc")
-    except PvcError as error:
-        click.echo(f"pvc: {error}", err=True)
-        sys.exit(error.exit_code)
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        click.echo(f"pvc: {place}{error.strerror or error}", err=True)
-        sys.exit(Refusal.exit_code)
-    except MemoryError as error:
-        click.echo(f"pvc: this computer has too little memory for the job. {error}", err=True)
-        sys.exit(Refusal.exit_code)
+    pvc(arguments, prog_name="pvc")

@@ -5,11 +5,33 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+_OWED = "pvc.json_is_owed"
+
+
+def _owe_json(ctx: click.Context, _: click.Parameter, wanted: bool) -> bool:
+    ctx.meta[_OWED] = wanted
+    return wanted
+
+
+json_option = click.option(
+    "--json",
+    "as_json",
+    is_flag=True,
+    is_eager=True,
+    callback=_owe_json,
+    help="Print one JSON document.",
+)
 
 
 def print_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2, allow_nan=False))
+    click.get_current_context().meta[_OWED] = False
+
+
+def print_error_json(ctx: click.Context, message: str) -> None:
+    """So that `--json` prints its one document even when the command ends before its own."""
+    if ctx.meta.get(_OWED):
+        print_json({"error": message})
 
 
 def _printable(text: str) -> str:
