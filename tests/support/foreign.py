@@ -4,7 +4,6 @@ apt fetches them with a private state, so the system's own packages are left alo
 needed. `python tests/support/foreign.py` fetches them all ahead of the tests.
 """
 
-import os
 import shutil
 import subprocess
 import sys
@@ -14,8 +13,14 @@ from pathlib import Path
 
 import platformdirs
 
-MIRROR = os.environ.get("PVC_DEBIAN_MIRROR", "http://deb.debian.org/debian")
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def mirror():
+    """The one that this system has its own release from."""
+    call = ["apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)"]
+    sources = map(str.split, subprocess.check_output(call, text=True).splitlines())
+    return next(address for release, address in sources if "-" not in release)
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,8 @@ class Program:
                 (work / folder).mkdir(parents=True)
             (work / "root/lib").symlink_to("usr/lib")
             (work / "status").touch()
-            (work / "sources").write_text(f"deb [signed-by={KEYRING}] {MIRROR} {self.suite} main\n")
+            source = f"deb [signed-by={KEYRING}] {mirror()} {self.suite} main\n"
+            (work / "sources").write_text(source)
             options = {
                 "APT::Architecture": self.architecture,
                 "APT::Architectures": self.architecture,
