@@ -127,7 +127,8 @@ def accuracy(estimator, count):
                 continue
             scores.append(errors)
             low, high = next(span for span in DIAMETERS if view.diameter_mm <= span[1])
-            for kind in enumerate((f"{low} to {high} mm", *kinds)):
+            side = "within" if math.hypot(*view.pose.vector[2:]) < 0.3 else "beyond"
+            for kind in enumerate((f"{low} to {high} mm", f"camera {side} 0.3 radii", *kinds)):
                 groups[kind].append((errors["pvc"], errors["Hough"]))
         print(f"\n{title}: {len(scores)} frames measured, and {flagged} flagged")
         rows = []
@@ -137,10 +138,10 @@ def accuracy(estimator, count):
             rows.append((name, *(f"{figure:.2%}" for figure in figures)))
         print_table(("Area error, unless named", "Mean", "Median", "95th"), rows)
         rows = [
-            (name, len(errors), *(f"{mean:.1%}" for mean in np.mean(errors, 0)))
+            (name, len(errors), *(f"{x:.1%}" for x in (*np.mean(errors, 0), *np.median(errors, 0))))
             for (_, name), errors in sorted(groups.items())
         ]
-        print_table(("Frames", "Count", "pvc", "Hough"), rows)
+        print_table(("Frames", "Count", "pvc, mean", "Hough", "pvc, median", "Hough"), rows)
 
 
 def drive(seed, size, count):

@@ -12,7 +12,7 @@ from pvc.errors import Refusal
 from pvc_host.pipe import outputs
 from pvc_host.pipe.camera import Camera, Floats, Image
 from pvc_host.pipe.geometry import Pose
-from pvc_host.pipe.refine import refine
+from pvc_host.pipe.refine import RING_PIXELS, refine
 from pvc_host.pipe.views import POLAR_SHAPE, SmallFrame, aim_at, look, to_grey
 from pvc_host.runtime import open_engine
 
@@ -24,6 +24,7 @@ _DARKEST_LEVEL = 14
 _MOST_AIMS = 4
 _EDGE = 0.04
 _SETTLED = 0.03
+_LEAST_PIPE_LOGIT = 2.0  # above 0, since re-aiming seeks out what looks most like a pipe
 _MEAN_MISS = math.sqrt(math.pi / 2)  # a round Gaussian's mean distance, in standard deviations
 
 
@@ -70,11 +71,11 @@ class PoseEstimator:
         """The pose in an RGB or grey frame."""
         if self.shape == POLAR_SHAPE:
             pixels = to_grey(pixels)
-        return self.estimate(SmallFrame.of(pixels, camera))
-
-    def estimate(self, frame: SmallFrame) -> Estimate:
-        found = self.look_only(frame)
-        return found if found.problem else Estimate(*refine(frame, found.pose, found.covariance))
+        found = self.look_only(SmallFrame.of(pixels, camera))
+        if found.problem:
+            return found
+        finer = SmallFrame.of(pixels, camera, min(RING_PIXELS, camera.width * camera.height))
+        return Estimate(*refine(finer, found.pose, found.covariance))
 
     def look_only(self, frame: SmallFrame) -> Estimate:
         """The network's estimate, before it is refined on the pipe's rings."""
@@ -94,7 +95,7 @@ class PoseEstimator:
         # With its far end at the frame's edge, a pipe looks like any unevenly lit surface.
         u, v = np.array(pose.vanishing_point(frame.camera))
         in_view = frame.camera.sees(u, v, _EDGE * min(frame.pixels.shape[:2]))
-        if not (in_view and answer[outputs.PIPE_LOGIT] > 0):
+        if not (in_view and answer[outputs.PIPE_LOGIT] > _LEAST_PIPE_LOGIT):
             return Estimate(Pose(), BY_EYE, "no_pipe")
         return Estimate(pose, covariance)
 

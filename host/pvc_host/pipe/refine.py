@@ -15,16 +15,19 @@ from pvc_host.pipe.camera import Floats
 from pvc_host.pipe.geometry import PipeView, Pose
 from pvc_host.pipe.views import SmallFrame, resample, sample
 
+RING_PIXELS = 400 * 300
+"""The frame is read more finely than the network reads it, since joints are thin."""
 _SECTORS = 48
 _ARC_SAMPLES = 4  # in a sector
 _NEIGHBOURS = 2  # sectors on each side, which may share a mere stain with the one between
 _BAND = 8  # rows that count as one ring
 _FARTHEST = 0.04
-_BLURS = (2.0, 2.0, 1.0, 1.0)  # in rows, for each step
+_BLURS = (4.0, 3.0, 3.0, 2.0, 2.0, 1.4, 1.0, 1.0, 1.0)  # in rows, for each step
 _NOISE = 0.002  # of log brightness
-_LEAST_SIGNIFICANCE = 3.0
-_RING_ERROR = 0.4  # rows: how far a real ring's centre lies from the axis
-_OVERLAP = 6.0  # cells for each independent one
+_LEAST_SIGNIFICANCE = 2.7
+_RING_ERROR = 0.25  # rows: how far a real ring's centre lies from the axis
+_KEPT_DOUBT = 0.2  # of the network's variance, since a ring may be dented or mistaken
+_OVERLAP = 3.0  # cells for each independent one
 
 
 def refine(frame: SmallFrame, pose: Pose, covariance: Floats) -> tuple[Pose, Floats]:
@@ -39,7 +42,8 @@ def refine(frame: SmallFrame, pose: Pose, covariance: Floats) -> tuple[Pose, Flo
         evidence, pull = _ring_evidence(shifted, shows, slopes, blur)
         information = prior + evidence
         change += np.linalg.solve(information, pull - prior @ change)
-    return Pose.from_vector(pose.vector + change), np.linalg.inv(information)
+    doubt = (1 - _KEPT_DOUBT) * np.linalg.inv(information) + _KEPT_DOUBT * covariance
+    return Pose.from_vector(pose.vector + change), doubt
 
 
 def _sample_wall(frame: SmallFrame, pose: Pose) -> tuple[Floats, Floats, Floats]:

@@ -15,6 +15,7 @@ from pvc_models.sim.chance import log_uniform, sometimes, tinted
 DIAMETERS_MM = (23.0, 150.0)
 VANISHING_SPREAD = 0.2  # of the frame's width, each way from its centre
 NEGLECTED_SHARE = 0.18  # of training frames
+_BENCH_SHARE = 0.06  # of training frames: a short pipe, open to a room, lit by a torch
 _BEHIND_RADII = 2.0
 _MARKER_TRIES = 20
 
@@ -48,7 +49,8 @@ def random_frame(
     that a network cannot learn to read the pose from a circle.
     """
     neglected = training and rng.random() < NEGLECTED_SHARE
-    wild = neglected or (training and rng.random() < 0.4)
+    on_bench = training and rng.random() < _BENCH_SHARE
+    wild = neglected or on_bench or (training and rng.random() < 0.4)
     diameter = log_uniform(rng, *DIAMETERS_MM)
     flooded = rng.random() < 0.25
     fov = rng.uniform(45, 125) if wild else rng.uniform(60, 100)
@@ -56,6 +58,8 @@ def random_frame(
     view = PipeView(camera, _random_pose(rng, camera, wild), diameter)
     roll = rng.normal(0, 8) if rng.random() < 0.7 else rng.uniform(0, 360)
     route = _random_route(rng, diameter, shortest=4.5 if wild else 6)
+    if on_bench:
+        route = sim.Route(diameter).straight(route.radius * log_uniform(rng, 6.5, 25))
     eye = route.place(_BEHIND_RADII * route.radius, view.pose, roll)
     headroom = 1 - eye.position[1] / route.radius
     scene = _random_scene(rng, route, flooded, headroom)
@@ -69,7 +73,9 @@ def random_frame(
     lighting = sim.random_lighting(rng)
     if rng.random() < 0.08:
         lighting = replace(lighting, matte=rng.uniform(0.5, 1))
-    if neglected:
+    if on_bench:
+        scene = replace(scene, daylight=log_uniform(rng, 0.02, 3), murk=0.0)
+    if on_bench or (neglected and rng.random() < 0.6):
         lighting = neglect.improvised_lighting(rng, lighting)
     shot = sim.render(scene, camera, eye, lighting, sim.random_sensor(rng), rng, grey)
     pixels = add_clutter(rng, neglect.battered(rng, shot.image, view) if neglected else shot.image)

@@ -47,9 +47,7 @@ def neglected_scene(rng: np.random.Generator, scene: sim.Scene, headroom: float)
 
 
 def improvised_lighting(rng: np.random.Generator, lighting: sim.Lighting) -> sim.Lighting:
-    """Often a torch that lies well to one side of the camera, and is aimed carelessly."""
-    if rng.random() < 0.4:
-        return lighting
+    """A torch that lies well to one side of the camera, and is aimed carelessly."""
     place = (*in_disc(rng, 0.7), -rng.uniform(0, 1.5))
     return replace(lighting, lamps=(sim.Lamp(place, in_disc(rng, 0.7), rng.uniform(0, 8)),))
 

@@ -50,7 +50,8 @@ class PoseJob(Job):
         start = options.start or ("shipped" if light and options.data else "scratch")
         self.network = _network(architecture, options.size, start)
         self.shape = tuple(self.network.input_shape[1:])
-        self.orthogonal_steps = fresh = start == "scratch"
+        fresh = start == "scratch"
+        self.orthogonal_steps = fresh or not self.real
         self.learning_rate = options.learning_rate or (4e-3 if fresh and light else 5e-4)
         self.batch_size = options.batch_size or (48 if light else 16)
         samples = options.samples or (40_000 if fresh else 1200)
@@ -58,7 +59,7 @@ class PoseJob(Job):
         self.frames_an_epoch = math.ceil(samples / self.epochs)
         if self.frames_an_epoch > _MOST_FRAMES_AN_EPOCH:
             raise Refusal(f"an epoch holds up to {_MOST_FRAMES_AN_EPOCH:,} frames: raise --epochs")
-        views = self.frames_an_epoch * (18 if light else 4)
+        views = self.frames_an_epoch * (12 if light else 4)
         self.steps_per_epoch = math.ceil(views / self.batch_size)
         self.real_share = min(_VIEWS_OF_A_REAL_FRAME * len(self.real) / views, _MOST_REAL_SHARE)
         self.identity = _digest(self.real)
@@ -164,7 +165,11 @@ def _digest(examples: list[Example]) -> str:
 
 def _errors(estimator: PoseEstimator, examples: list[Example], name: str) -> dict[str, float]:
     """Mean errors of the tilt in degrees, and of the camera's place in radii."""
-    misses = [estimator.estimate(e.frame).pose.vector - e.pose.vector for e in examples if e.pose]
+    misses = [
+        estimator(each.frame.pixels, each.frame.camera).pose.vector - each.pose.vector
+        for each in examples
+        if each.pose
+    ]
     if not misses:
         return {}
     axis, offset = np.linalg.norm(np.reshape(misses, (-1, 2, 2)), axis=2).mean(0).tolist()
