@@ -1,7 +1,7 @@
 """A pipe-feature model's int8 code on unseen simulated pipes: stills, drives and its cost.
 
 Without MODEL it is the shipped one. For the reference network, first run
-`pvc train pipe-features --architecture reference --samples 30000 --epochs 8 --out MODEL`.
+`pvc train pipe-features --architecture reference --samples 30000 --epochs 6 --out MODEL`.
 """
 
 import argparse

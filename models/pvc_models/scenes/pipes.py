@@ -34,6 +34,7 @@ PLAIN_BEYOND = 6.0
 FRAMES_PER_SECOND = 12.5
 SPEED_MM_PER_SECOND = 80.0
 _RUN_UP = 4.0  # radii of pipe behind the camera, so that no lamp is outside
+_HARD_EVERY = 3
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,10 @@ def pipe_stills(
         stones = int(random.integers(1, 7))
         scene = _dress(route, conditions, stones, (_RUN_UP + 7) * route.radius, random)
         robot = _Robot.random(conditions, shape or FrameFormat(), random)
-        pixels = robot.look(scene, _RUN_UP * route.radius, random.normal(size=5), random)
+        sway = random.normal(size=5)
+        if not held_out and index // len(LABELS) % _HARD_EVERY == 0:
+            scene, robot, sway = _harder(scene, robot, sway, random)
+        pixels = robot.look(scene, _RUN_UP * route.radius, sway, random)
         yield PipeFrame(pixels, label, conditions)
 
 
@@ -251,3 +255,16 @@ class _Robot:
         eye = scene.route.place(distance, Pose(yaw, pitch, side, self.sag + height), roll)
         grey = not self.colour
         return sim.render(scene, self.camera, eye, self.lighting, self.sensor, random, grey).image
+
+
+def _harder(
+    scene: sim.Scene, robot: _Robot, sway: np.ndarray, random: Generator
+) -> tuple[sim.Scene, _Robot, np.ndarray]:
+    """Cases that are too rare to learn from, yet last for a whole drive, where no vote helps."""
+    if random.random() < 0.6:  # rings that pass for joints
+        material = replace(scene.material, banding=random.uniform(0.04, 0.14))
+        return replace(scene, material=material), robot, sway
+    # A dim, askew view towards daylight.
+    sensor = replace(robot.sensor, brightness=random.uniform(0.1, 0.4))
+    scene = replace(scene, daylight=log_uniform(random, 0.01, 2))
+    return scene, replace(robot, sensor=sensor), 2 * sway
