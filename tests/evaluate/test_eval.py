@@ -60,7 +60,7 @@ def test_a_model_that_is_no_classifier_is_compared_with_float(pvc, light, images
 def test_bad_folders_are_refused_by_name(pvc, light, data):
     def refusal(folder):
         outcome = pvc("eval", light, folder, "--json")
-        assert (outcome.code, outcome.out) == (2, "")
+        assert outcome.code == 2 and list(outcome.json) == ["error"]
         return outcome.err
 
     assert "no subfolders with images" in refusal(data / "grey")
