@@ -37,14 +37,17 @@ def add_clutter(rng: np.random.Generator, pixels: Image) -> Image:
 
 
 def no_pipe(rng: np.random.Generator, size: tuple[int, int], grey: bool) -> Image:
-    """A blank frame, a wall seen head on, or a heap of shapes, as in a photograph."""
+    """A blank frame, static, a wall seen head on, a thing on a table, or a heap of shapes."""
     kind = rng.random()
     if kind < 0.12:
         return add_clutter(rng, _facing_the_wall(rng, size, grey))
     width, height = size
     light: Floats = np.full((height, width), log_uniform(rng, 0.02, 1), np.float32)
-    if kind > 0.22:
-        _heap_shapes(rng, light)
+    if kind < 0.17:
+        grain = rng.integers(1, 4)
+        light *= cv2.resize(rng.random((height // grain, width // grain)) ** 2, size)
+    elif kind > 0.24:
+        _heap_shapes(rng, light, huddled=kind > 0.6)
         clouds = cv2.resize(
             tile("clouds", int(rng.integers(VARIANTS)))[: rng.integers(20, 256)], size
         )
@@ -87,12 +90,19 @@ def _burn_text(rng: np.random.Generator, pixels: Image) -> None:
         cv2.putText(pixels, text, (x, y), *style, ink, thickness, cv2.LINE_AA)
 
 
-def _heap_shapes(rng: np.random.Generator, light: Floats) -> None:
+def _heap_shapes(rng: np.random.Generator, light: Floats, huddled: bool) -> None:
+    """`huddled` shapes make one thing with a shadow, which is easily taken for a far end."""
     height, width = light.shape
     count, square = int(log_uniform(rng, 1, 150)), rng.random()
     sizes = np.sort(np.exp(rng.uniform(math.log(0.02), math.log(0.6), count)))[::-1] * width
+    middle, spread = (rng.normal(0.5, 0.08, 2), rng.uniform(0.02, 0.1)) if huddled else (0.5, 0.3)
+    if huddled:
+        sizes *= rng.uniform(0.4, 1)
+        y, x = np.ogrid[:height, :width]
+        u, v = rng.normal(middle, 0.05, 2) * (width, height)
+        light *= 1 - rng.uniform(0, 0.7) * np.exp(-((np.hypot(x - u, y - v) / sizes[0]) ** 2))
     for size in sizes.tolist():
-        centre = np.clip(rng.normal(0.5, 0.3, 2), 0, 1) * (width, height)
+        centre = np.clip(rng.normal(middle, spread, 2), 0, 1) * (width, height)
         box = centre.tolist(), (size, size * log_uniform(rng, 0.05, 1.5)), rng.uniform(0, 180)
         shade = (log_uniform(rng, 0.01, 1),)
         if rng.random() < square:

@@ -16,7 +16,7 @@ from pvc_models.pose.neglect import smooth_field
 from pvc_models.sim.chance import log_uniform
 
 _SHAPES = ((4, 3), (4, 3), (16, 9), (16, 9), (3, 2), (5, 4), (1, 1))
-_NO_PIPE_SHARE = 0.07
+_NO_PIPE_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
