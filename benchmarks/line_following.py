@@ -100,7 +100,7 @@ def reference(lines, out):
     command = ["sweep", LINE_FOLLOW.name, str(lines), "--out", str(out), "--board", "h7-plus"]
     for width, attention in product(WIDTHS, ("", "+cbam")):
         command += ["--architecture", f"mobilenet-v2-{width}{attention}"]
-    pvc([*command, "--size", "224", "--epochs", "5", "--batch-size", "16"])
+    pvc([*command, "--size", "224", "--epochs", "3", "--batch-size", "8"])
 
 
 def main():
