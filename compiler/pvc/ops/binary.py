@@ -74,10 +74,9 @@ class SumParameters:
 @dataclass(frozen=True, kw_only=True)
 class Additive(Arithmetic):
     integer_constraints = (output_scale_in_reach,)
-    precision: ClassVar[type[np.floating]]  # in which TFLite Micro divides the scales
 
     def parameters(self, node: Node) -> SumParameters:
-        a, b, output = (self.precision(t.scale) for t in (*node.inputs, node.output))
+        a, b, output = (t.scale for t in (*node.inputs, node.output))
         common = 2 * max(a, b)
         last = Multiplier.of(common / ((1 << ADD_LEFT_SHIFT) * output))
         return SumParameters(
@@ -99,7 +98,6 @@ class Add(Additive):
     """The sum, with broadcasting."""
 
     ufunc = np.add
-    precision = np.float64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,7 +105,6 @@ class Sub(Additive):
     """The difference, with broadcasting."""
 
     ufunc = np.subtract
-    precision = np.float32
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -51,8 +51,8 @@ class Unary(Operator):
         return self.table(node).take(values[0].view(np.uint8))
 
 
-def _single_precision_ratio(source: Tensor, output: Tensor, factor: float = 1) -> Multiplier:
-    return Multiplier.of(np.float32(source.scale) * np.float32(factor) / np.float32(output.scale))
+def _ratio(source: Tensor, output: Tensor, factor: float = 1) -> Multiplier:
+    return Multiplier.of(source.scale * float(np.float32(factor)) / output.scale)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Requantize(Unary):
         return x
 
     def _integers(self, x: Array, source: Tensor, output: Tensor) -> Array:
-        return Multiplier.of(source.scale / output.scale).times(x) + output.zero_point
+        return _ratio(source, output).times(x) + output.zero_point
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Relu(Unary):
         return np.asarray(np.maximum(x, 0))
 
     def _integers(self, x: Array, source: Tensor, output: Tensor) -> Array:
-        return self.function(_single_precision_ratio(source, output).times(x)) + output.zero_point
+        return self.function(_ratio(source, output).times(x)) + output.zero_point
 
 
 @dataclass(frozen=True)
@@ -104,8 +104,8 @@ class LeakyRelu(Unary):
         return np.where(x >= 0, x, x * self.alpha)
 
     def _integers(self, x: Array, source: Tensor, output: Tensor) -> Array:
-        positive = _single_precision_ratio(source, output).times(x)
-        negative = _single_precision_ratio(source, output, abs(self.alpha)).times(x)
+        positive = _ratio(source, output).times(x)
+        negative = _ratio(source, output, abs(self.alpha)).times(x)
         return np.where(x >= 0, positive, negative * int(np.sign(self.alpha))) + output.zero_point
 
 
@@ -134,7 +134,7 @@ class Abs(Unary):
         return np.asarray(np.abs(x))
 
     def _integers(self, x: Array, source: Tensor, output: Tensor) -> Array:
-        return _single_precision_ratio(source, output).times(np.abs(x)) + output.zero_point
+        return _ratio(source, output).times(np.abs(x)) + output.zero_point
 
 
 def output_scale_not_too_fine(node: Node) -> str | None:
@@ -159,7 +159,7 @@ class HardSwish(Unary):
 
     def _integers(self, x: Array, source: Tensor, output: Tensor) -> Array:
         def in_16_bits(target_scale: float) -> tuple[int, int]:
-            wide = Multiplier.of(np.float32(source.scale / 128) / np.float32(target_scale))
+            wide = Multiplier.of(source.scale / 128 / target_scale)
             return min((int(wide.mantissa) + (1 << 15)) >> 16, 32767), int(wide.shift)
 
         x = x << 7

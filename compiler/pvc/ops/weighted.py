@@ -117,13 +117,11 @@ class Weighted(Operator):
 
     def parameters(self, node: Node) -> Rescaling:
         """How `bias + sum(weight * (input - zero point))` is scaled, for each output channel."""
-        real = self._product_scales(node) / node.output.scale
+        assert node.inputs[1].quantization
+        products = np.multiply(node.inputs[0].scale, node.inputs[1].quantization.scales)
+        real = products / node.output.scale
         multiplier = Multiplier.of(np.broadcast_to(real, node.output.shape[-1:]))
         return Rescaling.to(node.output, multiplier, self.activation)
-
-    def _product_scales(self, node: Node) -> Array:
-        assert node.inputs[1].quantization
-        return np.multiply(node.inputs[0].scale, node.inputs[1].quantization.scales)
 
     def macs(self, node: Node) -> int:
         return node.output.size * node.inputs[1].size // node.output.shape[-1]
@@ -279,8 +277,3 @@ class FullyConnected(Weighted):
     def accumulate(self, values: Array, weights: Array) -> Array:
         sums = values.reshape(-1, values.shape[-1]) @ weights.T
         return sums.reshape(*values.shape[:-1], -1)
-
-    def _product_scales(self, node: Node) -> Array:
-        scales = super()._product_scales(node)
-        # With a single weight scale, and only then, TFLite Micro multiplies in float32.
-        return scales.astype(np.float32).astype(np.float64) if len(scales) == 1 else scales
