@@ -37,7 +37,7 @@ def refine(frame: SmallFrame, pose: Pose, covariance: Floats) -> tuple[Pose, Flo
     prior, change = np.linalg.inv(covariance), np.zeros(4)
     information = prior
     for blur in _BLURS:
-        moved = rows + slopes @ change.astype(np.float32)
+        moved = rows + (slopes.reshape(-1, 4) @ change.astype(np.float32)).reshape(rows.shape)
         shifted, shows = (resample(each, columns, moved) for each in (wall, seen))
         evidence, pull = _ring_evidence(shifted, shows, slopes, blur)
         information = prior + evidence

@@ -110,4 +110,8 @@ def unwrap(pixels: Image, view: PipeView, sheet: Sheet) -> Image:
     coarse = (np.where(near, positions, _NOWHERE) for positions in exact)
     inner = np.s_[step : step + height, step : step + width]
     u, v = (cv2.resize(positions, None, None, step, step)[inner] for positions in coarse)
-    return np.asarray(cv2.remap(pixels, u, v, cv2.INTER_LINEAR))
+    if pixels.ndim == 2:
+        return np.asarray(cv2.remap(pixels, u, v, cv2.INTER_LINEAR))
+    # OpenCV remaps four channels faster than three, even with both conversions.
+    wall = cv2.remap(cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA), u, v, cv2.INTER_LINEAR)
+    return np.asarray(cv2.cvtColor(wall, cv2.COLOR_RGBA2RGB))
