@@ -23,6 +23,7 @@ _NEIGHBOURS = 2  # sectors on each side, which may share a mere stain with the o
 _BAND = 8  # rows that count as one ring
 _FARTHEST = 0.04
 _BLURS = (4.0, 3.0, 3.0, 2.0, 2.0, 1.4, 1.0, 1.0, 1.0)  # in rows, for each step
+_SETTLED = 0.25  # variances: after a smaller step, another at the same blur gains nothing
 _NOISE = 0.002  # of log brightness
 _LEAST_SIGNIFICANCE = 2.7
 _RING_ERROR = 0.25  # rows: how far a real ring's centre lies from the axis
@@ -35,13 +36,17 @@ def refine(frame: SmallFrame, pose: Pose, covariance: Floats) -> tuple[Pose, Flo
     slopes = _row_shifts(pose, nearness)
     rows, columns = np.indices(wall.shape, np.float32)
     prior, change = np.linalg.inv(covariance), np.zeros(4)
-    information = prior
+    information, settled_at = prior, None
     for blur in _BLURS:
+        if blur == settled_at:
+            continue
         moved = rows + (slopes.reshape(-1, 4) @ change.astype(np.float32)).reshape(rows.shape)
         shifted, shows = (resample(each, columns, moved) for each in (wall, seen))
         evidence, pull = _ring_evidence(shifted, shows, slopes, blur)
         information = prior + evidence
-        change += np.linalg.solve(information, pull - prior @ change)
+        step = np.linalg.solve(information, pull - prior @ change)
+        change += step
+        settled_at = blur if step @ information @ step < _SETTLED else None
     doubt = (1 - _KEPT_DOUBT) * np.linalg.inv(information) + _KEPT_DOUBT * covariance
     return Pose.from_vector(pose.vector + change), doubt
 
