@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from pvc.data.images import class_folders, read_image
+from pvc_models.scenes import pipes
 from pvc_models.scenes.pipes import LABELS, FrameFormat, pipe_drive, pipe_stills
 from pvc_models.scenes.tracks import track_frames
 
@@ -64,3 +65,13 @@ def test_a_simulated_line_lies_on_the_side_that_its_label_names():
         sums[label] = sums.get(label, 0) + binarize(frame)[24:29].sum(axis=(0, 2))
     thirds = {label: int(row.reshape(3, 16).sum(axis=1).argmax()) for label, row in sums.items()}
     assert [thirds[label] for label in ("left", "straight", "right")] == [0, 1, 2]
+
+
+def test_only_training_has_hard_frames(monkeypatch):
+    def pixels(held_out):
+        return [frame.pixels.tobytes() for frame in pipe_stills(18, 0, held_out, TINY)]
+
+    training, held_out = pixels(False), pixels(True)
+    monkeypatch.setattr(pipes, "_harder", lambda *given: given[:3])
+    assert pixels(True) == held_out
+    assert sum(a != b for a, b in zip(pixels(False), training, strict=True)) == 6

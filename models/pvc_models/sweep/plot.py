@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import LogFormatter, PercentFormatter, StrMethodFormatter
 
 from pvc_models.sweep.measure import Outcome, best
 from pvc_models.training.plots import save_figure
@@ -15,7 +15,7 @@ _COSTS = (
     ("flash", "flash (KiB)", 1024),
 )
 _BEST, _FITS, _OVER = "#f2b134", "#8ec1e6", "#e6e6e6"
-_LEGEND_COLUMNS = 5
+_LEGEND_COLUMNS = 3
 
 
 def draw_sweep(outcomes: list[Outcome], title: str, path: Path) -> None:
@@ -35,6 +35,7 @@ def draw_sweep(outcomes: list[Outcome], title: str, path: Path) -> None:
             axes.annotate(str(number), place, ha="center", va="center", fontsize=8)
         axes.set(xscale="log", xlabel=label)
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        axes.xaxis.set_minor_formatter(LogFormatter())
         axes.grid(alpha=0.3, which="both")
     panels[0].set_ylabel("int8 accuracy, held out")
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
