@@ -50,8 +50,8 @@ class Dataset:
 
     def digest(self) -> str:
         digest = hashlib.sha256(repr(self.labels).encode())
-        digest.update(self.pictures)
-        digest.update(self.classes)
+        digest.update(self.pictures.data)
+        digest.update(self.classes.data)
         return digest.hexdigest()
 
 

@@ -42,7 +42,7 @@ def candidates(
             raise Refusal(f"there is no family {family!r}; {nearest(family, FAMILIES)}")
     shapes: list[tuple[str, int | None]] = [*product(architectures, sizes or [None])]
     for family in families or (() if architectures else FAMILIES):
-        own = SIZE_FAMILY if family == "size" else [None]
+        own: Sequence[int | None] = SIZE_FAMILY if family == "size" else [None]
         shapes += product(FAMILIES[family], sizes or own)
     found = [
         Candidate(name, size, start)
