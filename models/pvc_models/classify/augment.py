@@ -59,4 +59,4 @@ class Augmentation:
         levels *= 1 + draw(self.slope) * np.linspace(-1, 1, width, dtype=np.float32)[:, None]
         levels *= 1 + draw(self.slope) * np.linspace(-1, 1, height, dtype=np.float32)[:, None, None]
         levels += random.standard_normal(pictures.shape, np.float32) * draw(self.noise)
-        return np.rint(levels.clip(0, 1) * 255).astype(np.uint8)
+        return np.asarray(np.rint(levels.clip(0, 1) * 255), np.uint8)

@@ -34,8 +34,8 @@ def load_imagenet_weights(network: Network, architecture: Architecture) -> None:
     mean, std = (_TIMM_MEAN, _TIMM_STD) if from_hub else ((0.5,) * 3, (0.5,) * 3)
     stem, stem_norm = list(weights)[:2]
     # The stem takes on the pixels' normalisation, so that this network takes 0..1 as all do.
-    kernel = weights[stem][0] / np.float32(std)[:, None]
-    weights[stem_norm][2] += np.einsum("hwio,i->o", kernel, np.float32(mean))
+    kernel = weights[stem][0] / np.array(std, np.float32)[:, None]
+    weights[stem_norm][2] += np.einsum("hwio,i->o", kernel, np.array(mean, np.float32))
     grey = network.input_shape[-1] == 1
     weights[stem] = [kernel.sum(axis=2, keepdims=True) if grey else kernel]
     for name, values in weights.items():

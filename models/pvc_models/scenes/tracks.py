@@ -37,7 +37,8 @@ class _Camera:
     def to_floor(self, column: float, row: float) -> NDArray[np.float64]:
         ray = complex(column - WIDTH / 2, row - HEIGHT / 2) / self.focal / np.exp(1j * self.roll)
         ahead = np.cos(self.pitch) - ray.imag * np.sin(self.pitch)
-        return np.array([ray.real, ahead]) / (np.sin(self.pitch) + ray.imag * np.cos(self.pitch))
+        fall = np.sin(self.pitch) + ray.imag * np.cos(self.pitch)
+        return np.array([ray.real / fall, ahead / fall])
 
 
 def track_frames(count: int, seed: int, held_out: bool = False) -> Iterator[tuple[Pixels, str]]:
@@ -138,7 +139,7 @@ def _clutter(albedo: Floats, camera: _Camera, random: Generator) -> None:
     if horizon > -8 or random.random() < 0.2:
         edge = max(horizon, 0) + random.uniform(2, 14, 2)
         rows = np.arange(HEIGHT)[:, None]
-        albedo[rows < np.linspace(*edge, WIDTH)] = random.uniform(0.05, 0.9)
+        albedo[rows < np.linspace(edge[0], edge[1], WIDTH)] = random.uniform(0.05, 0.9)
     for _ in range(random.poisson(0.6)):
         centre = int(random.integers(WIDTH)), int(random.integers(HEIGHT))
         axes = int(random.integers(1, 5)), int(random.integers(1, 4))
@@ -160,4 +161,4 @@ def _photograph(albedo: Floats, random: Generator) -> Pixels:
         levels += random.uniform(0.1, 0.6) * np.exp(-((distance / random.uniform(15, 45)) ** 2))
     levels = cv2.GaussianBlur(levels, (0, 0), random.uniform(0.4, 1.3)) * random.uniform(0.45, 1.2)
     levels += random.standard_normal(levels.shape, np.float32) * random.uniform(0.002, 0.02)
-    return np.rint(levels.clip(0, 1) * 255).astype(np.uint8)
+    return np.asarray(np.rint(levels.clip(0, 1) * 255), np.uint8)

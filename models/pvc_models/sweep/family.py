@@ -40,9 +40,10 @@ def candidates(
     for family in families:
         if family not in FAMILIES:
             raise Refusal(f"there is no family {family!r}; {nearest(family, FAMILIES)}")
-    shapes: list[tuple[str, int | None]] = [*product(architectures, sizes or [None])]
+    unsized: Sequence[int | None] = [None]
+    shapes: list[tuple[str, int | None]] = [*product(architectures, sizes or unsized)]
     for family in families or (() if architectures else FAMILIES):
-        own: Sequence[int | None] = SIZE_FAMILY if family == "size" else [None]
+        own = SIZE_FAMILY if family == "size" else (None,)
         shapes += product(FAMILIES[family], sizes or own)
     found = [
         Candidate(name, size, start)

@@ -30,7 +30,7 @@ def make_optimizer(job: Job) -> Any:
     return optimizer
 
 
-class Muon(keras.optimizers.AdamW):  # type: ignore[misc,name-defined]
+class Muon(keras.optimizers.AdamW):  # type: ignore[misc]
     """Steps a convolution along the orthogonal matrix nearest to its momentum; the rest by Adam.
 
     Keras's own Muon is made for dense layers.
