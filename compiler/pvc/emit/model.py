@@ -30,7 +30,7 @@ def emit_model(plan: Plan, name: str, macs: int) -> CompiledModel:
     written = [_write(plan, step, f"{name}_step{i}", parts) for i, step in enumerate(plan.steps)]
     weights = bytes(parts.weights) + bytes(CONSTANT_ALIGNMENT)  # pipelined loops read ahead
     runs = list(_runs(plan))
-    wide_runs = max(max(run) for run in runs) >= 1 << 16
+    run_type = np.min_scalar_type(max(map(max, runs)))
     values = {
         "name": name,
         "macro": name.upper(),
@@ -45,7 +45,7 @@ def emit_model(plan: Plan, name: str, macs: int) -> CompiledModel:
         "routines": parts.routines.values(),
         "steps": written,
         "runs": runs,
-        "run_type": "uint32_t" if wide_runs else "uint16_t",
+        "run_type": f"{run_type}_t",
     }
     files = {
         f"{name}.h": render("model/model.h.j2", values),
@@ -56,9 +56,8 @@ def emit_model(plan: Plan, name: str, macs: int) -> CompiledModel:
         files[f"{name}_kernels.S"] = render("model/kernels.S.j2", values)
 
     shared = sum(core.code[library] for library in ("common", *parts.libraries))
-    tables = len(runs) * (12 if wide_runs else 6) + 24 * len(
-        plan.network.inputs + plan.network.outputs
-    )
+    ends = plan.network.inputs + plan.network.outputs
+    tables = 3 * len(runs) * run_type.itemsize + 24 * len(ends)
     layers = _layer_costs(plan, core, written)
     return CompiledModel(
         name=name,

@@ -84,18 +84,19 @@ def best_plan(
 
     network = networks[0]
     for external in _external_sizes(network, machine):
-        if best:
+        if best and not (best.external_cycles and best.ram > (goal.ram or math.inf)):
             break
         fronts = [frontier(network, external, aversion) for aversion in _AVERSIONS]
         some = [s for front in fronts for s in front[:: -(len(front) // _EXTERNAL_PLANS + 1)]]
         some += [front[0] for front in fronts if front]
-        best = best_of(plan for schedule in some for plan in planned(network, schedule, external))
+        found = (plan for schedule in some for plan in planned(network, schedule, external))
+        best = best_of(filter(None, [best, *found]))
     return best
 
 
 def _external_sizes(network: Network, machine: Machine) -> Iterator[int]:
     """The sizes from which tensors might go to external RAM, so that as few do as will serve."""
-    room = machine.largest_block or machine.internal_ram or 0
+    room = min(filter(None, (machine.largest_block, machine.internal_ram)), default=0)
     sizes = [store.size for store in (*network.inputs, *(layer.output for layer in network.layers))]
     smallest = (
         min((size for size in sizes if size > room // part), default=0) for part in (1, 3, 12)
