@@ -158,7 +158,7 @@ def test_a_line_that_differs_only_in_hue_is_trained_on_in_colour(bars, tmp_path)
 
 def test_a_line_model_learns_another_track_from_the_starter(pvc, tmp_path, write_bars):
     # The starter would call each of these by another name.
-    data = write_bars(tmp_path / "d", {"Straight": "right", "stop": "middle"})
+    data = write_bars(tmp_path / "d", {"Straight": "right", "stop": "middle"}, count=30)
     flags = ("--no-mirror", "--epochs", 5, "--batch-size", 8, "--json")
     outcome = pvc("train", "line-follow", data, "--out", tmp_path / "out", *flags)
     assert outcome.json["accuracy"] == 1

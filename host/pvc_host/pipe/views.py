@@ -112,22 +112,25 @@ def _polar_view(frame: SmallFrame, aim: Floats) -> Floats:
     seen = camera.sees(u, v, 0.5).astype(np.float32)
     row_sums, row_counts = (level * seen).sum(1, keepdims=True), seen.sum(1, keepdims=True) + 1e-3
     around, outward = _slopes(level)
-    steepness = cv2.magnitude(around, outward) + 0.01
+    steepness = _length(around, outward) + 0.01
     view = np.empty((POLAR_SHAPE[2], *level.shape), np.float32)
     view[0] = 1
     view[1] = level - row_sums.sum() / row_counts.sum()
     view[2] = np.tanh(3 * (level - row_sums / row_counts))
     view[3] = np.exp(level) / 100 - 1
     view[4] = np.linspace(-1.5, 1.5, len(level))[:, None]
-    view[5] = (
-        cv2.magnitude(u - camera.cx, v - camera.cy) * (2 / math.hypot(camera.cx, camera.cy)) - 1
-    )
+    view[5] = _length(u - camera.cx, v - camera.cy) * (2 / math.hypot(camera.cx, camera.cy)) - 1
     view[6:8] = np.tanh(12 * around), np.tanh(6 * outward)
     view[8:10] = 1.5 * around / steepness, outward / steepness
     view[10:13], view[13:] = _grain(fine, _OVERSAMPLE), _grain(middle, _OVERSAMPLE // 2)
     view[:6] *= seen
     view[6:] *= cv2.erode(seen, np.ones((3, 3), np.uint8))
     return np.asarray(cv2.transpose(view.reshape(len(view), -1)).reshape(POLAR_SHAPE), np.float32)
+
+
+def _length(x: Floats, y: Floats) -> Floats:
+    """OpenCV's `magnitude` rounds by where its arrays lie, and NumPy's `hypot` is slow."""
+    return np.asarray(np.sqrt(x * x + y * y))
 
 
 def _bounded(positions: Floats) -> Floats:
