@@ -4,13 +4,14 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from pvc.compiled import Block, Goal, Machine
 from pvc.schedule.cost import core_of, external_cycles
 from pvc.schedule.lower import Network
 from pvc.schedule.plan import Plan
 from pvc.schedule.planning import make_plans
-from pvc.schedule.search import Schedule, Search
+from pvc.schedule.search import Search
 
 Rank = Callable[[int, float], tuple[float, ...]]  # of RAM and cycles; the lowest wins
 _FRUGAL = 0.01  # even the fastest plan does not take twice the RAM to gain under a hundredth
@@ -44,54 +45,58 @@ def best_plan(
 
     None if no plan keeps the kernels' own buffers in internal RAM.
     """
-    core = core_of(machine.isa)
-    rank = _ranking(goal, core.ram_weight, networks[0].unfused + core.stack + _BOOKKEEPING)
-    limit = math.inf if machine.internal_ram is None else machine.internal_ram
-
-    def frontier(network: Network, *external: float) -> list[Schedule]:
-        left = spare_flash - network.spare_flash
-        return Search(network, machine, left, *external).frontier() if left >= 0 else []
-
-    def planned(
-        network: Network, schedule: Schedule, external: float = math.inf, useless: int | None = None
-    ) -> list[Plan]:
-        plans = make_plans(network, schedule, machine, external, useless)
-        return [plan for plan in plans if plan.internal_ram <= limit]
-
-    def best_of(plans: Iterable[Plan]) -> Plan | None:
-        return min(plans, key=lambda plan: rank(plan.ram, plan.cycles), default=None)
-
-    def bound(schedule: Schedule) -> tuple[float, ...]:
-        return rank(schedule.ram + core.stack, schedule.cycles)
-
-    def useless_from(schedule: Schedule, rival: Plan) -> int | None:
-        sizes = range(schedule.ram, 2 * schedule.ram)
-        beaten = bisect_left(
-            sizes,
-            rank(rival.ram, rival.cycles),
-            key=lambda size: rank(size + core.stack, schedule.cycles),
-        )
-        return round(sizes[beaten] * _PLACEMENT_LUCK) if beaten < len(sizes) else None
-
-    best: Plan | None = None
+    contest = _Contest(machine, goal, networks[0].unfused)
     for network in networks:
-        # Placing buffers can only add to a schedule's RAM, so most schedules need not be placed.
-        for schedule in sorted(frontier(network), key=bound):
-            if best and bound(schedule) >= rank(best.ram, best.cycles):
-                break
-            useless = useless_from(schedule, best) if best else None
-            best = best_of(filter(None, [best, *planned(network, schedule, useless=useless)]))
-
-    network = networks[0]
-    for external in _external_sizes(network, machine):
-        if best and not (best.external_cycles and best.ram > (goal.ram or math.inf)):
+        if network.spare_flash <= spare_flash:
+            contest.try_internal(network, spare_flash - network.spare_flash)
+    for external in _external_sizes(networks[0], machine):
+        best = contest.best
+        if best and (not best.external_cycles or best.ram <= (goal.ram or math.inf)):
             break
-        fronts = [frontier(network, external, aversion) for aversion in _AVERSIONS]
-        some = [s for front in fronts for s in front[:: -(len(front) // _EXTERNAL_PLANS + 1)]]
-        some += [front[0] for front in fronts if front]
-        found = (plan for schedule in some for plan in planned(network, schedule, external))
-        best = best_of(filter(None, [best, *found]))
-    return best
+        contest.try_external(networks[0], spare_flash, external)
+    return contest.best
+
+
+class _Contest:
+    """Keeps the best of the plans that it has tried."""
+
+    def __init__(self, machine: Machine, goal: Goal, unfused: int) -> None:
+        core = core_of(machine.isa)
+        self._machine, self._stack = machine, core.stack
+        self._rank = _ranking(goal, core.ram_weight, unfused + core.stack + _BOOKKEEPING)
+        self.best: Plan | None = None
+
+    def try_internal(self, network: Network, spare_flash: float) -> None:
+        schedules = Search(network, self._machine, spare_flash).frontier()
+        # Placing buffers can only add to a schedule's RAM, so most schedules need not be placed.
+        for schedule in sorted(schedules, key=lambda s: self._rank(s.ram + self._stack, s.cycles)):
+            if self._loses(schedule.cycles, schedule.ram):
+                break
+            sizes = range(schedule.ram, 2 * schedule.ram)
+            first = bisect_left(sizes, True, key=partial(self._loses, schedule.cycles))
+            useless = round(sizes[first] * _PLACEMENT_LUCK) if first < len(sizes) else None
+            self._enter(make_plans(network, schedule, self._machine, useless=useless))
+
+    def try_external(self, network: Network, spare_flash: float, external: int) -> None:
+        for aversion in _AVERSIONS:
+            schedules = Search(network, self._machine, spare_flash, external, aversion).frontier()
+            stride = len(schedules) // _EXTERNAL_PLANS + 1
+            for schedule in schedules[::-stride] + schedules[:1]:
+                self._enter(make_plans(network, schedule, self._machine, external))
+
+    def _loses(self, cycles: float, arena: int) -> bool:
+        if self.best is None:
+            return False
+        return self._rank(arena + self._stack, cycles) >= self._rank(
+            self.best.ram, self.best.cycles
+        )
+
+    def _enter(self, plans: Iterable[Plan]) -> None:
+        limit = self._machine.internal_ram
+        for plan in plans:
+            fits = limit is None or plan.internal_ram <= limit
+            if fits and not self._loses(plan.cycles, plan.ram - self._stack):
+                self.best = plan
 
 
 def _external_sizes(network: Network, machine: Machine) -> Iterator[int]:
