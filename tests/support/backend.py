@@ -62,7 +62,7 @@ def assert_exact(graph: Graph, core: str, goal=None, machine=None) -> CompiledMo
     return model
 
 
-def wrong_kernels(graph: Graph, core: str, choose) -> list[str]:
+def wrong_kernels(graph: Graph, core: str, choose, cflags=()) -> list[str]:
     """Runs, side by side, each kernel that `choose` takes from those of each output's layer."""
     machine = replace(MACHINES[core], internal_ram=None, largest_block=None)
     network = lower(graph, machine.isa)
@@ -80,7 +80,9 @@ def wrong_kernels(graph: Graph, core: str, choose) -> list[str]:
     samples = samples_for(graph)
     wanted = [[outputs[index] for index in indices] for outputs in map(Oracle(graph), samples)]
     widened = replace(graph, outputs=tuple(graph.outputs[index] for index in indices))
-    wrong = wrong_outputs(emit_model(plan, "net", 0), widened, core, samples, wanted)
+    model = emit_model(plan, "net", 0)
+    model = replace(model, cflags=(*model.cflags, *cflags))
+    wrong = wrong_outputs(model, widened, core, samples, wanted)
     return [f"output {indices[index]}: {kernels[index].name}" for index in wrong]
 
 
