@@ -14,6 +14,7 @@ from pvc.kernels.gathering import Gathering, gathering_for
 from pvc.kernels.layer import Kernel, ceil_divide, even_parts, round_up
 from pvc.kernels.packing import (
     INPUT_OFFSET,
+    LARGEST_SCRATCH,
     READ_AHEAD,
     VECTOR_LANES,
     as_bytes,
@@ -31,7 +32,6 @@ Mode = Literal["stored", "widened", "resident", "packed", "direct", "vector"]
 pixels; or in the inner loop. `direct` widens the inputs there too, and needs no scratch.
 `vector` is C."""
 
-_LARGEST_SCRATCH = 1 << 17
 _WORTH_OWN_CODE = 48  # channels
 
 
@@ -42,7 +42,7 @@ def matmul_kernels(conv: Conv, isa: Isa) -> Iterator[Kernel]:
     for product in _products(conv, isa):
         for band, columns in [(1, width)] if product.mode == "direct" else shapes:
             kernel = product.kernel(band, columns)
-            if kernel.scratch <= _LARGEST_SCRATCH or columns == 1 == band:
+            if kernel.scratch <= LARGEST_SCRATCH or columns == 1 == band:
                 yield kernel
 
 
@@ -105,10 +105,9 @@ class Product:
     def by_words(self) -> bool:
         return bool(self.form) and self.conv.inputs % 4 == 0
 
-    @property
-    def patch_bytes(self) -> int:
-        """Of one output pixel."""
-        return 2 * self.depth * self.conv.positions
+    def patch_bytes(self, pixels: int) -> int:
+        """The scratch that holds the patches of so many output pixels."""
+        return pixels * 2 * self.depth * self.conv.positions + READ_AHEAD
 
     def kernel(self, band: int, columns: int) -> Kernel:
         conv, (height, width) = self.conv, self.conv.size
@@ -125,7 +124,7 @@ class Product:
         }
         patches = spare = 0
         if self.mode != "direct":
-            patches = band * columns * self.patch_bytes + READ_AHEAD
+            patches = self.patch_bytes(band * columns)
             unit = "vector" if not self.form else "word" if self.by_words else "byte"
             split_work |= self.gathering.work(unit, sweeps)
         if self.form:
@@ -173,7 +172,7 @@ class Product:
             "tiles": self.outputs // self.tile,
             "outputs": self.outputs,
             "last": -1 if not remainder else self.outputs - (self.tile if self.form else remainder),
-            "spare": band * columns * self.patch_bytes + READ_AHEAD,
+            "spare": self.patch_bytes(band * columns),
             "channels": conv.channels,
             "depth": self.depth,
             "positions": conv.positions,

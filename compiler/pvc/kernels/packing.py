@@ -8,6 +8,7 @@ from pvc.kernels.conv import Conv
 from pvc.kernels.layer import ceil_divide
 
 VECTOR_LANES = 8
+LARGEST_SCRATCH = 1 << 17  # bytes
 READ_AHEAD = 8  # bytes that a pipelined loop loads past its data
 INPUT_OFFSET: dict[Isa, int] = {"xtensa": 128, "armv7em": 0}
 """What widening adds to a byte. The Xtensa has no cheap way to extend two signs at once."""

@@ -14,7 +14,14 @@ from pvc.compiled import Isa
 from pvc.ir.graph import Array
 from pvc.kernels.conv import Conv
 from pvc.kernels.layer import Kernel, ceil_divide, even_parts, round_up
-from pvc.kernels.packing import INPUT_OFFSET, as_bytes, padded_to, swap_lanes
+from pvc.kernels.packing import (
+    INPUT_OFFSET,
+    LARGEST_SCRATCH,
+    READ_AHEAD,
+    as_bytes,
+    padded_to,
+    swap_lanes,
+)
 from pvc.kernels.requantize import LEAST_HEADROOM, Requantizer, requantizer
 from pvc.kernels.site import Site
 
@@ -22,8 +29,6 @@ from pvc.kernels.site import Site
 # signs of their rows let the assembly's running sums do most of the output's transform.
 _DOWN = np.array([[1, 1, 1], [-1, 1, -1], [1, 0, 0], [0, 0, 1]])
 _ACROSS = np.array([[1, -1, 1], [1, 1, 1], [1, 0, 0], [0, 0, 1]])
-_READ_AHEAD = 8
-_LARGEST_SCRATCH = 1 << 17
 
 
 def winograd_kernels(conv: Conv, isa: Isa) -> Iterator[Kernel]:
@@ -38,7 +43,7 @@ def winograd_kernels(conv: Conv, isa: Isa) -> Iterator[Kernel]:
         shapes += [(band, band * across) for band in even_parts(down)[1:]]
         shapes += [(down, chunk) for chunk in even_parts(down * across)[1:-1] if down > 1]
         kernels = (tiling.kernel(band, chunk) for band, chunk in shapes)
-        yield from (kernel for kernel in kernels if kernel.scratch <= _LARGEST_SCRATCH)
+        yield from (kernel for kernel in kernels if kernel.scratch <= LARGEST_SCRATCH)
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,7 @@ class Tiling:
                 "winograd.output": tiles * conv.channels * self.side**2,
             },
             band=band * self.side,
-            scratch=inputs + spare + _READ_AHEAD,
+            scratch=inputs + spare + READ_AHEAD,
             shared_scratch=inputs,
             constants=conv.channels * self.filter_bytes,
             sweeps=sweeps,
