@@ -1,11 +1,12 @@
 import errno
 import os
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
 import pytest
 
-from pvc.build.manifest import FILE_NAME
+from pvc.build.manifest import FILE_NAME, require_unaltered
 from pvc.build.writer import write_folder
 from pvc.errors import Refusal
 from support.projects import contents
@@ -90,3 +91,15 @@ def test_a_fault_at_any_step_leaves_the_earlier_build(folder, monkeypatch, owner
         except type(fault):
             assert contents(folder) == before
     assert step >= 4
+
+
+def test_builds_into_one_folder_take_turns(tmp_path):
+    def write(number):
+        files = {f"{name}.c": f"{number}" for name in (*"abcdefgh", number)}
+        write_folder(tmp_path, files, {})
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(8)))
+    require_unaltered(tmp_path)
+    sources = [path.read_text() for path in tmp_path.glob("*.c")]
+    assert (len(sources), len(set(sources))) == (9, 1)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pvc.boards import Board
+from pvc.build.manifest import require_finished
 from pvc.build.report import FILE_NAME, Report, read_json
 from pvc.device.code import ModelCode
 from pvc.errors import Refusal
@@ -62,6 +63,7 @@ class Build:
 def open_build(path: Path) -> Build:
     """The build in a folder. The path of its `report.json` will do too."""
     folder = path.parent if path.name == FILE_NAME else path
+    require_finished(folder)
     if not (folder / FILE_NAME).is_file():
         inside = sorted(folder.glob(f"*/{FILE_NAME}")) or sorted(folder.glob(f"*/*/{FILE_NAME}"))
         way_out = f"did you mean {inside[0].parent}?" if inside else "`pvc build` makes one"

@@ -10,6 +10,7 @@ from pvc.errors import Refusal
 from pvc.files import read_text
 
 FILE_NAME = "pvc-manifest.json"
+STAGE = ".pvc-unfinished"  # where a build gathers its files, before it moves them into place
 
 
 def _stays_inside(name: str) -> str:
@@ -53,3 +54,25 @@ def read_manifest(folder: Path) -> Manifest | None:
             f"{path}: this list of generated files is damaged, or from a later pvc; "
             "restore it, or build into a new folder"
         ) from None
+
+
+def require_finished(folder: Path) -> None:
+    """The list is the last file to leave the stage."""
+    if (folder / STAGE / FILE_NAME).exists():
+        raise Refusal(
+            f"{folder}: a build into this folder has not finished, so it holds parts of two; "
+            "run `pvc build` again"
+        )
+
+
+def require_unaltered(folder: Path) -> None:
+    """Refuse a folder whose generated files are not all those of one build."""
+    require_finished(folder)
+    listed = read_manifest(folder)
+    if listed is None:
+        raise Refusal(f"{folder}: it has no {FILE_NAME}; run `pvc build` again")
+    if altered := listed.altered(folder):
+        raise Refusal(
+            f"{folder}: these generated files were edited or removed, or are from another build: "
+            f"{', '.join(altered)}. Delete them, and run `pvc build` again"
+        )

@@ -1,18 +1,21 @@
 """Brings a build folder up to date, wholly or not at all, and loses none of the user's work."""
 
 import shutil
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from pvc.build import manifest
-from pvc.build.manifest import Manifest, digest, digest_of, read_manifest
+from pvc.build.manifest import STAGE, Manifest, digest, digest_of, read_manifest
 from pvc.errors import Refusal
 from pvc.files import as_bytes, blaming, write_atomically
 
 Files = Mapping[str, str | bytes]
-STAGE = ".pvc-unfinished"
+_LOCK = ".pvc-lock"
+_PATIENCE_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,6 @@ def _commit(folder: Path, contents: Mapping[str, bytes], removed: list[str]) -> 
     """Write all to a stage, where a full disk does no harm; then only rename."""
     stage = folder / STAGE
     with ExitStack() as undo:
-        _make_folders(folder, undo)
         undo.callback(shutil.rmtree, stage, ignore_errors=True)
         for name, content in contents.items():
             with blaming(folder / name):
@@ -100,8 +102,27 @@ def require_folder(folder: Path) -> None:
         raise Refusal(f"{files[0]}: this is a file; --out names a folder")
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep every other build and upload out of a folder."""
+    try:
+        held = FileLock(folder / _LOCK).acquire(timeout=_PATIENCE_SECONDS)
+    except Timeout:
+        raise Refusal(
+            f"{folder}: another pvc is building or flashing in this folder; let it finish first"
+        ) from None
+    with held:
+        yield
+
+
 def write_folder(folder: Path, generated: Files, starters: Files) -> Changes:
     """Write what changed. `starters` are the user's to edit: once edited, they are left alone."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder):
+        return _update(folder, generated, starters)
+
+
+def _update(folder: Path, generated: Files, starters: Files) -> Changes:
     wanted = {name: as_bytes(content) for name, content in {**starters, **generated}.items()}
     digests = {name: digest(content) for name, content in sorted(wanted.items())}
     listed = Manifest(

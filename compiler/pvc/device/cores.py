@@ -5,7 +5,7 @@ A program is C and assembly with a `main`. It gets `read`, `write` and a small <
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from shutil import which
 
@@ -17,6 +17,7 @@ from pvc.device.tools import (
     cached,
     call,
     compile_each,
+    digest_of_files,
     include_flags,
     source_names,
     support_files,
@@ -70,8 +71,14 @@ class Core:
         recipe = [self._toolchain(), dict(files), flags]
         return cached(".o", recipe, lambda work: work / self.compile(work, files, flags)[0])
 
-    def _toolchain(self) -> tuple[Words, Words]:
-        return self.emulator[:1], list(self.tools())
+    def _toolchain(self) -> tuple[object, ...]:
+        return self.emulator[:1], list(self.tools()), _support()
+
+
+@cache
+def _support() -> tuple[object, ...]:
+    """The start-up code, link scripts and flags that every program is built with."""
+    return zig.identity(), digest_of_files(SUPPORT, Path(__file__), Path(xtensa.__file__))
 
 
 def _clang(target: Words, folder: Path, files: Files, flags: Words) -> list[str]:

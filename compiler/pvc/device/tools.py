@@ -74,14 +74,33 @@ def cache_folder() -> Path:
     return Path(os.environ.get("PVC_CACHE") or platformdirs.user_cache_dir("pvc")).absolute()
 
 
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def digest_of_files(*paths: Path) -> str:
+    """For a recipe: it changes with any of these files, or any file in these folders."""
+    found = (file for path in paths for file in (path, *sorted(path.rglob("*"))))
+    files = (file for file in found if file.is_file() and "__pycache__" not in file.parts)
+    return _digest(ascii([(file.name, _digest(file.read_bytes())) for file in files]).encode())
+
+
 def cached(suffix: str, recipe: Iterable[object], make: Callable[[Path], Path]) -> Path:
-    """The file that `make` writes in the empty folder that it is given, made once for a recipe."""
-    folder = cache_folder() / "compiled"
-    path = folder / (hashlib.sha256(ascii(list(recipe)).encode()).hexdigest()[:32] + suffix)
-    if path.exists():
-        with suppress(OSError):
-            path.touch()
-        return path
+    """The file that `make` writes in the empty folder that it is given, made once for a recipe.
+
+    Its name holds the digest of its content too, so one that was damaged is made again.
+    """
+    folder, key = cache_folder() / "compiled", _digest(ascii(list(recipe)).encode())
+
+    def place_of(file: Path) -> Path:
+        return folder / f"{key}-{_digest(file.read_bytes())}{suffix}"
+
+    for path in sorted(folder.glob(f"{key}-*{suffix}")):
+        with suppress(OSError):  # another process has evicted it
+            if path == place_of(path):
+                with suppress(OSError):  # the cache may be read-only
+                    path.touch()
+                return path
     try:
         folder.mkdir(parents=True, exist_ok=True)
         work = Path(tempfile.mkdtemp(dir=folder))
@@ -89,11 +108,12 @@ def cached(suffix: str, recipe: Iterable[object], make: Callable[[Path], Path]) 
         raise Refusal(f"{folder}: {error.strerror}: set PVC_CACHE to a writable folder") from None
     try:
         made = make(work)
+        path = place_of(made)
         _evict(folder)
         try:
             made.replace(path)
         except PermissionError:  # on Windows, when another process has made and loaded it
-            if not path.exists():
+            if not path.exists() or path != place_of(path):
                 raise
     finally:
         shutil.rmtree(work, ignore_errors=True)

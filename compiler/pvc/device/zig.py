@@ -12,7 +12,16 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-from pvc.device.tools import SUPPORT, Files, Words, cached, call, compile_each, include_flags
+from pvc.device.tools import (
+    SUPPORT,
+    Files,
+    Words,
+    cached,
+    call,
+    compile_each,
+    digest_of_files,
+    include_flags,
+)
 from pvc.errors import Refusal
 
 
@@ -26,6 +35,12 @@ def _home() -> Path:
 
 def zig(*arguments: str | Path, cwd: Path | None = None) -> str:
     return call(_home() / ("zig.exe" if sys.platform == "win32" else "zig"), *arguments, cwd=cwd)
+
+
+@cache
+def identity() -> tuple[str, str]:
+    """For a recipe: the compiler, with the headers and flags that `compile_objects` adds."""
+    return version("ziglang"), digest_of_files(SUPPORT / "include", Path(__file__))
 
 
 def compile_objects(folder: Path, files: Files, flags: Words) -> list[str]:
@@ -47,7 +62,7 @@ def prebuilt(files: Files, flags: Words) -> Path:
         zig("ld.lld", "-r", *compile_objects(work, files, flags), "-o", "all.o", cwd=work)
         return work / "all.o"
 
-    return cached(".o", [version("ziglang"), dict(files), flags], make)
+    return cached(".o", [identity(), dict(files), flags], make)
 
 
 def _native_flag() -> str:
@@ -71,7 +86,7 @@ def host_library(files: Files, flags: Words = ()) -> Path:
         zig(*linker, "-shared", *objects, "-o", f"library{suffix}", cwd=work)
         return work / f"library{suffix}"
 
-    return cached(suffix, [_compiler_and_processor(), dict(files), flags], make)
+    return cached(suffix, [identity(), _compiler_and_processor(), dict(files), flags], make)
 
 
 def load_library(files: Files, flags: Words = ()) -> ctypes.CDLL:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pvc.device import zig
 from pvc.device.cores import CORTEX_M7
-from pvc.device.tools import Files, Words, cached, support_files
+from pvc.device.tools import Files, Words, cached, digest_of_files, support_files
 from pvc.emit.linking import objects_of
 from pvc.resources import TEMPLATES
 
@@ -54,7 +54,8 @@ def native_module(name: str, exports: Sequence[str], files: Files, flags: Words)
         (work / "module").write_bytes(module)
         return work / "module"
 
-    recipe = [name, exports, dict(files), support, flags, target, script.read_bytes()]
+    tools = zig.identity(), digest_of_files(script, Path(__file__))
+    recipe = [tools, name, exports, dict(files), support, flags, target]
     return cached(".mpy", recipe, make).read_bytes()
 
 

@@ -38,14 +38,15 @@ def _shared_library(system: str, files: Files, flags: Words) -> bytes:
     """It is linked to no C library, and finds memcpy and getauxval in the Python that loads it."""
     processor, needs = _SYSTEMS[system]
     target, support = [*processor, "-fPIC", "-fno-semantic-interposition"], support_files(*needs)
+    link = ["ld.lld", "-shared", "-Bsymbolic", "-s", "-z", "max-page-size=65536"]
 
     def make(work: Path) -> Path:
         objects = objects_of(work, files, support, flags, target)
-        link = ["ld.lld", "-shared", "-Bsymbolic", "-s", "-z", "max-page-size=65536"]
         zig.zig(*link, *objects, "-o", "library.so", cwd=work)
         return work / "library.so"
 
-    return cached(".so", [dict(files), support, flags, target], make).read_bytes()
+    recipe = [zig.identity(), link, dict(files), support, flags, target]
+    return cached(".so", recipe, make).read_bytes()
 
 
 def _description(design: Design) -> Description:

@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+from functools import cache
 from pathlib import Path
 from zipfile import ZipFile
 
 import pvc
-from pvc.device.tools import cached
+from pvc.device.tools import cached, digest_of_files
 from pvc.device.zig import load_library
-from pvc.resources import TEMPLATES
+from pvc.resources import TARGETS, TEMPLATES
 from pvc.runtime.description import Description
 from pvc.runtime.model import Model
 from pvc.runtime.native import ThreadedEngine, aligned_copy
@@ -41,7 +42,7 @@ def _plan(path: Path, content: bytes, name: str, work: Path) -> Path:
     return work / "code.zip"
 
 
-def _generator() -> list[tuple[int, int]]:
-    """What changes with any new or edited pvc."""
-    paths = [*Path(pvc.__file__).parent.rglob("*.py"), *TEMPLATES.rglob("*.j2")]
-    return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, sorted(paths))]
+@cache
+def _generator() -> str:
+    """What changes with any new or edited pvc: its Python, its kernels and its cores' prices."""
+    return digest_of_files(Path(pvc.__file__).parent, TEMPLATES, TARGETS)

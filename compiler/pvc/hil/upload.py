@@ -6,7 +6,9 @@ from shutil import which
 
 import click
 
-from pvc.build.folder import Build
+from pvc.build.folder import Build, open_build
+from pvc.build.manifest import require_unaltered
+from pvc.build.writer import locked
 from pvc.errors import CheckFailed, Refusal
 from pvc.resources import require_extra
 
@@ -30,8 +32,17 @@ def require_esp32(build: Build) -> None:
 
 
 def upload(build: Build, port: str) -> None:
-    """PlatformIO's output goes to standard error. At its first use it downloads the SDK."""
+    """Upload this very build: no other may replace its files while PlatformIO compiles them."""
     require_esp32(build)
+    with locked(build.folder):
+        require_unaltered(build.folder)
+        if open_build(build.folder).report.build_id != build.report.build_id:
+            raise Refusal(f"{build.folder}: another build has just replaced this one; try again")
+        _run_platformio(build, port)
+
+
+def _run_platformio(build: Build, port: str) -> None:
+    """Its output goes to standard error. At its first use it downloads the SDK."""
     command = [*_platformio(), "run", "--target", "upload", f"--upload-port={port}"]
     with subprocess.Popen(
         command,
