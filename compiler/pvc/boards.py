@@ -1,6 +1,7 @@
 """Boards are data: one file each in `targets/`, or a user's own file that extends one of them."""
 
 import unicodedata
+from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pvc.compiled import Isa, Machine
 from pvc.errors import Refusal
+from pvc.memory.heap import regions_left
 from pvc.resources import TARGETS
 from pvc.tomlfile import Table, nearest, parse_toml, place_in, plain_key, validate_toml
 from pvc.units import parse_size
@@ -42,11 +44,22 @@ class Memory(Table):
     """What the SDK leaves for the model and the firmware's own buffers, in bytes."""
 
     ram: Size | None = None  # None is no limit
-    largest_block: Size | None = None
+    regions: tuple[Size, ...] = ()  # the free pieces of `ram` that are large enough for a block
+    largest_block: Size | None = None  # in place of `regions`: `ram` is in pieces of this size
     external_ram: Size = 0
     flash: Size | None = None
     static_ram: Size | None = None  # for a whole firmware's .data and .bss
     flash_chip: Size | None = None  # the most that another partition table could give
+
+    @property
+    def free_regions(self) -> tuple[int, ...] | None:
+        """None where any number of blocks of any size can be had."""
+        if self.regions or not self.ram or not self.largest_block:
+            return self.regions or None
+        whole, rest = divmod(self.ram, self.largest_block)
+        # A small remainder is the scattered pieces that serve the firmware's small allocations.
+        is_region = not whole or 2 * rest >= self.largest_block
+        return (self.largest_block,) * whole + ((rest,) if is_region else ())
 
 
 class CameraPins(Table):
@@ -101,6 +114,7 @@ class Board(Table):
     name: Word
     title: Annotated[str, AfterValidator(_one_line)]
     target: Target
+    core: Literal["cortex-a53", "cortex-a72", "cortex-a76"] = "cortex-a53"  # of a Raspberry Pi
     clock_mhz: int = Field(gt=0)
     cores: int = Field(default=1, ge=1)
     cache_bytes: Size = 0
@@ -124,15 +138,18 @@ class Board(Table):
     def external_ram_name(self) -> str:
         return "PSRAM" if self.target == "esp32" else "SDRAM"
 
-    def machine(self, reserved_ram: int = 0) -> Machine:
-        """The board as the schedule sees it, once the firmware has taken `reserved_ram` bytes."""
-        ram = self.memory.ram
+    def machine(self, reserved_ram: int = 0, allocations: Sequence[int] = ()) -> Machine:
+        """The board as the schedule sees it, once the firmware has taken `reserved_ram` bytes.
+
+        `allocations` are those of them that it needs in large pieces.
+        """
+        ram, regions = self.memory.ram, self.memory.free_regions
         return Machine(
             isa=self.isa,
             cache_bytes=self.cache_bytes,
             miss_cycles=self.miss_cycles,
             internal_ram=None if ram is None else max(ram - reserved_ram, 0),
-            largest_block=self.memory.largest_block,
+            regions=regions and (regions_left(regions, allocations) or (0,)),
         )
 
     def milliseconds(self, cycles: int) -> float:
@@ -177,9 +194,14 @@ def _values(path: Path) -> tuple[str, dict[str, Any]]:
     values = _merged({"name": name, "title": path.stem, "extends": None}, typed)
     if (parent := values.pop("extends")) is not None:
         try:
-            values = _merged(_values(board_file(str(parent)))[1], values)
+            inherited = _values(board_file(str(parent)))[1]
         except ValueError as error:
             raise Refusal(f"{place_in(path, text, ['extends'])}: extends: {error}") from None
+        values = _merged(inherited, values)
+        memory, before = values.get("memory"), inherited.get("memory", {})
+        resized = isinstance(memory, dict) and "largest_block" in map(plain_key, memory)
+        if resized and values["memory"].get("regions") is before.get("regions"):
+            values["memory"].pop("regions", None)  # the file's own word on the heap wins
     return text, values
 
 

@@ -16,7 +16,11 @@ class Machine:
     cache_bytes: int = 0  # of the cache in front of flash; 0 where it is not modelled
     miss_cycles: int = 0  # to fetch one 32-byte line into that cache
     internal_ram: int | None = None  # blocks past this many bytes go to external RAM
-    largest_block: int | None = None  # of internal RAM
+    regions: tuple[int, ...] | None = None  # of internal RAM, largest first; each holds one block
+
+    @property
+    def largest_block(self) -> int | None:
+        return self.regions[0] if self.regions else None
 
 
 @dataclass(frozen=True)

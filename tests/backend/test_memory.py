@@ -16,7 +16,7 @@ lives = st.tuples(st.integers(1, 500), st.integers(0, 8), st.integers(0, 4))
 @given(st.lists(lives, min_size=1, max_size=14), st.sampled_from([None, 2000, 4000]))
 def test_live_buffers_never_overlap_and_stay_in_their_blocks(specifications, largest):
     buffers = [Buffer("", 4 * words, first, first + n) for words, first, n in specifications]
-    layout = place(buffers, largest)
+    layout = place(buffers, largest and [largest] * len(buffers))
     assert max(layout.blocks) <= (largest or 1 << 30)
     assert sum(layout.blocks) >= max(live_bytes(buffers))
     for buffer in buffers:
@@ -51,7 +51,17 @@ def test_a_lasting_buffer_is_kept_out_of_the_middle():
 
 
 def test_a_buffer_larger_than_a_block_has_no_place():
-    assert place([Buffer("", 1004, 0, 0)], 1000) is None
+    assert place([Buffer("", 1004, 0, 0)], [1000]) is None
+
+
+@pytest.mark.parametrize(
+    ("sizes", "fits"),
+    [((1100, 760), True), ((960, 820), False), ((600, 600, 600), False), ((540, 540, 700), True)],
+)
+def test_each_region_holds_one_block(sizes, fits):
+    layout = place([Buffer("", size, 0, 0) for size in sizes], [1104, 768])
+    assert bool(layout) == fits
+    assert not layout or (len(layout.blocks) == 2 and min(layout.blocks) <= 768)
 
 
 def rows(tensor, offset, capacity, start, end):

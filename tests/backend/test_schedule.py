@@ -72,7 +72,7 @@ def test_a_slow_flash_is_read_less_often():
 
 
 def test_blocks_are_no_larger_than_the_heap_has():
-    machine = replace(ESP32, largest_block=6000)
+    machine = replace(ESP32, regions=(6000,) * 8)
     model = assert_exact(PLAIN, "esp32", Goal("speed"), machine)
     assert len(model.blocks) > 1 and max(block.size for block in model.blocks) <= 6000
 
@@ -81,7 +81,7 @@ def test_blocks_are_no_larger_than_the_heap_has():
 def test_what_does_not_fit_goes_outside_and_only_c_stores_there(internal, kept_inside):
     graph, machine = (
         network("unet", 64, 2, 8),
-        replace(ESP32, internal_ram=internal, largest_block=9000),
+        replace(ESP32, internal_ram=internal, regions=(9000, 9000)),
     )
     model = assert_exact(graph, "esp32", Goal(ram=4_000_000), machine)
     inside = sum(block.size for block in model.blocks if not block.external)
@@ -119,7 +119,7 @@ def test_the_default_never_takes_more_ram_than_an_interpreter():
 
 def test_the_smallest_plan_keeps_outside_only_what_it_must():
     graph = network("separable", 96, 4, 16)
-    machine = replace(MACHINES["cortex-m7"], internal_ram=20_000, largest_block=20_000)
+    machine = replace(MACHINES["cortex-m7"], internal_ram=20_000, regions=(20_000,))
     outside = compiled(graph, machine, ram=1, spend_ram=True).blocks[-1]
     assert outside.external and outside.size == graph.inputs[0].size
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from pvc import ops
+from pvc.boards import load_board
 from pvc.ir.builder import GraphBuilder
 from support.projects import float_graph, int8_graph, save
 
@@ -54,3 +55,64 @@ def test_a_model_over_the_partition_is_told_which_one_would_hold_it(build):
     assert done.code == 1 and "an app partition of" in done.err and "'wide'" in done.err
     raised = build(model, "--board", "small.toml", *suggestion(done.err, "--flash"))
     assert "an app partition of" in raised.json["warnings"][0]
+
+
+def ends_live_together(*channels):
+    """An image, and outputs of 19,200 bytes for each channel, which are all live at the end."""
+    graph, random = GraphBuilder(), np.random.default_rng(0)
+    image = graph.input("x", (1, 120, 160, 1))
+    filters = (graph.constant(random.normal(size=(count, 1, 1, 1))) for count in channels)
+    outputs = [graph.add(ops.Conv2D(), image, weights) for weights in filters]
+    return save(int8_graph(graph.finish(outputs)), Path("ends.tflite"))
+
+
+@pytest.mark.parametrize("channels", [(5, 4), (3, 3, 3), (4, 3)])
+def test_the_heap_holds_the_blocks_and_then_the_camera(build, channels):
+    report = build(ends_live_together(*channels), "--pixel-range", "0:1", "--ram", "1MB").json
+    ram, heap = report["ram"], [110_546, 110_546]
+    inside = [size for i, size in enumerate(ram["blocks"]) if i not in ram["external_blocks"]]
+    for size in [*sorted(inside, reverse=True), 19_200, 19_200, 32_768]:  # in the order of a boot
+        roomy = [index for index, free in enumerate(heap) if free >= size]
+        assert roomy, (size, heap)
+        heap[roomy[0]] -= size
+
+
+def test_blocks_that_neither_the_heap_nor_psram_holds_are_refused(build):
+    Path("bare.toml").write_text('extends = "esp32cam"\n[memory]\nexternal_ram = 0')
+    done = build(ends_live_together(4, 3), "--pixel-range", "0:1", "--board", "bare.toml")
+    assert done.code == 1 and "PSRAM" in done.err and "would fit" not in done.err
+
+
+def test_budgets_that_move_each_other_are_advised_together(build):
+    model = save(int8_graph(float_graph(side=32, width=16)), Path("small.tflite"))
+    done = build(model, "--ram", "200", "--flash", "200", "--latency", "1us")
+    flags = re.search(r"would fit under (.*) together", done.err)[1].split()
+    assert flags[::2] == ["--ram", "--flash", "--latency"] and build(model, *flags).code == 0
+
+
+@pytest.mark.parametrize("sram", ["40KiB", "4KiB"])
+def test_advice_counts_the_heap_that_an_openmv_module_takes(build, sram):
+    Path("tight.toml").write_text(f'extends = "h7-plus"\n[memory]\nram = "{sram}"')
+    done = build("light.tflite", "--board", "tight.toml")
+    report = build("light.tflite", "--board", "tight.toml", *suggestion(done.err, "--ram")).json
+    assert report["ram"]["external_blocks"] and not report["warnings"]
+
+
+@pytest.mark.parametrize(
+    ("memory", "regions"),
+    [
+        ("external_ram = 0", (110_000, 110_000)),
+        ("largest_block = 110000", (110_000, 110_000)),
+        ("Largest-Block = 80000", (80_000, 80_000, 80_000)),
+        ("ram = 300000\nlargest_block = 200000", (200_000, 100_000)),
+        ('regions = ["64KiB", 90000]', (90_000, 65_536)),
+    ],
+)
+def test_a_board_file_gives_its_heap_in_either_way(tmp_path, memory, regions):
+    (path := tmp_path / "mine.toml").write_text(f'extends = "esp32cam"\n[memory]\n{memory}')
+    assert load_board(path).machine().regions == regions
+
+
+def test_a_board_keeps_the_core_of_the_one_that_it_extends(tmp_path):
+    (path := tmp_path / "mine.toml").write_text('extends = "pi5"')
+    assert load_board(path).core == "cortex-a76"

@@ -97,23 +97,6 @@ def test_the_second_core_works_where_it_pays_fits_and_is_safe(
     assert all(part in note for part, note in zip(notes, emitted.notes, strict=True))
 
 
-@pytest.mark.parametrize(
-    ("board", "sizes", "warned"),
-    [
-        ("esp32cam", (110_000, 77_000), False),
-        ("esp32cam", (85_000, 85_000), True),
-        ("xiao-s3", (85_000, 85_000), False),
-    ],
-)
-def test_blocks_that_leave_the_camera_no_piece_of_the_heap_are_warned_of(board, sizes, warned):
-    graph = projects.int8_graph(projects.float_graph())
-    plain = replace(design(Preprocessing(96, 96, 3), board), graph=graph, labels=(), task=Task())
-    model = compile_graph(graph, "net", plain.board.machine(), Goal())
-    blocks = tuple(replace(model.blocks[0], size=size) for size in sizes)
-    warnings = esp32.emit(Project(plain, replace(model, blocks=blocks))).warnings
-    assert ["--ram 154464" in warning for warning in warnings] == [True] * warned
-
-
 def test_a_model_beyond_the_usual_partition_gets_the_whole_chip(light, tmp_path):
     board = tmp_path / "small.toml"
     board.write_text('extends = "esp32cam"\n[memory]\nflash = 1000\n')

@@ -19,7 +19,7 @@ from support.graphs import random_inputs
 from support.oracle import Oracle
 
 MACHINES = {
-    "esp32": Machine("xtensa", 32768, 450, 190_000, 110_000),
+    "esp32": Machine("xtensa", 32768, 450, 190_000, (110_000, 77_232)),
     "cortex-m7": Machine("armv7em"),
     "cortex-a72": Machine("aarch64"),
     "cortex-a76": Machine("aarch64"),
@@ -64,7 +64,7 @@ def assert_exact(graph: Graph, core: str, goal=None, machine=None) -> CompiledMo
 
 def wrong_kernels(graph: Graph, core: str, choose, cflags=()) -> list[str]:
     """Runs, side by side, each kernel that `choose` takes from those of each output's layer."""
-    machine = replace(MACHINES[core], internal_ram=None, largest_block=None)
+    machine = replace(MACHINES[core], internal_ram=None, regions=None)
     network = lower(graph, machine.isa)
     assert tuple(layer.output for layer in network.layers) == network.outputs
     trials = [

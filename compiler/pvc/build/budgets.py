@@ -1,7 +1,7 @@
 """Budgets: the board's limits as defaults, and what to say if no plan meets them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from pvc.boards import Board
@@ -11,6 +11,9 @@ from pvc.emit.project import Overhead
 from pvc.errors import CheckFailed
 from pvc.settings import Settings
 from pvc.units import format_size, format_time, short_name
+
+Replan = Callable[[Settings], tuple[Report, "Room"]]
+_MOST_TRIALS = 6  # each raises a budget; two or three settle all of them
 
 
 class OverBudget(CheckFailed):
@@ -56,29 +59,34 @@ def goal_of(settings: Settings, board: Board, overhead: Overhead) -> Goal:
     )
 
 
-def _over_ram(report: Report, room: Room) -> str | None:
-    ram, board = report.ram, report.hardware
-    if ram.budget is None or ram.total <= ram.budget:
-        return None
+def _needed(report: Report) -> dict[str, float]:
+    """Each budget that the plan exceeds, and the value that the plan needs."""
+    needed: dict[str, float] = {
+        key: part.total
+        for key, part in (("ram", report.ram), ("flash", report.flash))
+        if part.budget is not None and part.total > part.budget
+    }
+    latency = report.latency
+    if latency and latency.budget_ms is not None and latency.ms > latency.budget_ms:
+        needed["latency"] = math.ceil(latency.ms * 10) / 10
+    return needed
+
+
+def _over_ram(report: Report) -> str:
+    ram = report.ram
+    assert ram.budget is not None
     text = (
         f"RAM: the smallest plan takes {ram.total:,} B, which is {ram.total - ram.budget:,} B "
         f"over the budget of {ram.budget:,} B."
     )
     if peak := short_name(ram.peak_layer or ""):
         text += f" The peak is at the layer {peak!r}, with {ram.lower_bound:,} B live."
-    flag = f"--ram {ram.total}"
-    if room.ram is None or ram.total <= room.ram:
-        return f"{text} {flag} would fit."
-    if ram.total <= room.ram + room.external_ram:
-        slower = board.external_ram_name
-        return f"{text} {flag} would fit, with the large buffers in the slower {slower}."
-    return f"{text} It needs {flag}, which is more than the {board.title} has."
+    return text
 
 
-def _over_flash(report: Report, room: Room) -> str | None:
+def _over_flash(report: Report) -> str:
     flash = report.flash
-    if flash.budget is None or flash.total <= flash.budget:
-        return None
+    assert flash.budget is not None
     text = (
         f"Flash: the model takes {flash.total:,} B, which is {flash.total - flash.budget:,} B "
         f"over the budget of {flash.budget:,} B."
@@ -86,46 +94,102 @@ def _over_flash(report: Report, room: Room) -> str | None:
     if report.layers:
         largest = max(report.layers, key=lambda layer: layer.flash)
         text += f" The largest layer is {short_name(largest.name)!r}, with {largest.flash:,} B."
-    flag = f"--flash {flash.total}"
-    if room.flash is None or flash.total <= room.flash:
-        return f"{text} {flag} would fit."
-    return f"{text} {flag} would fit, but {_flash_needs(report, room)}."
+    return text
 
 
-def _flash_needs(report: Report, room: Room) -> str:
-    board, flash = report.hardware, report.flash
-    whole = format_size(flash.total + flash.firmware)
-    if board.target == "openmv-h7" and flash.total <= (room.flash_chip or 0):
-        return f"the {board.title} holds {whole} only with an SD card or in its ROMFS"
-    if board.target != "esp32":
-        return f"the {board.title} holds {whole} only in custom firmware, built from the plain C"
-    if room.flash_chip is not None and flash.total > room.flash_chip:
-        return f"{whole} of firmware needs a larger flash chip than the {board.title} has"
-    return f"the firmware needs a partition table with an app partition of {whole}"
-
-
-def _over_latency(report: Report) -> str | None:
+def _over_latency(report: Report) -> str:
     latency = report.latency
-    if not latency or latency.budget_ms is None or latency.ms <= latency.budget_ms:
-        return None
+    assert latency and latency.budget_ms is not None
     slowest = max(report.layers, key=lambda layer: layer.cycles)
     return (
         f"Latency: the model takes {format_time(latency.ms)} ({latency.method}), which is "
         f"{format_time(latency.ms - latency.budget_ms)} over the budget of "
         f"{format_time(latency.budget_ms)}. The slowest layer is {short_name(slowest.name)!r}, "
-        f"with {format_time(report.hardware.milliseconds(slowest.cycles))}. "
-        f"--latency {math.ceil(latency.ms * 10) / 10:g}ms would fit."
+        f"with {format_time(report.hardware.milliseconds(slowest.cycles))}."
     )
 
 
-def hold_to_budgets(report: Report, room: Room) -> None:
-    excesses = [_over_ram(report, room), _over_flash(report, room), _over_latency(report)]
-    if not any(excesses):
+_EXCESSES = {"ram": _over_ram, "flash": _over_flash, "latency": _over_latency}
+
+
+def _ram_shortage(report: Report, room: Room) -> str | None:
+    """Why the board's RAM cannot hold the plan."""
+    board, ram = report.hardware, report.ram
+    if ram.external > room.external_ram:
+        return (
+            f"The model's buffers do not fit the free pieces of internal RAM. They need "
+            f"{format_size(ram.external)} of {board.external_ram_name}, and the {board.title} "
+            f"has {format_size(room.external_ram)} free."
+        )
+    if not ram.external and room.ram is not None and ram.total > room.ram:
+        return (
+            f"The model needs {format_size(ram.total)} of RAM, and the {board.title} has "
+            f"{format_size(room.ram)} free."
+        )
+    return None
+
+
+def _flash_needs(report: Report, room: Room) -> str | None:
+    """What it takes to hold a model that is over the board's usual flash."""
+    board, flash = report.hardware, report.flash
+    if room.flash is None or flash.total <= room.flash:
+        return None
+    whole = format_size(flash.total + flash.firmware)
+    if board.target == "openmv-h7" and flash.total <= (room.flash_chip or 0):
+        return f"the {board.title} holds {whole} only with an SD card or in its ROMFS"
+    if board.target != "esp32":
+        return f"the {board.title} holds {whole} only in custom firmware, built from the plain C"
+    if _outgrows_flash_chip(report, room):
+        return f"{whole} of firmware needs a larger flash chip than the {board.title} has"
+    return f"the firmware needs a partition table with an app partition of {whole}"
+
+
+def _outgrows_flash_chip(report: Report, room: Room) -> bool:
+    return room.flash_chip is not None and report.flash.total > room.flash_chip
+
+
+def _flags(budgets: dict[str, float]) -> str:
+    return " ".join(
+        f"--{key} {value:.1f}ms" if key == "latency" else f"--{key} {value}"
+        for key, value in budgets.items()
+    )
+
+
+def _advice(report: Report, room: Room, settings: Settings, replan: Replan) -> list[str]:
+    """Budgets are advised only once they have been tried, since each one changes the plan."""
+    raised: dict[str, float] = {}
+    for _ in range(_MOST_TRIALS):
+        needed = _needed(report)
+        shortage = _ram_shortage(report, room)
+        if shortage or _outgrows_flash_chip(report, room):
+            flags = _flags(raised | needed)
+            reason = shortage or f"No budget alone mends that: {_flash_needs(report, room)}."
+            return [f"{reason} Given that memory, it needs at least {flags}." if flags else reason]
+        if needed.items() <= raised.items():
+            break
+        raised |= needed
+        report, room = replan(settings.model_copy(update=raised))
+    else:
+        return []
+    flags = _flags(raised)
+    text = f"{flags} would fit" if len(raised) == 1 else f"It would fit under {flags} together"
+    if report.ram.external:
+        text += f", with the large buffers in the slower {report.hardware.external_ram_name}"
+    if needs := _flash_needs(report, room):
+        text += f", but {needs}"
+    return [f"{text}."]
+
+
+def hold_to_budgets(report: Report, room: Room, settings: Settings, replan: Replan) -> None:
+    """A RAM budget above all that the board has stands for a larger board. Others hold to this."""
+    excesses = [_EXCESSES[key](report) for key in _needed(report)]
+    larger_board = room.ram is not None and (settings.ram or 0) > room.ram + room.external_ram
+    if not excesses and (larger_board or not _ram_shortage(report, room)):
         return
-    lines = [f"{report.name} does not fit its budgets on the {report.hardware.title}."]
-    lines += filter(None, excesses)
+    lines = [f"{report.name} does not fit its budgets on the {report.hardware.title}.", *excesses]
+    lines += _advice(report, room, settings, replan)
     limits = (report.ram.total, room.ram), (report.flash.total, room.flash)
-    too_heavy = any(limit is not None and used > limit for used, limit in limits)
+    too_heavy = not excesses or any(limit is not None and used > limit for used, limit in limits)
     if too_heavy and report.target in ("esp32", "openmv-h7"):
         lines.append(
             "A model too heavy for a microcontroller runs on a Raspberry Pi or a computer: "
@@ -136,16 +200,7 @@ def hold_to_budgets(report: Report, room: Room) -> None:
 
 def board_needs(report: Report, room: Room) -> Iterator[str]:
     """What a build with raised budgets asks of its board."""
-    board, ram = report.hardware, report.ram
-    if ram.external > room.external_ram:
-        yield (
-            f"The model needs {format_size(ram.external)} of {board.external_ram_name}, and the "
-            f"{board.title} has {format_size(room.external_ram)} free."
-        )
-    elif not ram.external and room.ram is not None and ram.total > room.ram:
-        yield (
-            f"The model needs {format_size(ram.total)} of RAM, and the {board.title} has "
-            f"{format_size(room.ram)} free."
-        )
-    if room.flash is not None and report.flash.total > room.flash:
-        yield f"The model is over the board's usual flash: {_flash_needs(report, room)}."
+    if shortage := _ram_shortage(report, room):
+        yield shortage
+    if needs := _flash_needs(report, room):
+        yield f"The model is over the board's usual flash: {needs}."

@@ -1,12 +1,12 @@
 """The C runtime's half of a build: the plan that meets the budgets, and the project round it."""
 
-from dataclasses import astuple
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from pvc.boards import Target
+from pvc.boards import Board, Target
 from pvc.build.budgets import goal_of
-from pvc.build.prepare import model_files, prepare
+from pvc.build.prepare import Prepared, model_files, prepare
 from pvc.build.product import Product
 from pvc.build.remarks import Remarks
 from pvc.build.report import Flash, Latency, Ram
@@ -14,6 +14,7 @@ from pvc.build.request import Request
 from pvc.compiled import CompiledModel, Goal
 from pvc.emit.project import Design, Overhead, Project
 from pvc.formats.load import naming
+from pvc.settings import Settings
 
 _EMITTERS: dict[Target, str] = {"esp32": "esp32", "openmv-h7": "openmv", "pi": "pi", "host": "host"}
 _SOURCE_KEYS = ("header", "sources", "include_dirs", "cflags")
@@ -63,11 +64,24 @@ def _fits(model: CompiledModel, goal: Goal) -> bool:
     return all(budget is None or used <= budget for used, budget in pairs)
 
 
+def _leaves_room(model: CompiledModel, board: Board, overhead: Overhead) -> bool:
+    """Whether the blocks that are planned in internal RAM fit beside the rest of the firmware."""
+    internal = sum(block.size for block in model.blocks if not block.external)
+    ram = board.memory.ram
+    return ram is None or not internal or internal + model.stack + overhead.ram <= ram
+
+
 def native_project(request: Request, remarks: Remarks) -> Product:
+    return _planned(request, prepare(request, remarks), remarks)
+
+
+def _planned(request: Request, prepared: Prepared, remarks: Remarks) -> Product:
     from pvc.backend import compile_graph
 
+    def replan(budgets: Settings) -> Product:
+        return _planned(replace(request, settings=budgets), prepared, Remarks())
+
     settings, board = request.settings, request.board
-    prepared = prepare(request, remarks)
     about, graph = prepared.description, prepared.graph
     design = Design(
         about.name, settings, board, graph, about.labels, about.preprocessing, about.task
@@ -77,19 +91,20 @@ def native_project(request: Request, remarks: Remarks) -> Product:
     overhead = emitter.overhead(design)
     while True:
         goal = goal_of(settings, board, overhead)
+        machine = board.machine(overhead.ram, overhead.allocations)
         with naming(request.model):
-            model = compile_graph(graph, about.name, board.machine(overhead.ram), goal)
+            model = compile_graph(graph, about.name, machine, goal)
         project = Project(design, model)
         if not _fits(model, goal):
-            return Product(about, source | _figures(project, overhead), overhead)
+            return Product(about, source | _figures(project, overhead), overhead, replan=replan)
         emitted = emitter.emit(project)
         # Only the finished project knows all that it takes. If that leaves too little, plan again.
-        overhead = Overhead(*map(max, astuple(overhead), astuple(emitted.overhead)))
-        if _fits(model, goal_of(settings, board, overhead)):
+        overhead = overhead.at_least(emitted.overhead)
+        within_budgets = _fits(model, goal_of(settings, board, overhead))
+        if within_budgets and _leaves_room(model, board, overhead):
             break
     remarks.notes += emitted.notes
-    remarks.warnings += emitted.warnings
     paths = {key: getattr(emitted, key) for key in _SOURCE_KEYS}
     files = {**emitted.files, **model_files(prepared)}
     figures = source | _figures(project, overhead) | paths
-    return Product(about, figures, overhead, files, emitted.user_files)
+    return Product(about, figures, overhead, files, emitted.user_files, replan)

@@ -16,6 +16,7 @@ from pvc.build.remarks import Remarks
 from pvc.build.report import FILE_NAME, Report
 from pvc.build.request import Request, find_request
 from pvc.build.writer import Changes, require_folder, write_folder
+from pvc.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,12 @@ def build(model: Path | str | None = None, **keys: Any) -> Built:
     inputs = origin.inputs_of(request.settings, request.settings_file)
     report = _report(request, product, inputs)
     room = Room.on(request.board, product.overhead)
-    hold_to_budgets(report, room)
+
+    def replan(settings: Settings) -> tuple[Report, Room]:
+        again = product.replan(settings) if product.replan else product
+        return _report(request, again, inputs), Room.on(request.board, again.overhead)
+
+    hold_to_budgets(report, room, request.settings, replan)
     warnings = (*remarks.warnings, *board_needs(report, room))
     report = report.model_copy(update={"notes": tuple(remarks.notes), "warnings": warnings})
     files = {**product.files, FILE_NAME: report.as_text(), PAGE: report_page(report)}

@@ -7,11 +7,12 @@ from typing import Any
 
 from pvc.boards import Esp32Board
 from pvc.emit.commands import command_files, command_letters
-from pvc.emit.esp32_camera import DMA_BYTES, camera_for
+from pvc.emit.esp32_camera import camera_for
 from pvc.emit.library import library_files, library_flash
 from pvc.emit.project import Design, Emitted, Overhead, Project
 from pvc.emit.runtime import runtime_files
 from pvc.errors import Refusal
+from pvc.memory.heap import regions_left
 from pvc.templating import render
 from pvc.units import format_size, format_time
 from pvc.vision.native import smoother_words
@@ -79,19 +80,22 @@ def overhead(design: Design) -> Overhead:
     flash = _SDK_FLASH + library_flash(design)
     if camera is None:
         return Overhead(ram, flash)
-    return Overhead(ram + camera.ram + _CAMERA_STACK, flash + _CAMERA_FLASH, camera.external_ram)
+    ram += camera.ram + _CAMERA_STACK
+    return Overhead(ram, flash + _CAMERA_FLASH, camera.external_ram, camera.allocations)
 
 
 def _second_core(project: Project, around: Overhead) -> tuple[int, str]:
     """The number of cores that run the model, and a note of why."""
     board, model = project.design.board, project.model
     extra = model.second_core_scratch + model.stack + _TASK_STACK_SPARE
-    internal = sum(block.size for block in model.blocks if not block.external)
+    internal = [block.size for block in model.blocks if not block.external]
     slowest = board.milliseconds(max((layer.cycles for layer in model.layers), default=0))
     if board.cores < 2 or model.two_core_cycles >= model.cycles:
         return 1, "The model runs on one core: a second would not make it faster."
-    room = (board.memory.ram or math.inf) - around.ram - internal
-    if extra > min(room, board.memory.largest_block or math.inf):
+    room = (board.memory.ram or math.inf) - around.ram - sum(internal)
+    regions = board.memory.free_regions
+    crowded = regions and not regions_left(regions, [*internal, *around.allocations, extra])
+    if extra > room or crowded:
         return 1, f"The model runs on one core: the second needs {format_size(extra)} more RAM."
     if slowest > _LONGEST_SHARED_LAYER_MS:
         return 1, (
@@ -99,24 +103,6 @@ def _second_core(project: Project, around: Overhead) -> tuple[int, str]:
             "second could trip its watchdog."
         )
     return 2, f"The firmware runs the model on both cores, for {format_size(extra)} more RAM."
-
-
-def _crowds_camera(project: Project) -> str | None:
-    """The heap is in regions, so blocks that fit its total may leave it only small pieces."""
-    memory = project.design.board.memory
-    if not memory.ram or not memory.largest_block:
-        return None
-    whole, rest = divmod(memory.ram, memory.largest_block)
-    free = [*[memory.largest_block] * whole, rest]
-    for size in sorted((b.size for b in project.model.blocks if not b.external), reverse=True):
-        free[free.index(max(free))] -= size
-    if max(free) >= DMA_BYTES:
-        return None
-    return (
-        f"The model's blocks may leave no {format_size(DMA_BYTES)} of the heap in one piece, which "
-        f"the camera needs. If it does not start, build with --ram "
-        f"{whole * max(memory.largest_block - DMA_BYTES, 0)}."
-    )
 
 
 def _library(project: Project, values: dict[str, Any]) -> dict[str, str]:
@@ -199,5 +185,4 @@ def emit(project: Project) -> Emitted:
         },
         overhead=around,
         notes=tuple(note for note in notes if isinstance(note, str)),
-        warnings=(crowded,) if camera and (crowded := _crowds_camera(project)) else (),
     )

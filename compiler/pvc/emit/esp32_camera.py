@@ -7,8 +7,8 @@ from pvc.errors import Refusal
 from pvc.tomlfile import nearest
 
 _BUFFERS = 2
-DMA_BYTES = 32_768  # the most that the driver takes in one piece of internal RAM
-_DRIVER_BYTES = DMA_BYTES + 3_072  # with its task and descriptors
+_DMA_BYTES = 32_768  # the most that the driver takes in one piece of internal RAM
+_DRIVER_BYTES = _DMA_BYTES + 3_072  # with its task and descriptors
 _MOST_INTERNAL_FRAME_BYTES = 40_000  # PSRAM can lose raw frames' data, so small ones stay inside
 _LONGEST_EXPOSURE = 1200
 
@@ -54,6 +54,12 @@ class Camera:
     @property
     def ram(self) -> int:
         return _DRIVER_BYTES + (0 if self.external else self.frame_bytes)
+
+    @property
+    def allocations(self) -> tuple[int, ...]:
+        """The large pieces of internal RAM that the driver takes."""
+        frames = () if self.external else (self.frame_bytes // _BUFFERS,) * _BUFFERS
+        return (_DMA_BYTES, *frames)
 
     @property
     def external_ram(self) -> int:

@@ -1,7 +1,8 @@
 """What a project takes of an OpenMV camera's heap and disk.
 
-The loader copies the module's code into the heap's SRAM. The weights follow it there or, on a board
-with SDRAM, go to that. Weights that no heap holds stay in flash: in ROMFS, or in custom firmware.
+The loader copies the module's code into the heap's SRAM, or into SDRAM if it is too large for that.
+The weights follow it into SRAM or, on a board with SDRAM, go to that. Weights that no heap holds
+stay in flash: in ROMFS, or in custom firmware.
 """
 
 from collections.abc import Iterator
@@ -41,17 +42,24 @@ class Footprint:
         return self.design.board.openmv
 
     @property
+    def _module_in_sdram(self) -> int:
+        memory = self.design.board.memory
+        return self.module if memory.external_ram and self.module > (memory.ram or 0) else 0
+
+    @property
     def _beside_weights(self) -> int:
         """In SRAM."""
         sram = self.design.board.memory.ram or 0
         smoother = 6 * len(self.design.labels) + 4 * self.design.settings.window
-        return _collector_tables(sram) + SCRIPT_HEAP + self.module + smoother
+        code = self.module - self._module_in_sdram
+        return _collector_tables(sram) + SCRIPT_HEAP + code + smoother
 
     @property
     def weights_in_heap(self) -> bool:
         memory = self.design.board.memory
         if memory.external_ram:
-            return self.weights <= memory.external_ram - _collector_tables(memory.external_ram)
+            taken = _collector_tables(memory.external_ram) + self._module_in_sdram
+            return self.weights <= memory.external_ram - taken
         return self._beside_weights + self.weights + _SMALLEST_ARENA <= (memory.ram or 0)
 
     @property
@@ -71,7 +79,7 @@ class Footprint:
         return Overhead(
             ram=self._beside_weights + (0 if sdram else weights),
             flash=max(files - model, self.scripts),
-            external_ram=_collector_tables(sdram) + weights if sdram else 0,
+            external_ram=_collector_tables(sdram) + weights + self._module_in_sdram if sdram else 0,
         )
 
     def notes(self) -> Iterator[str]:

@@ -7,7 +7,7 @@ budgets before the model is compiled, and `emit(project) -> Emitted`.
 import hashlib
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 
 from pvc.boards import Board
@@ -76,6 +76,10 @@ class Overhead:
     ram: int = 0
     flash: int = 0
     external_ram: int = 0
+    allocations: tuple[int, ...] = ()  # the parts of `ram` that each need a large free piece
+
+    def at_least(self, other: "Overhead") -> "Overhead":
+        return Overhead(*map(max, astuple(self), astuple(other)))
 
 
 @dataclass(frozen=True)
@@ -90,4 +94,3 @@ class Emitted:
     user_files: Mapping[str, str] = field(default_factory=dict)  # written only where absent
     overhead: Overhead = Overhead()
     notes: tuple[str, ...] = ()  # for the summary
-    warnings: tuple[str, ...] = ()

@@ -59,7 +59,7 @@ def float_model(graph: Graph, description: Description) -> Model:
 
 def emulated_core(board: Board) -> str | None:
     if board.target == "pi":
-        return {"pi4": "cortex-a72", "pi5": "cortex-a76"}.get(board.name, "cortex-a53")
+        return board.core
     return {"esp32": "esp32", "openmv-h7": "cortex-m7"}.get(board.target)
 
 

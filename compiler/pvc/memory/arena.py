@@ -5,10 +5,11 @@ leave the widest gaps; those that last a single moment fill the gaps. Bisection 
 It is not optimal.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import accumulate, islice
 
 _BLOCK_SPACING = 1 << 40  # an address is a block's number times this, plus an offset
 _PLACEMENTS_KEPT = 12
@@ -58,20 +59,22 @@ def live_bytes(buffers: Sequence[Buffer]) -> list[int]:
 
 
 def place(
-    buffers: Sequence[Buffer], largest_block: int | None = None, may_move: bool = False
+    buffers: Sequence[Buffer], regions: Sequence[int] | None = None, may_move: bool = False
 ) -> Layout | None:
-    """None if a buffer is larger than a block may be.
+    """Each of `regions`, largest first, holds one block. None if the buffers do not fit them.
 
     Each buffer that trails another lies lower than it, so a chain of them sinks through the block.
     With `may_move`, one may be moved back up.
     """
-    if max(buffer.size for buffer in buffers) > _usable(largest_block):
+    attempt = partial(place_within, buffers, regions, may_move)
+    total, most = max(live_bytes(buffers)), sum(_usable(regions))
+    if total > most or max(buffer.size for buffer in buffers) > _usable(regions)[0]:
         return None
-    attempt = partial(place_within, buffers, largest_block, may_move)
-    total = max(live_bytes(buffers))
     too_small, step = total, max(total // 64, _BLOCK_ALIGNMENT)
     while not (layout := attempt(total)):
-        too_small, total, step = total, total + step, 2 * step
+        if total == most:
+            return None
+        too_small, total, step = total, min(total + step, most), 2 * step
     while total - too_small > max(total // 128, _BLOCK_ALIGNMENT):
         middle = (too_small + total) // 2
         if smaller := attempt(middle):
@@ -82,28 +85,33 @@ def place(
 
 
 def place_within(
-    buffers: Sequence[Buffer], largest_block: int | None, may_move: bool, total: int
+    buffers: Sequence[Buffer], regions: Sequence[int] | None, may_move: bool, total: int
 ) -> Layout | None:
     moments: list[list[Buffer]] = [[] for _ in range(max(buffer.last for buffer in buffers) + 1)]
     for buffer in sorted(buffers, key=lambda buffer: -buffer.size):
         moments[buffer.first].append(buffer)
-    splits = _splits(total, _usable(largest_block), max(buffer.size for buffer in buffers))
+    splits = _splits(total, _usable(regions), max(buffer.size for buffer in buffers))
     return next(filter(None, (_pack(moments, blocks, may_move) for blocks in splits)), None)
 
 
-def _usable(largest_block: int | None) -> int:
-    return (largest_block or _BLOCK_SPACING) // _BLOCK_ALIGNMENT * _BLOCK_ALIGNMENT
+def _usable(regions: Sequence[int] | None) -> list[int]:
+    return [size - size % _BLOCK_ALIGNMENT for size in regions or [_BLOCK_SPACING]]
 
 
 def _aligned(size: int) -> int:
     return size + -size % _BLOCK_ALIGNMENT
 
 
-def _splits(total: int, largest: int, biggest: int) -> Iterator[tuple[int, ...]]:
-    count = -(-total // largest)
-    for size in dict.fromkeys((largest, max(_aligned(-(-total // count)), _aligned(biggest)))):
-        full = min(count - 1, total // size)
-        yield (size,) * full + (_aligned(total - full * size),)
+def _splits(total: int, regions: Sequence[int], biggest: int) -> Iterator[tuple[int, ...]]:
+    """Ways to cut `total` into the fewest blocks: with the first ones full, or all alike."""
+    count = min(bisect_left(list(accumulate(regions)), total) + 1, len(regions))
+    even = max(_aligned(-(-total // count)), _aligned(biggest))
+    for limit in dict.fromkeys((regions[0], min(even, regions[0]))):
+        blocks: list[int] = []
+        for region in regions[:count]:
+            if (rest := total - sum(blocks)) > 0:
+                blocks.append(min(limit, region, _aligned(rest)))
+        yield tuple(blocks)
 
 
 def _starts(blocks: Sequence[int], live: Mapping[Buffer, int], buffer: Buffer) -> list[Span]:

@@ -111,7 +111,7 @@ def _external_sizes(network: Network, machine: Machine) -> Iterator[int]:
 
 def external_plan(network: Network, machine: Machine, goal: Goal) -> Plan:
     """With every buffer in external RAM, for a network whose kernels are all C."""
-    unbounded = replace(machine, internal_ram=None, largest_block=None)
+    unbounded = replace(machine, internal_ram=None, regions=None)
     plan = best_plan([network], unbounded, goal, 0)
     assert plan
     blocks = tuple(Block(block.size, external=True) for block in plan.blocks)

@@ -55,13 +55,13 @@ def make_plans(
     builder = _Builder(network, machine, external, [len(pairs) for pairs in groups])
     for pairs in groups:
         builder.add_group(pairs)
-    if useless and not place_within(builder.inside, machine.largest_block, True, useless):
+    if useless and not place_within(builder.inside, machine.regions, True, useless):
         return
-    if not (still := place(builder.inside, machine.largest_block)):
+    if not (still := place(builder.inside, machine.regions)):
         return
     yield builder.finish(still)
     if sum(still.blocks) > max(live_bytes(builder.inside)) * _WORTH_MOVING:
-        moving = place(builder.inside, machine.largest_block, may_move=True)
+        moving = place(builder.inside, machine.regions, may_move=True)
         if moving and sum(moving.blocks) < sum(still.blocks):
             yield builder.finish(moving)
 

@@ -57,7 +57,7 @@ class Search:
     ) -> None:
         self._aversion = aversion
         self._layers, self._machine, self._external = network.layers, machine, external
-        self._largest = machine.largest_block or UNFIT
+        self._largest = machine.regions[0] if machine.regions else UNFIT
         self._lives = Lifetimes(network)
         self._prices = _affordable(
             [
