@@ -159,5 +159,7 @@ def _default_backbone(threads: int) -> Backbone:
     try:
         return Backbone(DEFAULT_BACKBONE, threads=threads)
     except Refusal as refusal:
-        _log.warning("%s.\nTrying the smaller and less accurate %s.", refusal, SMALL_BACKBONE)
-        return Backbone(SMALL_BACKBONE, threads=threads)
+        raise Refusal(
+            f"{refusal}.\nA database keeps its first backbone for life, so pvc does not choose "
+            f"another for you. For a smaller, less accurate one, give --backbone {SMALL_BACKBONE}"
+        ) from None

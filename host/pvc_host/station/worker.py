@@ -16,6 +16,7 @@ from pvc_host.station import pictures
 from pvc_host.station.inbox import MAX_FRAMES, Inbox, Job
 from pvc_host.station.pipeline import Pipeline, View
 from pvc_host.station.rules import Rules
+from pvc_host.station.store.accounts import check_not_removed
 from pvc_host.station.store.database import Unavailable
 from pvc_host.station.store.frames import store_frame, stored_answer
 
@@ -94,6 +95,7 @@ class Worker:
     def _answer(self, job: Job) -> Answer:
         start, header = time.monotonic(), job.header
         with self.pipeline.database.reading() as link:
+            check_not_removed(link, job.robot)
             if repeated := stored_answer(link, job.robot, header):
                 return repeated
         view, picture = View([], []), None

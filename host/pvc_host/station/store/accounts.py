@@ -8,10 +8,11 @@ from base64 import b64decode, b64encode
 import sqlalchemy as sa
 
 from pvc.errors import Refusal
-from pvc_host.station.store.database import put
-from pvc_host.station.store.tables import accounts
+from pvc_host.station.store.database import put, setting
+from pvc_host.station.store.tables import accounts, settings
 
 PAGE_USER = "@page"
+_REMOVED = "removed robot "  # with an ID, the name of a setting
 _ROUNDS = 101  # Mosquitto's own number. The passwords are 144 random bits, so no more are needed.
 
 
@@ -24,6 +25,7 @@ def new_password(link: sa.Connection, name: str) -> str:
     """Make the account, or end its old password."""
     password = secrets.token_urlsafe(18)
     put(link, accounts, name, password_hash=_hash(password, secrets.token_bytes(12)))
+    link.execute(sa.delete(settings).where(settings.c.name == _REMOVED + name))
     return password
 
 
@@ -32,14 +34,22 @@ def password_hashes(link: sa.Connection) -> dict[str, str]:
 
 
 def accepts(link: sa.Connection, name: str, password: str) -> bool:
-    if not name.isprintable():
+    return matches(password, password_hashes(link).get(name))
+
+
+def matches(password: str, stored_hash: str | None) -> bool:
+    if stored_hash is None:
         return False
-    stored = link.scalar(sa.select(accounts.c.password_hash).where(accounts.c.name == name))
-    if stored is None:
-        return False
-    return hmac.compare_digest(stored, _hash(password, b64decode(stored.split("$")[3])))
+    return hmac.compare_digest(stored_hash, _hash(password, b64decode(stored_hash.split("$")[3])))
 
 
 def remove_account(link: sa.Connection, name: str) -> None:
     if not link.execute(sa.delete(accounts).where(accounts.c.name == name)).rowcount:
         raise Refusal(f"there is no robot {name!r}")
+    put(link, settings, _REMOVED + name, value="")
+
+
+def check_not_removed(link: sa.Connection, robot: str) -> None:
+    """Workers ask this of each frame, since a broker may not yet have dropped the robot."""
+    if setting(link, _REMOVED + robot) is not None:
+        raise Refusal(f"{robot} was removed; `pvc station add-robot {robot}` lets it in again")
