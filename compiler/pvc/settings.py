@@ -73,7 +73,7 @@ class Settings(Table):
     optimize: Optimize = "balanced"
     calibration: FilePath | None = None
     labels: Path | tuple[str, ...] | None = None
-    task: Literal["classify", "grid", "raw"] | None = None
+    task: Literal["classify", "multilabel", "grid", "raw"] | None = None
     input: Literal["image", "array"] | None = None
     input_size: ImageSize | None = None  # height, width
     stop_at: str | int | None = None  # a layer's name or number

@@ -22,6 +22,13 @@ void pvc_classify(const pvc_decoding *spec, const void *output, pvc_class *resul
     result->vote = confidence >= spec->threshold ? label : PVC_UNKNOWN;
 }
 
+void pvc_classify_label(const pvc_decoding *spec, const void *output, int32_t label,
+                        pvc_class *result) {
+    result->label = label;
+    result->confidence = spec->table[((const uint8_t *)output)[label] ^ spec->sign];
+    result->vote = result->confidence >= spec->threshold ? label : PVC_UNKNOWN;
+}
+
 /* Word by word, because assigning a struct may call memcpy. */
 static void copy_point(pvc_point *to, const pvc_point *from) {
     for (uint32_t i = 0; i < sizeof *to / sizeof(int32_t); i++)

@@ -17,7 +17,8 @@ extern "C" {
 enum {
     PVC_PROBABILITIES, /* `table` gives each byte's probability */
     PVC_LOGITS,        /* `table` gives 65,535 * exp(-steps below the largest) */
-    PVC_BINARY         /* one byte, and `table` gives the probability of the second label */
+    PVC_BINARY,        /* one byte, and `table` gives the probability of the second label */
+    PVC_INDEPENDENT    /* `table` gives each label's own probability, whatever the others' are */
 };
 
 typedef struct {
@@ -44,6 +45,10 @@ typedef struct {
 } pvc_point;
 
 void pvc_classify(const pvc_decoding *spec, const void *output, pvc_class *result);
+
+/* One label of a multilabel model. `vote` is the label if it is present, or else PVC_UNKNOWN. */
+void pvc_classify_label(const pvc_decoding *spec, const void *output, int32_t label,
+                        pvc_class *result);
 
 /* Decode a FOMO grid: touching cells of one class are one object. Gives the number of points,
  * best first. Where there are more than `capacity`, the weakest are dropped. */

@@ -17,7 +17,7 @@ from pvc.build.folder import open_build
 from pvc.device.zig import host_library, load_library
 from pvc.formats.tflite import read_tflite
 from pvc.ir.run import trace
-from support.projects import contents, float_graph, int8_graph, save
+from support.projects import contents, float_graph, save
 
 
 def test_with_nothing_at_all_the_shipped_model_is_built(pvc, tmp_path, monkeypatch):
@@ -173,12 +173,9 @@ def test_any_file_name_gives_a_c_prefix(project, stem, name):
     assert (built.report.name, built.folder) == (name, Path(f"firmware-out/{name}-host"))
 
 
-def test_logits_are_a_classifier_and_an_array_model_has_no_camera(build):
-    model = save(int8_graph(float_graph(softmax=False)), Path("logits.tflite"))
-    task = build(model).json["task"]
-    assert (task["kind"], task["scores"]) == ("classify", "logits")
-    report = build(model, "--input", "array").json
-    assert (report["task"]["kind"], report["preprocessing"]) == ("raw", None)
+def test_a_build_with_no_camera_does_not_lead_to_flashing(build):
+    outcome = build("light.tflite", "--input", "array")
+    assert "pvc flash" not in outcome.out and "robot.cpp" in outcome.out
 
 
 def in_a_process(prelude, *arguments):

@@ -6,7 +6,7 @@ import pytest
 from pvc import ops
 from pvc.evaluate.engines import built_model
 from pvc.ir.run import run_graph
-from support import networks, projects
+from support import builds, networks, projects
 from support.controller import Controller
 from support.firmware import (
     ADDRESSES,
@@ -166,6 +166,15 @@ def test_two_cores_find_a_grids_points_without_a_race(tmp_path):
         assert [tuple(point.values()) for point in line["points"]] == [p[:4] for p in points[:8]]
 
 
+def test_independent_labels_are_each_voted_on_as_on_the_desk(tmp_path):
+    built = build_of(builds.quarters(), tmp_path, **builds.QUARTERS)
+    frames = [builds.lit_quarters(lit) for lit in builds.LIT]
+    output = Firmware(built, ADDRESSES).run(frames)
+    assert output.column("labels") == [list(lit) for lit in builds.LIT]
+    assert output.column("smoothed_labels") == builds.MOSTLY_LIT
+    assert output.lines[0]["confidences"] == built_model(built).predict(frames[0]).confidences
+
+
 def test_a_line_follower_steers_the_controller_and_stops_without_a_line(tmp_path):
     graph, sides = projects.GraphBuilder(), np.tile(np.arange(32) - 15.5, 24) / 100
     x = graph.reshape(graph.input("image", (1, 24, 32, 1)), (1, 768))
@@ -193,10 +202,12 @@ def test_a_model_with_no_image_takes_the_robots_inputs_and_hands_back_its_output
     graph = g.finish(networks.dense(g, total, 20), networks.dense(g, total, 2))
     built = build_of(graph, tmp_path)
     assert not (built.folder / "src/pvc_camera.cpp").exists()
+    assert Firmware(built).run(loops=2).lines == []  # no answer until there are inputs
     robot = built.folder / "src/robot.cpp"
     last = built.report.outputs[1]
     heard = f'note("by name", "%d", (int)result.output("{last.name}")->stored(1));'
-    edited = robot.read_text().replace("0.0f", "0.3f * i - 0.5f")
+    fill = "for (int i = 0; i < 12; i++) inputs[i / 6].set(i % 6, 0.3f * (i % 6) - 0.5f);"
+    edited = robot.read_text().replace("return false;", f"{fill}\n    return true;")
     robot.write_text(edited.replace("// result.outputs[0]", f"{heard} //"))
     output = Firmware(built).run(loops=2)
 

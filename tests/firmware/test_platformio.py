@@ -99,6 +99,15 @@ def test_flash_builds_uploads_and_shows_the_results(home, tmp_path, pvc):
     assert broken.code == 1 and "robot.cpp:1" in broken.err and "PlatformIO failed" in broken.err
 
 
+@pytest.mark.parametrize("path", ["lib/light/src/light.c", ".pvc-unfinished/pvc-manifest.json"])
+def test_a_mixture_of_two_builds_is_not_uploaded(tmp_path, pvc, path):
+    built = portable_build(out=tmp_path / "out", **light_project(tmp_path))
+    (built.folder / path).parent.mkdir(exist_ok=True)
+    (built.folder / path).write_text("from another build")
+    refused = pvc("flash", built.folder, "--port", "COM7", "--frames", 0)
+    assert refused.code == 2 and "`pvc build` again" in refused.err
+
+
 def test_another_targets_build_says_how_it_is_installed(tmp_path, pvc):
     built = build(out=tmp_path / "out", target="host", **light_project(tmp_path))
     refused = pvc("flash", built.folder)

@@ -77,13 +77,21 @@ def test_a_missing_camera_is_named_with_the_fix(follower, camera_for):
 
 def test_a_grid_gives_labelled_points_in_the_frames_pixels(tmp_path, camera_for):
     built = builds.detector(tmp_path, "openmv-h7", camera={"warm_up_frames": 0})
-    frames = list(map(rgb565, builds.scenery(3)))
+    frames = [*map(rgb565, builds.scenery(3)), np.zeros((120, 160, 2), np.uint8)]
     session, desk = camera_for(built).run(frames=frames), load(built.folder)
     expected = [desk.predict(frame, "rgb565-low").points for frame in frames]
-    assert any(expected)
+    assert any(expected) and not expected[-1]
     assert [
         [(p[0], p[2], p[3], tuple(p[4])) for p in line["points"]] for line in session.lines
     ] == [[(p.label, p.x, p.y, p.box) for p in points] for points in expected]
+
+
+def test_independent_labels_are_each_voted_on(tmp_path, camera_for):
+    keys = {**builds.QUARTERS, "camera": {"warm_up_frames": 0}}
+    built = builds.built(tmp_path, builds.quarters(), "openmv-h7", **keys)
+    lines = camera_for(built).run(frames=list(map(builds.lit_quarters, builds.LIT))).lines
+    assert [line["labels"] for line in lines] == [list(lit) for lit in builds.LIT]
+    assert [line["smoothed_labels"] for line in lines] == builds.MOSTLY_LIT
 
 
 def test_pvc_hil_takes_it_over_and_pulls_a_frame(follower, camera_for, pvc, tmp_path):

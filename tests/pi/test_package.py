@@ -91,18 +91,21 @@ def test_it_steers_and_calls_the_robot(follower, tmp_path):
     assert os.read(near, 100)[1::6] == b"FFFRSS"
 
 
-def test_systemds_stop_signal_stops_the_motors(follower, tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT])
+def test_systemd_or_a_dropped_link_stops_the_motors(follower, tmp_path, stop):
     folder = shutil.copytree(follower.folder, tmp_path / "copy")
     (folder / "robot.py").write_text(
         "import time\n"
         "def on_result(*_): print('driving', flush=True); time.sleep(60)\n"
         "def on_stop(): print('stopped')\n"
     )
-    command = [sys.executable, "-m", "net_vision", "drive"]
+    near, far = os.openpty()
+    command = [sys.executable, "-m", "net_vision", "drive", "--uart", os.ttyname(far)]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout.readline() == "driving\n"
-        process.send_signal(signal.SIGTERM)
+        process.send_signal(stop)
         assert (process.stdout.read(), process.wait()) == ("stopped\n", 0)
+    assert os.read(near, 100)[1::6] == b"FS"
 
 
 def test_a_missing_camera_and_damaged_weights_are_named(follower, tmp_path):
@@ -112,6 +115,14 @@ def test_a_missing_camera_and_damaged_weights_are_named(follower, tmp_path):
     (folder / "net_vision/weights.bin").write_bytes(b"half")
     done = python(folder, "-m", "net_vision", "drive")
     assert done.returncode == 2 and "weights.bin is missing or damaged" in done.stderr
+
+
+def test_a_library_that_was_cut_short_is_not_loaded(follower, tmp_path):
+    package = shutil.copytree(follower.folder, tmp_path / "copy") / "net_vision"
+    (package / "aarch64-linux-gnu.so").write_bytes(b"\x7fELF")
+    as_on_a_pi = "import sysconfig; sysconfig.get_config_vars()['MULTIARCH'] = 'aarch64-linux-gnu'"
+    done = python(package.parent, "-c", f"{as_on_a_pi}; import net_vision; net_vision.Model()")
+    assert "aarch64-linux-gnu.so is damaged" in done.stderr
 
 
 def test_pvc_hil_passes_over_a_serial_line(follower, pvc):

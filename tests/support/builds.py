@@ -4,11 +4,12 @@ import numpy as np
 
 from pvc import ops
 from pvc.build.pipeline import build
+from pvc.ir.builder import GraphBuilder
 from pvc.ir.quantization import quantization_of
 from pvc.settings import UartSettings
 from support.grower import Grower
 from support.networks import conv, dense, network
-from support.projects import save
+from support.projects import int8_graph, save
 
 STEERING = ("left", "Straight", "right", 'no "line" */ 猫')
 
@@ -44,6 +45,25 @@ def detector(folder, target, **keys):
     x = conv(g, conv(g, g.input((1, 32, 32, 3)), 8, stride=2), 8, stride=2)
     graph = g.finish(g.add(ops.Softmax(), conv(g, x, 3, 1, activation=ops.Activation.NONE)))
     return built(folder, graph, target, labels=("cup", "ball"), pixel_range="0:1", **keys)
+
+
+QUARTERS = {"labels": list("abcd"), "pixel_range": "0:1", "resize": "stretch", "window": 3}
+LIT = ("ac", "ac", "abd", "bd", "", "")
+MOSTLY_LIT = [list(lit) for lit in ("ac", "ac", "ac", "abd", "bd", "")]
+
+
+def quarters():
+    """Four sigmoids, each of which tells whether one quarter of the rows is light."""
+    graph = GraphBuilder()
+    x = graph.reshape(graph.input("image", (1, 16, 16, 1)), (1, 256))
+    weights, bias = graph.constant(np.eye(4).repeat(64, axis=1) / 8), graph.constant([-4.0] * 4)
+    logits = graph.add(ops.FullyConnected(), x, weights, bias)
+    return int8_graph(graph.finish([graph.add(ops.Logistic(), logits)]))
+
+
+def lit_quarters(lit, height=120, width=160):
+    levels = np.uint8([220 if label in lit else 0 for label in "abcd"])
+    return np.tile(levels.repeat(height // 4)[:, None], (1, width))
 
 
 def two_way(folder, target, **keys):

@@ -43,8 +43,10 @@ def _output(report: Report) -> str:
         return (
             f"points on a {format_shape(task.grid)} grid, from {threshold}: {_classes(labels[1:])}"
         )
+    frames = counted(report.window, "frame")
+    if task.kind == "multilabel":
+        return f"yes or no, from {threshold}, for each of {_classes(labels)}; a vote over {frames}"
     if task.kind == "classify":
-        frames = counted(report.window, "frame")
         return f"{_classes(labels)}; unknown below {threshold}; a vote over {frames}"
     return f"{describe_ends(report.outputs)}, handed on as it is"
 

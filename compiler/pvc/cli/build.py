@@ -2,12 +2,15 @@
 
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pvc.cli.options import budget_options, build_options, model_options
 from pvc.cli.output import json_option, print_json, print_rows
+
+if TYPE_CHECKING:
+    from pvc.build.folder import Build
 
 _NEXT = {
     "esp32": "pvc flash {}",
@@ -15,6 +18,22 @@ _NEXT = {
     "pi": "follow {}/README.md",
     "host": "pvc run {} IMAGE",
 }
+_NEXT_WITHOUT_CAMERA = _NEXT | {
+    "esp32": "fill the model's inputs in {}/src/robot.cpp",
+    "openmv-h7": "fill the model's inputs in {}/camera/robot.py",
+    "host": "pvc run {} INPUTS.npy",
+}
+
+
+def _next_step(built: "Build") -> str:
+    from pvc.build.pixels import image_shape
+
+    report = built.report
+    steps = _NEXT if report.preprocessing else _NEXT_WITHOUT_CAMERA
+    step = steps[report.target].format(shlex.quote(built.folder.as_posix()))
+    if not report.preprocessing and image_shape(report.inputs):
+        return f"for a camera, build again with --pixel-range; for arrays, {step}"
+    return step
 
 
 @click.command()
@@ -55,6 +74,6 @@ def command(model: Path | None, as_json: bool, **flags: Any) -> None:
             *summary_rows(report),
             *(("Note", note) for note in built.notes),
             ("Files", f"{changes}; details are in {PAGE}"),
-            ("Next", _NEXT[report.target].format(shlex.quote(built.folder.as_posix()))),
+            ("Next", _next_step(built)),
         ]
     )

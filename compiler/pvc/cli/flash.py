@@ -54,6 +54,11 @@ def command(
                     continue
                 if "status" not in record:
                     document["boot"] = record
+                    if "error" not in record and platformio.lacks_inputs(build):
+                        raise CheckFailed(
+                            "the model has no camera, and gives no result until robot_fill_inputs "
+                            f"in {folder / platformio.ROBOT} supplies its inputs"
+                        )
                     continue
                 last, shown = record, shown + 1
                 document["frames"] += [record] * as_json

@@ -36,7 +36,7 @@ model_options = keys(
     INPUT_SIZE,
     ("--stop-at", "LAYER", "Build up to this layer, by its number or name in `pvc inspect`."),
     ("--input", "image|array", "What the model takes.  [default: by its shape]"),
-    ("--task", "classify|grid|raw", "What its output means.  [default: by its last layers]"),
+    ("--task", "classify|multilabel|grid|raw", "What its output means, if the file does not tell."),
 )
 
 budget_options = keys(

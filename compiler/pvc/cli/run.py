@@ -119,6 +119,17 @@ def _answer(result: Result, model: Model) -> str:
             words.append("(unsure)" if usable else f"({prediction.quality} frame)")
         if prediction.smoothed:
             words.append(f"smoothed: {prediction.smoothed}")
+    elif prediction.labels is not None and prediction.confidences:
+        few = len(prediction.confidences) <= _VALUES_IN_TEXT
+        words = [
+            f"{label} {'yes' if label in prediction.labels else 'no'} ({confidence:.1%})"
+            for label, confidence in prediction.confidences.items()
+            if few or label in prediction.labels
+        ]
+        if prediction.quality != "usable":
+            words.append(f"({prediction.quality} frame)")
+        if prediction.smoothed_labels is not None:
+            words.append(f"smoothed: {', '.join(prediction.smoothed_labels) or 'none'}")
     elif prediction.points is not None:
         words = [f"{p.label} {p.confidence:.0%} at {p.x},{p.y}" for p in prediction.points]
     else:

@@ -71,14 +71,14 @@ class Core:
         recipe = [self._toolchain(), dict(files), flags]
         return cached(".o", recipe, lambda work: work / self.compile(work, files, flags)[0])
 
-    def _toolchain(self) -> tuple[object, ...]:
+    def _toolchain(self) -> tuple[Words, Words, Words]:
         return self.emulator[:1], list(self.tools()), _support()
 
 
 @cache
-def _support() -> tuple[object, ...]:
+def _support() -> Words:
     """The start-up code, link scripts and flags that every program is built with."""
-    return zig.identity(), digest_of_files(SUPPORT, Path(__file__), Path(xtensa.__file__))
+    return *zig.identity(), digest_of_files(SUPPORT, Path(__file__), Path(xtensa.__file__))
 
 
 def _clang(target: Words, folder: Path, files: Files, flags: Words) -> list[str]:

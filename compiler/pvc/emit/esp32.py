@@ -15,7 +15,6 @@ from pvc.errors import Refusal
 from pvc.memory.heap import regions_left
 from pvc.templating import render
 from pvc.units import format_size, format_time
-from pvc.vision.native import smoother_words
 
 PLATFORM = "platformio/espressif32@6.13.0"
 
@@ -76,7 +75,7 @@ def _commands(design: Design) -> _Commands | None:
 
 def overhead(design: Design) -> Overhead:
     camera = camera_for(design)
-    ram = _LOOP_RAM + 2 * smoother_words(len(design.labels), design.settings.window)
+    ram = _LOOP_RAM + design.vote_bytes
     flash = _SDK_FLASH + library_flash(design)
     if camera is None:
         return Overhead(ram, flash)

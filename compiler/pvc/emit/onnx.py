@@ -40,9 +40,8 @@ _ENDINGS: dict[str, Ending] = {
     "QLinearSoftmax": "softmax",
     "Sigmoid": "sigmoid",
     "QLinearSigmoid": "sigmoid",
-    **dict.fromkeys(
-        ("Gemm", "QGemm", "MatMul", "Conv", "Add", "GlobalAveragePool", "LogSoftmax"), "linear"
-    ),
+    "LogSoftmax": "log_softmax",
+    **dict.fromkeys(("Gemm", "QGemm", "MatMul", "Conv", "Add", "GlobalAveragePool"), "linear"),
 }
 
 

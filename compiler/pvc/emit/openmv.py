@@ -38,6 +38,7 @@ def _exports(task: str, takes_image: bool) -> dict[str, tuple[int, int]]:
     counts |= {"see": 5} if takes_image else {}
     counts |= {
         "classify": {"label": 1, "classify": 1, "reset": 1, "vote": 2},
+        "multilabel": {"label": 1, "classify": 2, "reset": 1, "vote": 3},
         "grid": {"label": 1, "points": 5},
         "raw": {},
     }[task]
@@ -88,6 +89,7 @@ def _steering(design: Design) -> dict[str, object]:
 def _reported(design: Design, takes_image: bool) -> tuple[str, ...]:
     """The members of a result that go into its JSON line."""
     keys = {"classify": ["label", "confidence", "smoothed"], "grid": ["points"], "raw": []}
+    keys["multilabel"] = ["labels", "confidences", "smoothed_labels"]
     binarised = design.preprocessing and design.preprocessing.binarize != "off"
     optional = {"quality": takes_image, "track": binarised, "command": design.settings.uart}
     return (*keys[design.task.kind], *(key for key, used in optional.items() if used), "ms")

@@ -50,9 +50,8 @@ class Footprint:
     def _beside_weights(self) -> int:
         """In SRAM."""
         sram = self.design.board.memory.ram or 0
-        smoother = 6 * len(self.design.labels) + 4 * self.design.settings.window
         code = self.module - self._module_in_sdram
-        return _collector_tables(sram) + SCRIPT_HEAP + code + smoother
+        return _collector_tables(sram) + SCRIPT_HEAP + code + self.design.vote_bytes
 
     @property
     def weights_in_heap(self) -> bool:

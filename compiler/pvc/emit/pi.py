@@ -1,5 +1,6 @@
 """The Raspberry Pi project: a Python package with the model compiled for both editions of Pi OS."""
 
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -84,11 +85,13 @@ def _package(
     }
     systems = list(_SYSTEMS) if values["target"] == "pi" else []
     with ThreadPoolExecutor() as pool:
-        libraries = pool.map(lambda system: _shared_library(system, code, flags), systems)
+        compiled = pool.map(lambda system: _shared_library(system, code, flags), systems)
+    libraries = {f"{system}.so": one for system, one in zip(systems, compiled, strict=True)}
+    values["library_crcs"] = {name: zlib.crc32(one) for name, one in libraries.items()}
     files: dict[str, str | bytes] = {
         **{f"{SOURCE_FOLDER}/{name}": text for name, text in code.items()},
         **carried_modules(package),
-        **{f"{package}/{system}.so": one for system, one in zip(systems, libraries, strict=True)},
+        **{f"{package}/{name}": one for name, one in libraries.items()},
         f"{package}/__init__.py": render("pi/init.py.j2", values),
         f"{package}/py.typed": "",
         "README.md": render("pi/README.md.j2", values),

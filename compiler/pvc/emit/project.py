@@ -16,6 +16,9 @@ from pvc.emit.selftest import SelfTest, self_test
 from pvc.ir.graph import Graph
 from pvc.settings import Settings
 from pvc.vision import Encoding, Orientation, Preprocessing, Task
+from pvc.vision.native import smoother_words
+
+_LABEL_BYTES = 12
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,14 @@ class Design:
     @property
     def output_encoding(self) -> Encoding:
         return Encoding.of(self.graph.outputs[0])
+
+    @property
+    def vote_bytes(self) -> int:
+        """The firmware's RAM for its votes and, for a multilabel model, each label's answer."""
+        classes, window = len(self.labels), self.settings.window
+        if self.task.kind == "multilabel":
+            return classes * (2 * smoother_words(1, window) + _LABEL_BYTES)
+        return 2 * smoother_words(classes, window)
 
     @property
     def orientation(self) -> Orientation:

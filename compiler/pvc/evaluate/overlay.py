@@ -37,6 +37,9 @@ def annotate(pixels: Pixels, prediction: Prediction) -> Pixels:
         outline(point.box, _POINT)
         above = max(zoom * point.box.y - size - 4, 0)
         write(zoom * point.box.x, above, f"{point.label} {point.confidence:.0%}", _POINT)
+    if prediction.labels is not None:
+        smoothed = prediction.smoothed_labels
+        write(4, 2, ", ".join(prediction.labels if smoothed is None else smoothed), _TEXT)
     if prediction.label is not None:
         answer = prediction.smoothed or (prediction.label if prediction.trusted else UNKNOWN)
         write(4, 2, answer, _DOUBT if answer == UNKNOWN else _TEXT)

@@ -57,6 +57,8 @@ def describe(record: Record) -> str:
         words.append(f"{record['smoothed']}  (this frame: {record.get('label')}")
         words.append(f"{record.get('confidence')})")
     words += [
-        json.dumps(record[k], ensure_ascii=False) for k in ("points", "outputs") if k in record
+        json.dumps(record[k], ensure_ascii=False)
+        for k in ("smoothed_labels", "confidences", "points", "outputs")
+        if k in record
     ]
     return "  ".join([*words, f"{record.get('inference_ms')} ms (measured)"])

@@ -7,11 +7,12 @@ from shutil import which
 import click
 
 from pvc.build.folder import Build, open_build
-from pvc.build.manifest import require_unaltered
+from pvc.build.manifest import digest_of, read_manifest, require_unaltered
 from pvc.build.writer import locked
 from pvc.errors import CheckFailed, Refusal
 from pvc.resources import require_extra
 
+ROBOT = "src/robot.cpp"
 _HOW_ELSE = {
     "openmv-h7": "copy the files in its camera/ folder to the camera's USB drive, and reset it",
     "pi": "copy the folder to the Pi; its README.md has the commands",
@@ -29,6 +30,15 @@ def _platformio() -> list[str]:
 def require_esp32(build: Build) -> None:
     if way := _HOW_ELSE.get(build.report.target):
         raise Refusal(f"{build.folder}: pvc flashes ESP32 builds; for this one, {way}")
+
+
+def lacks_inputs(build: Build) -> bool:
+    """Whether the firmware has no camera, and the user has yet to write what feeds the model."""
+    listed = read_manifest(build.folder)
+    is_unedited = listed is not None and listed.starters.get(ROBOT) == digest_of(
+        build.folder / ROBOT
+    )
+    return build.report.preprocessing is None and is_unedited
 
 
 def upload(build: Build, port: str) -> None:

@@ -48,6 +48,10 @@ class Model:
             self._decoder = Decoder(task, description.outputs[0].encoding, library)
         if task.kind == "classify":
             self._smoother = Smoother(task.classes, description.window, library)
+        independent = self.labels if task.kind == "multilabel" else ()
+        self._label_votes = {
+            label: Smoother(1, description.window, library) for label in independent
+        }
 
     def run(self, *inputs: Array) -> Prediction:
         """One inference on tensors of the model's own type, or on real numbers to quantise."""
@@ -93,6 +97,14 @@ class Model:
 
     def smooth(self, prediction: Prediction) -> Prediction:
         """Count the vote of a sequence's next prediction, and fill in `smoothed`."""
+        if prediction.labels is not None:
+            present = set(prediction.labels)
+            kept = [
+                label
+                for label, votes in self._label_votes.items()
+                if votes.vote(0 if label in present else None) == 0
+            ]
+            return replace(prediction, smoothed_labels=tuple(kept))
         if self._smoother is None:
             return prediction
         answer = self._smoother.vote(prediction.vote)
@@ -102,6 +114,8 @@ class Model:
         """Forget the votes, before another sequence."""
         if self._smoother:
             self._smoother.reset()
+        for votes in self._label_votes.values():
+            votes.reset()
 
     def watch(self, source: str | Path) -> Generator[tuple[Frame, Prediction], None, None]:
         """Step through a folder, a video, or a camera: `usb`, `usb:1`, `picamera`."""
@@ -138,12 +152,24 @@ class Model:
         quality = view.quality if view else "usable"
         if self._decoder is None:
             return Prediction(outputs, milliseconds, quality)
-        if self.description.task.kind == "grid":
-            found = self._decoder.points(outputs[0])
-            points = tuple(_found(self.labels[p.label], p.confidence, p.box) for p in found)
-            return Prediction(outputs, milliseconds, quality, points=points)
         if outputs[0].dtype.kind == "f" and np.isnan(outputs[0]).any():
             raise Refusal(f"{self.description.name} gave NaN: check its weights and its inputs")
+        if self.description.task.kind == "grid":
+            # A frame that shows nothing has no objects, whatever the model makes of it.
+            found = self._decoder.points(outputs[0]) if quality == "usable" else []
+            points = tuple(_found(self.labels[p.label], p.confidence, p.box) for p in found)
+            return Prediction(outputs, milliseconds, quality, points=points)
+        if self.description.task.kind == "multilabel":
+            answers = self._decoder.classify_labels(outputs[0])
+            present = [a.label for a in answers if a.vote is not None and quality == "usable"]
+            return Prediction(
+                outputs,
+                milliseconds,
+                quality,
+                labels=tuple(self.labels[index] for index in present),
+                confidences={self.labels[a.label]: a.confidence for a in answers},
+                probabilities=self._decoder.probabilities(outputs[0])[0],
+            )
         index, confidence, vote = self._decoder.classify(outputs[0])
         return Prediction(
             outputs,

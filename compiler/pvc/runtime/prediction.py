@@ -29,6 +29,10 @@ class Prediction:
     offset: int | None = None  # of that box: -100 is the upright picture's left edge, 100 its right
     points: tuple[Found, ...] | None = None  # for a grid model
     instructions: int | None = None  # counted, under an emulator
+    # For a multilabel model, which also has `probabilities`.
+    labels: tuple[str, ...] | None = None  # those that are present; none in an unusable frame
+    confidences: dict[str, float] | None = None  # of every label
+    smoothed_labels: tuple[str, ...] | None = None  # from `step` and `watch`
     # The rest is for a classifier.
     label: str | None = None  # the likeliest
     index: int | None = None  # of that label
@@ -49,6 +53,9 @@ class Prediction:
             "confidence": self.confidence,
             "trusted": None if self.label is None else self.trusted,
             "smoothed": self.smoothed,
+            "labels": self.labels,
+            "confidences": self.confidences,
+            "smoothed_labels": self.smoothed_labels,
             "points": points,
             "track": self.track,
             "quality": self.quality,

@@ -16,7 +16,7 @@ from pvc.vision.preprocess import Box
 class Task:
     """What a model's first output means. The outputs of a "raw" model are handed on as they are."""
 
-    kind: Literal["classify", "grid", "raw"] = "raw"
+    kind: Literal["classify", "multilabel", "grid", "raw"] = "raw"
     scores: Literal["probabilities", "logits"] = "probabilities"
     values: int = 0  # for each answer; a single one tells how likely the second of two classes is
     grid: tuple[int, int] = (1, 1)  # rows and columns; class 0 is then the background
@@ -25,29 +25,34 @@ class Task:
 
     @property
     def classes(self) -> int:
-        return 2 if self.values == 1 else self.values
+        return 2 if self.values == 1 and self.kind != "multilabel" else self.values
 
     def probabilities(self, real: Array) -> Array:
         """From the model's real values, (..., values), to (..., classes)."""
+        if self.kind == "multilabel":
+            return self._each_alone(real)
         if self.values == 1:
-            second = np.exp(-np.logaddexp(0, -real)) if self.scores == "logits" else real
-            return np.asarray(np.clip(np.concatenate([1 - second, second], axis=-1), 0, 1))
+            second = self._each_alone(real)
+            return np.concatenate([1 - second, second], axis=-1)
         if self.scores == "probabilities":
             return np.asarray(np.clip(real, 0, 1))
         powers = np.exp(real - real.max(axis=-1, keepdims=True))
         return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
 
+    def _each_alone(self, real: Array) -> Array:
+        sigmoid = np.exp(-np.logaddexp(0, -real)) if self.scores == "logits" else real
+        return np.asarray(np.clip(sigmoid, 0, 1))
+
     def as_struct(self, encoding: Encoding) -> native.Decoding:
         """The C value. It holds no pointers, so its bytes suit every target."""
         sign = 128 if encoding.dtype == "int8" else 0
-        kind = "binary" if self.values == 1 else self.scores
+        kind: str = "binary" if self.values == 1 else self.scores
+        kind = "independent" if self.kind == "multilabel" else kind
         real = encoding.decode(np.arange(256) - sign)
         if kind == "logits":
             table = 0xFFFF * np.exp(real[0] - real)
-        elif kind == "binary":
-            table = native.CERTAIN * self.probabilities(real[:, None])[:, 1]
         else:
-            table = native.CERTAIN * np.clip(real, 0, 1)
+            table = native.CERTAIN * self._each_alone(real)
         return native.Decoding(
             native.SCORE_KINDS.index(kind),
             self.classes,
@@ -63,6 +68,11 @@ class Classification(NamedTuple):
     label: int  # the likeliest
     confidence: float
     vote: int | None  # the label, or None below the threshold
+
+    @classmethod
+    def of(cls, found: native.Class) -> "Classification":
+        vote = None if found.vote == native.UNKNOWN else found.vote
+        return cls(found.label, found.confidence / native.CERTAIN, vote)
 
 
 class Point(NamedTuple):
@@ -101,8 +111,21 @@ class Decoder:
             )
         found = native.Class()
         self._library.pvc_classify(self._struct, self._checked(output), ctypes.byref(found))
-        vote = None if found.vote == native.UNKNOWN else found.vote
-        return Classification(found.label, found.confidence / native.CERTAIN, vote)
+        return Classification.of(found)
+
+    def classify_labels(self, output: Array) -> list[Classification]:
+        """A multilabel model's answer for each label. Those that are present have a vote."""
+        if self.encoding.is_float:
+            (probabilities,) = self.probabilities(output).tolist()
+            least = self.task.threshold
+            return [
+                Classification(i, p, i if p >= least else None) for i, p in enumerate(probabilities)
+            ]
+        stored, found, answers = self._checked(output), native.Class(), []
+        for label in range(self.task.classes):
+            self._library.pvc_classify_label(self._struct, stored, label, ctypes.byref(found))
+            answers.append(Classification.of(found))
+        return answers
 
     def points(self, output: Array) -> list[Point]:
         """The objects in a grid, best first."""

@@ -14,7 +14,7 @@ MOST_CLASSES = 65_000
 FORMATS = {"grey": 1, "rgb": 3, "bgr": 3, "rgbx": 4, "bgrx": 4, "rgb565-high": 2, "rgb565-low": 2}
 BINARIZE_MODES = ("off", "auto", "dark", "light")
 QUALITIES = ("usable", "dark", "bright", "blank")
-SCORE_KINDS = ("probabilities", "logits", "binary")
+SCORE_KINDS = ("probabilities", "logits", "binary", "independent")
 
 
 def _words(names: str) -> list[tuple[str, type[c_int32]]]:

@@ -18,11 +18,15 @@ uint32_t frames;
 pvc_rig rig;
 #if PVC_CLASSIFIES
 uint16_t votes[PVC_SMOOTHER_WORDS(PVC_CLASSES, PVC_WINDOW)];
+#elif PVC_FINDS_LABELS
+uint16_t votes[PVC_CLASSES][PVC_SMOOTHER_WORDS(1, PVC_WINDOW)];
 #endif
 
 void forget_votes() {
 #if PVC_CLASSIFIES
     pvc_smoother_start(votes, PVC_CLASSES, PVC_WINDOW);
+#elif PVC_FINDS_LABELS
+    for (uint16_t *of_label : votes) pvc_smoother_start(of_label, 1, PVC_WINDOW);
 #endif
 }
 
@@ -86,6 +90,18 @@ void decode(pvc_result &result) {
     result.confidence = (float)found.confidence / PVC_CERTAIN;
     result.smoothed_index = pvc_smoother_vote(votes, found.vote);
     result.smoothed = PVC_MODEL(label)(result.smoothed_index);
+#elif PVC_FINDS_LABELS
+    static pvc_label labels[PVC_CLASSES];
+    for (int32_t i = 0; i < PVC_CLASSES; i++) {
+        pvc_class found = {i, 0, PVC_UNKNOWN};
+        if (result.outputs)
+            pvc_classify_label(&PVC_MODEL(decoding), result.outputs[0].bytes, i, &found);
+        const bool present = found.vote != PVC_UNKNOWN;
+        const bool smoothed = pvc_smoother_vote(votes[i], present ? 0 : PVC_UNKNOWN) == 0;
+        labels[i] = {PVC_MODEL(label)(i), (float)found.confidence / PVC_CERTAIN, present, smoothed};
+    }
+    result.labels = labels;
+    result.label_count = PVC_CLASSES;
 #elif PVC_FINDS_POINTS
     static pvc_point points[PVC_MOST_POINTS];
     result.points = points;

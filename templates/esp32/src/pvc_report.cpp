@@ -76,6 +76,24 @@ void add_answer(Line &line, const pvc_result &result) {
     line.confidence((int32_t)lrintf(result.confidence * PVC_CERTAIN));
     line.text(",\"smoothed\":", result.smoothed);
 }
+#elif PVC_FINDS_LABELS
+void add_labels(Line &line, const char *key, const pvc_result &result, bool pvc_label::*is_listed) {
+    line.add(",\"%s\":[", key);
+    for (int32_t i = 0, listed = 0; i < result.label_count; i++)
+        if (result.labels[i].*is_listed) line.text(listed++ ? "," : "", result.labels[i].text);
+    line.add("]");
+}
+
+void add_answer(Line &line, const pvc_result &result) {
+    add_labels(line, "labels", result, &pvc_label::present);
+    add_labels(line, "smoothed_labels", result, &pvc_label::smoothed);
+    line.add(",\"confidences\":{");
+    for (int32_t i = 0; i < result.label_count && i < MOST_VALUES; i++) {
+        line.text(i ? "," : "", result.labels[i].text);
+        line.add(":%.4f", (double)result.labels[i].confidence);
+    }
+    line.add("}");
+}
 #elif PVC_FINDS_POINTS
 void add_answer(Line &line, const pvc_result &result) {
     line.add(",\"count\":%d,\"points\":[", (int)result.point_count);

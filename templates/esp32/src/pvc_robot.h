@@ -37,6 +37,14 @@ struct pvc_tensor {
     }
 };
 
+// A multilabel model's answer for one label.
+struct pvc_label {
+    const char *text;
+    float confidence;  // 0 to 1
+    bool present;      // in this frame
+    bool smoothed;     // in most of the last frames: act on this one
+};
+
 // All that it points to is valid until robot_step returns.
 struct pvc_result {
     uint32_t frame;  // counts from 0
@@ -49,6 +57,10 @@ struct pvc_result {
     const char *smoothed;  // the vote over the last frames: steer by this one
     float confidence;      // of `label`, 0 to 1
 
+    // A multilabel model's answers, in the order of its labels. There are none without a frame.
+    const pvc_label *labels;
+    int32_t label_count;
+
     // Places are in the pixels of the model's input, which is upright.
     pvc_box track;            // round a binarised line; its width is 0 without one
     const pvc_point *points;  // a grid model's objects, best first
@@ -58,6 +70,11 @@ struct pvc_result {
     uint32_t wait_us, preprocess_us, inference_us;
 
     bool is(const char *text) const { return strcmp(smoothed, text) == 0; }
+    bool has(const char *text) const {
+        for (int32_t i = 0; i < label_count; i++)
+            if (strcmp(labels[i].text, text) == 0) return labels[i].smoothed;
+        return false;
+    }
     const pvc_tensor *output(const char *name) const {
         for (int i = 0; outputs && i < PVC_OUTPUTS; i++)
             if (strcmp(outputs[i].name, name) == 0) return &outputs[i];
