@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tomlkit
 from PIL import Image
 
 from pvc.data.images import list_images, read_image
 from pvc.settings import load_settings
 from pvc.vision import Preprocessing, Preprocessor
 from pvc_models.classify.job import ClassifierJob, mirrored_classes
+from pvc_models.pose import recipe as pose_recipe
 from pvc_models.training import run
 from pvc_models.training.backend import keras
 from pvc_models.training.job import Options
@@ -105,6 +107,28 @@ def test_a_full_disk_loses_neither_the_old_model_nor_the_run(pvc, original, mode
     assert files(model / "earlier/1") == before
     assert "window = 9  # mine" in toml.read_text()
     assert weights(model) != weights(model / "earlier/1")
+
+
+def test_another_recipes_model_leaves_with_its_settings(original, tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    (out / "training.json").write_text('{"recipe": "pipe-pose"}')
+    (out / "model.onnx").touch()
+    old = {"model": "model.onnx", "stop_at": 3, "window": 9, **pose_recipe.SETTINGS}
+    (out / "pvc.toml").write_text(tomlkit.dumps(old))
+    run.train("classifier", original[0], out)
+    keys, fresh = (tomlkit.parse((f / "pvc.toml").read_text()) for f in (out, original[1]))
+    assert keys.unwrap() == fresh.unwrap() | {"window": 9}
+    assert list(out.rglob("*.onnx")) == [out / "earlier/1/model.onnx"]
+
+
+def test_the_build_gives_the_held_out_figure_and_none_from_training_images(pvc, model):
+    summary = json.loads((model / "training.json").read_text())
+    (model / "training.json").write_text(json.dumps(summary | {"accuracy": 0.625}))
+    done = pvc("build", model, "--target", "host", "--out", model / "out")
+    for text in (done.out, (model / "out/report.html").read_text()):
+        assert f"62.5% of {sum(summary['held_out_images'])} held-out images" in text
+        assert "labelled images" not in text
 
 
 def test_a_diverged_run_leaves_the_old_model(pvc, original, model, monkeypatch):

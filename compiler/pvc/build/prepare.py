@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pvc.build import calibration
 from pvc.build.folder import FLOAT_MODEL, INT8_MODEL
+from pvc.build.held_out import held_out_note
 from pvc.build.meaning import Meaning
 from pvc.build.pixels import ASK_FOR_RANGE, Pixels
 from pvc.build.remarks import Remarks
@@ -108,14 +109,18 @@ def _quantized(
 
 
 def _try_on_images(
-    trial: Trial, used: Preprocessing | None, draft: Preprocessing, remarks: Remarks
+    model: Path, trial: Trial, used: Preprocessing | None, draft: Preprocessing, remarks: Remarks
 ) -> None:
     if used is None:
         remarks.warnings.append(f"Your images get {trial.ranking(draft)[0]}.")
         return
     score = trial.score(used)
     how = "" if trial.has_labels else ", if each folder is the class that suits it best"
-    remarks.notes.append(f"On {len(trial)} labelled images the model gets {score}{how}.")
+    remarks.notes.append(
+        held_out_note(model)
+        or f"On {len(trial)} labelled images the model gets {score}{how}. That checks the "
+        "preprocessing; for its accuracy, give `pvc eval` images that it was not trained on."
+    )
     remarks.warnings += trial.doubts(score)
 
 
@@ -157,7 +162,7 @@ def prepare(request: Request, remarks: Remarks) -> Prepared:
 
     description = meaning.describe(*ends_of(graph))
     if trial and pixels.draft:
-        _try_on_images(trial, description.preprocessing, pixels.draft, remarks)
+        _try_on_images(path, trial, description.preprocessing, pixels.draft, remarks)
     return Prepared(graph, description, loaded.format, float_graph, fidelity)
 
 

@@ -124,14 +124,13 @@ class ClassifierJob(Job):
         spec = self.plan.spec
         trained = {
             "model": folder / MODEL_FILE,
-            "name": self.recipe.name.replace("-", "_"),
             "labels": self.labels,
             "calibration": folder / CALIBRATION_FOLDER,
             "pixel_range": spec.pixel_range,
             "resize": spec.resize,
             "binarize": spec.binarize,
         }
-        return Settings.model_validate(trained | self.recipe.settings)
+        return Settings.model_validate(trained | self.recipe.own_settings)
 
     def _notes(self) -> Iterator[str]:
         yield from self.plan.notes

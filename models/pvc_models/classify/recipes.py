@@ -34,6 +34,10 @@ class Recipe:
     settings: dict[str, Any] = field(default_factory=dict)
     """Further keys of the `pvc.toml` that training leaves."""
 
+    @property
+    def own_settings(self) -> dict[str, Any]:
+        return {"name": self.name.replace("-", "_"), **self.settings}
+
     def network(self, name: str) -> tuple[str, int | None]:
         """An architecture's own name and, for the reference, the size that goes with it."""
         name = name.strip().lower()

@@ -26,6 +26,13 @@ from pvc_models.pose.networks import ARCHITECTURES, LIGHT, RESNET_SIZE, build_ne
 from pvc_models.pose.simulate import held_out_frame
 from pvc_models.training.job import Floats, Job, Network, Options, Predict
 
+SETTINGS = {
+    "name": "pipe_pose",
+    "target": "host",
+    "runtime": "onnx",
+    "task": "raw",
+    "input": "array",
+}
 WEIGHTS_FILE = "weights.npz"
 SHIPPED_WEIGHTS = Path(shipped.__file__).with_name("pipe-pose") / WEIGHTS_FILE
 _RESNET_SIZES = range(32, 513)
@@ -122,14 +129,7 @@ def export_network(network: Network, folder: Path) -> None:
     (folder / MODEL_FILE).write_bytes(export_onnx(load_model(source).graph).SerializeToString())
     source.unlink()
     np.savez(folder / WEIGHTS_FILE, *network.get_weights())
-    keys = {
-        "name": "pipe_pose",
-        "target": "host",
-        "runtime": "onnx",
-        "task": "raw",
-        "input": "array",
-    }
-    settings = Settings.model_validate({"model": folder / MODEL_FILE, **keys})
+    settings = Settings.model_validate({"model": folder / MODEL_FILE, **SETTINGS})
     save_settings(settings, folder / FILE_NAME)
 
 

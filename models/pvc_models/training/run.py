@@ -17,10 +17,9 @@ from pvc_models.training.backend import keras
 from pvc_models.training.job import Job, Options
 from pvc_models.training.loop import Epoch, fit, predictor
 from pvc_models.training.plots import draw_curves
-from pvc_models.training.publish import check_destination, publish
+from pvc_models.training.publish import SUMMARY_FILE, check_destination, publish
 
 POSE_RECIPE = "pipe-pose"
-SUMMARY_FILE = "training.json"
 WORK_FOLDER = ".training"
 
 
@@ -75,12 +74,27 @@ def carry_out(
         summary |= {"parameters": job.network.count_params(), "history": history}
         draw_curves(history, draft / "curves.png")
         (draft / SUMMARY_FILE).write_text(json.dumps(summary, indent=2), encoding="utf-8")
-        if earlier := publish(draft, out):
+        if earlier := publish(draft, out, _chosen_by_another_recipe(recipe, out)):
             say(f"The model that was there is now in {earlier}.")
     checkpoint.unlink()
     with suppress(OSError):  # it may hold another run's checkpoint
         checkpoint.parent.rmdir()
     return summary
+
+
+def _chosen_by_another_recipe(recipe: str, out: Path) -> dict[str, Any] | None:
+    """The keys that came with the model in `out`, or None if this recipe trained it."""
+    try:
+        earlier = str(json.loads((out / SUMMARY_FILE).read_bytes())["recipe"])
+    except (OSError, ValueError, KeyError):
+        return {}
+    if earlier == recipe:
+        return None
+    if earlier == POSE_RECIPE:
+        from pvc_models.pose.recipe import SETTINGS
+
+        return SETTINGS
+    return RECIPES[earlier].own_settings if earlier in RECIPES else {}
 
 
 def finished(job: Job, recipe: str, options: Options, out: Path) -> dict[str, Any] | None:
