@@ -10,16 +10,14 @@ permissions:
 jobs:
   gate:
     runs-on: ubuntu-latest
+    container: python:3.12-bookworm # Debian has the compiler that the ESP32's emulator needs
     env:
       PVC_SOURCE: ${{ vars.PVC_SOURCE }}
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.12"
+      - run: apt-get update && apt-get install -y --no-install-recommends qemu-user qemu-system-arm clang-22 llvm-22 binutils-xtensa-lx106
       - run: pip install "$PVC_SOURCE"
-      - run: pvc build --out firmware
-      - run: pvc check firmware --junit pvc-junit.xml --markdown "$GITHUB_STEP_SUMMARY"
+      - run: pvc check firmware --build --junit pvc-junit.xml --markdown "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

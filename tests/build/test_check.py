@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import struct
 import subprocess
@@ -9,10 +10,13 @@ import pytest
 import yaml
 from markdown_it import MarkdownIt
 
+from pvc.build import manifest
+from pvc.device import cores
 from pvc.device.cores import CORES
 from support.projects import HOSTILE
 
 ROOT = Path(__file__).parents[2]
+DATA = Path(__file__).parent / "data"
 
 
 @pytest.fixture
@@ -76,8 +80,60 @@ def test_a_saved_baseline_catches_a_fall_in_accuracy(check):
     assert "accuracy against baseline" in check("--data", "images", "--baseline", "saved.json").err
 
 
+def test_a_frame_that_votes_unknown_is_wrong_and_an_old_baseline_keeps_its_meaning(check, build):
+    assert check("--data", "images", "--save-baseline", "new.json").code == 0
+    assert build("--threshold", "1").code == 0
+    done = check("--data", "images", "--accuracy", "88%")
+    assert done.code == 1 and findings(done)["accuracy"]["value"] == 0
+    assert check("--data", "images", "--baseline", "new.json").code == 1
+    old = check("--data", "images", "--baseline", DATA / "baseline-format-1.json")
+    compared = findings(old)["accuracy against baseline"]
+    assert (old.code, compared["value"], compared["method"]) == (0, 1, "likeliest label")
+
+
+def test_a_fault_in_the_assembly_fails_the_gate_and_gives_no_score(check, pvc):
+    assert findings(check())["self-test failures"]["passed"]
+    [path] = Path("out").glob("**/*.S")
+    text, count = re.subn(r"\bmula\.dd\.hh", "mula.dd.hl", path.read_text())
+    path.write_text(text)
+    listed = manifest.read_manifest(Path("out"))  # as if pvc had made it so
+    listed.generated[path.relative_to("out").as_posix()] = manifest.digest_of(path)
+    Path("out", manifest.FILE_NAME).write_text(listed.model_dump_json())
+    done = check()
+    assert count and done.code == 1 and "self-test" in done.err
+    done = pvc("eval", "out", "images")
+    assert (done.code, done.out) == (1, "") and "other bytes" in done.err
+
+
+def test_without_an_emulator_the_self_test_shows_as_not_run(check, pvc, monkeypatch):
+    monkeypatch.setattr(cores, "which", lambda tool: None)
+    done = check("--junit", "junit.xml")
+    assert done.code == 0 and "self-test failures" not in findings(done)
+    assert "apt install" in done.json["not_run"][0]["reason"]
+    assert ElementTree.parse("junit.xml").find(".//*[@name='self-test']/skipped") is not None
+    text = pvc("eval", "out", "images").out
+    assert "Self-test not run" in text and "built code" not in text.lower()
+
+
+def test_a_check_table_that_is_not_found_is_not_passed_over(pvc, build, report, project, tmp_path):
+    with Path("pvc.toml").open("a") as file:
+        file.write('[check]\ndata = "images"\naccuracy = "97%"')
+    assert build().code == 0
+    Path("pvc.toml").unlink()
+    done = pvc("check", "out")
+    assert done.code == 2 and "give --data, --accuracy" in done.err
+    assert pvc("check", "out", "--data", "images", "--accuracy", "97%").code == 0
+
+
+def test_a_whole_report_of_the_first_release_serves_as_a_baseline(check):
+    old = json.loads((DATA / "report-0.1.0.json").read_text())
+    found = findings(check("--baseline", DATA / "report-0.1.0.json"))
+    was = [found[f"{name} against baseline"]["baseline"] for name in ("RAM", "flash", "latency")]
+    assert was == [old["ram"]["total"], old["flash"]["total"], old["latency"]["ms"]]
+
+
 def test_a_format_1_baseline_opens(check):
-    done = check("--baseline", Path(__file__).parent / "data/baseline-format-1.json")
+    done = check("--baseline", DATA / "baseline-format-1.json")
     assert done.code == 0 and findings(done)["flash against baseline"]["baseline"] == 200_000
 
 
@@ -147,7 +203,7 @@ def test_junit_and_markdown_hold_the_verdict_and_keep_text_as_text(check, report
         "p",
         "strong",
     }
-    assert [p.text.replace("\u2060", "") for p in page.iter("p")][:3] == list(HOSTILE)
+    assert [p.text.replace("\u2060", "") for p in page.iter("p")][1:4] == list(HOSTILE)
 
 
 def firmware(build_id, static_ram):
@@ -190,6 +246,13 @@ def test_the_ci_examples_run_and_leave_their_artifacts(pvc, report, name):
         lines, kept = [step.get("run", "") for step in steps], steps[-1]["with"]["path"].split()
     else:
         lines, kept = document["model"]["script"], document["model"]["artifacts"]["paths"]
-    for line in (line for line in lines if line.startswith("pvc ")):
-        assert pvc(*line.replace('"$GITHUB_STEP_SUMMARY"', "summary.md").split()[1:]).code == 0
-    assert all(Path(path).is_file() for path in kept)
+    [line] = (line for line in lines if line.startswith("pvc "))
+    words = line.replace('"$GITHUB_STEP_SUMMARY"', "pvc-check.md").split()[1:]
+    assert pvc(*words).code == 0 and all(Path(path).is_file() for path in kept)
+    installed = next(line for line in lines if "apt-get install" in line).split()
+    for core in ("esp32", "cortex-m7", "cortex-a72"):
+        assert set(CORES[core].tools().values()) <= set(installed)
+    with Path("pvc.toml").open("a") as file:
+        file.write("ram = 10")
+    assert pvc(*words).code == 1 and "FAILED" in Path("pvc-check.md").read_text()
+    assert ElementTree.parse("pvc-junit.xml").find(".//*[@name='RAM']/failure") is not None

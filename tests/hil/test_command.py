@@ -1,19 +1,24 @@
 """`pvc hil`, on emulated cores and on the ESP32's own firmware."""
 
 import json
+import signal
 import socket
 import subprocess
+import sys
 import threading
+import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from pvc.build.pipeline import build
+from pvc.device import cores
 from pvc.device.cores import CORES
 from pvc.hil.emulator import behind_terminal, rig_files
 from pvc.hil.monitor import read_lines
-from pvc.hil.ports import open_port
+from pvc.hil.ports import open_port, read_some
 from pvc.hil.result import RigResult
 from pvc.vision import Preprocessor
 from support import projects
@@ -41,11 +46,15 @@ def test_one_changed_weight_fails(pvc, light, tmp_path, target):
     assert json.loads(result.read_text())["passed"] is False
 
 
-def test_a_changed_file_for_an_openmv_camera_fails(pvc, light, tmp_path):
-    weights = build(out=tmp_path, target="openmv-h7", **light).folder / "camera/light_weights.bin"
-    weights.write_bytes(weights.read_bytes()[::-1])
+@pytest.mark.parametrize(
+    ("target", "name"),
+    [("openmv-h7", "camera/light_weights.bin"), ("pi", "light_vision/arm-linux-gnueabihf.so")],
+)
+def test_a_damaged_file_that_the_board_would_run_fails(pvc, light, tmp_path, target, name):
+    path = build(out=tmp_path, target=target, **light).folder / name
+    path.write_bytes(path.read_bytes()[:-200])
     done = pvc("hil", tmp_path, "--port", "emulator")
-    assert done.code == 1 and "light_weights.bin is not as it was built" in done.err
+    assert done.code == 1 and f"{path.name} is not as it was built" in done.err
 
 
 def test_a_wrong_byte_is_named(pvc, host_build, tmp_path):
@@ -61,10 +70,12 @@ def test_the_users_own_data_is_sent(pvc, host_build, tmp_path):
     assert done.code == 0 and "6 with every byte equal" in done.out and "not measured" in done.out
 
 
-def test_a_board_gives_its_timing_and_headroom_and_then_drives_again(pvc, firmware, tmp_path):
+def test_a_board_gives_its_timing_and_headroom_and_then_drives_again(
+    pvc, firmware, tmp_path, monkeypatch
+):
     folder, result = firmware.build.folder, tmp_path / "rig.json"
     with behind_terminal(firmware.start(FRAMES, heap=150_000)) as port:
-        done = pvc("hil", folder, "--port", port, "--soak", 30, "--result", result)
+        done = pvc("hil", folder, "--port", port, "--real-board", "--soak", 30, "--result", result)
         with open_port(port, "esp32") as line:
             records = (record for record in read_lines(line, 30) if isinstance(record, dict))
             assert next(records)["status"] == "ok"
@@ -75,6 +86,7 @@ def test_a_board_gives_its_timing_and_headroom_and_then_drives_again(pvc, firmwa
     assert firmware.notes()["robot"].count([6, -1]) == 1  # paused, with no label to steer by
     assert found["free_stack"] == 4321
     assert found["free_ram"] == 150_000 - sum(size for size, _ in firmware.notes()["allocation"])
+    monkeypatch.setattr(cores, "which", lambda tool: None)  # this firmware is not Xtensa code
     assert "rig" in pvc("check", folder, "--rig", result).out
 
 
@@ -91,6 +103,52 @@ def test_a_pyserial_url_reaches_a_board_elsewhere(pvc, host_build):
         done = pvc("hil", host_build.folder, "--port", url, "--json")
     assert done.code == 0
     assert (done.json["emulated"], done.json["latency"]) == (True, None)  # as the far end says
+
+
+def test_firmware_that_takes_itself_for_a_board_is_not_timed_over_a_socket_or_terminal(
+    pvc, firmware, tmp_path
+):
+    folder, result = firmware.build.folder, tmp_path / "rig.json"
+
+    def require_untimed(port):
+        done = pvc("hil", folder, "--port", port, "--vectors", 1, "--result", result)
+        assert done.code == 0 and "--real-board" in done.out
+        assert json.loads(result.read_text())["latency"] is None
+        assert pvc("check", folder, "--rig", result).code == 2
+
+    def relay(port):
+        with server.accept()[0] as line, open_port(port, "esp32") as board, suppress(OSError):
+            line.setblocking(False)
+            while True:
+                with suppress(BlockingIOError):
+                    if not board.write(line.recv(4096)):
+                        return
+                line.sendall(read_some(board))
+
+    with behind_terminal(firmware.start(FRAMES)) as port:
+        require_untimed(port)
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            thread = threading.Thread(target=relay, args=[port], daemon=True)
+            thread.start()
+            require_untimed(f"socket://127.0.0.1:{server.getsockname()[1]}")
+            thread.join()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_gives_the_board_back_to_its_robot(firmware, number):
+    def pauses():
+        return firmware.notes().get("robot", []).count([6, -1])
+
+    program = [sys.executable, "-c", "from pvc.cli.main import main; main()"]
+    with behind_terminal(firmware.start(FRAMES)) as port:
+        options = "hil", firmware.build.folder, "--port", port, "--soak", "100000000"
+        with subprocess.Popen([*program, *options]) as host:
+            while not pauses() and host.poll() is None:
+                time.sleep(0.05)
+            host.send_signal(number)
+        with open_port(port, "esp32") as line:
+            records = (record for record in read_lines(line, 30) if isinstance(record, dict))
+            assert (host.returncode, next(records)["status"]) == (130, "ok")
 
 
 def test_a_result_of_format_1_still_opens():

@@ -55,7 +55,7 @@ def line(firmware):
 @pytest.fixture
 def trial(firmware):
     def run(port, timeout=30, **options):
-        rig = Rig(firmware.build, firmware.build.int8_graph(), Link(port, timeout))
+        rig = Rig(firmware.build, firmware.build.int8_graph(), Link(port, timeout), wired=True)
         return verify(rig, **options)
 
     return run

@@ -44,7 +44,7 @@ def test_only_a_board_or_an_emulator_that_was_asked_for_passes(
 
 def test_a_board_sees_through_its_own_camera(firmware):
     process = firmware.start([light_frame(45), "repeat"])
-    with behind_terminal(process) as port, connect(firmware.build, port) as rig:
+    with behind_terminal(process) as port, connect(firmware.build, port, real_board=True) as rig:
         board = RigBoard(rig)
         answer = board.predict(board.capture())
     assert answer.label == projects.HOSTILE[0] and answer.milliseconds > 0

@@ -69,6 +69,9 @@ def _report(request: Request, product: Product, inputs: origin.Inputs) -> Report
         preprocessing=about.preprocessing,
         window=about.window,
         camera=settings.camera,
+        checks=tuple(
+            key for key in ("data", "accuracy", "baseline") if getattr(settings.check, key)
+        ),
         made_from=origin.fingerprints(inputs),
         hardware=board,
         **product.figures,

@@ -100,6 +100,7 @@ class Report(_Part):
     fidelity: Fidelity | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()  # the keys of the [check] table that it was built with
     made_from: dict[str, Fingerprint]
     hardware: Board
     layers: tuple[LayerCost, ...] = ()

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from pvc.build.report import FILE_NAME, Method, Report, read_json
-from pvc.check.findings import Finding, Unit
+from pvc.check.findings import Finding, NotRun, Unit
 from pvc.errors import Refusal
 from pvc.files import write_atomically
 
@@ -37,11 +37,11 @@ class Baseline(_Part):
     flash: _Bytes
     latency: _Time | None
     measured_ms: float | None = Field(default=None, ge=0)
-    accuracy: float | None = Field(default=None, ge=0, le=1)
+    accuracy: float | None = Field(default=None, ge=0, le=1)  # of the likeliest label
+    robot_accuracy: float | None = Field(default=None, ge=0, le=1)  # "unknown" is wrong
 
 
-def baseline_of(report: Report, measured_ms: float | None, accuracy: float | None) -> Baseline:
-    figures = {"measured_ms": measured_ms, "accuracy": accuracy}
+def baseline_of(report: Report, **figures: float | None) -> Baseline:
     return Baseline.model_validate(report.model_dump(exclude={"layers", "buffers"}) | figures)
 
 
@@ -61,7 +61,7 @@ def read_baseline(path: Path, report: Report) -> Baseline:
 
 
 def compare(now: Baseline, before: Baseline, tolerance: float) -> Iterator[Finding]:
-    """Each figure that both have. A time is compared only with one of the same method."""
+    """Each figure that both have. A time or an accuracy meets only one of the same method."""
 
     def finding(
         name: str, value: float, was: float, unit: Unit, method: str | None = None
@@ -78,16 +78,20 @@ def compare(now: Baseline, before: Baseline, tolerance: float) -> Iterator[Findi
         yield finding("latency", now.latency.ms, before.latency.ms, "ms", now.latency.method)
     if now.measured_ms is not None and before.measured_ms is not None:
         yield finding("rig latency", now.measured_ms, before.measured_ms, "ms", "measured")
-    if now.accuracy is not None and before.accuracy is not None:
-        yield finding("accuracy", now.accuracy, before.accuracy, "share")
+    if now.robot_accuracy is not None and before.robot_accuracy is not None:
+        yield finding("accuracy", now.robot_accuracy, before.robot_accuracy, "share")
+    elif now.accuracy is not None and before.accuracy is not None:
+        yield finding("accuracy", now.accuracy, before.accuracy, "share", "likeliest label")
 
 
-def not_compared(now: Baseline, before: Baseline) -> Iterator[str]:
+def not_compared(now: Baseline, before: Baseline) -> Iterator[NotRun]:
     if before.accuracy is not None and now.accuracy is None:
-        yield "The baseline has an accuracy; give --data to compare it."
+        yield NotRun("accuracy against baseline", "the baseline has an accuracy; give --data")
     if before.accuracy is None and now.accuracy is not None:
-        yield "The baseline has no accuracy; --save-baseline writes one that has."
+        reason = "the baseline has no accuracy; --save-baseline writes one that has"
+        yield NotRun("accuracy against baseline", reason)
     if before.measured_ms is not None and now.measured_ms is None:
-        yield "The baseline has a measured latency; give --rig to compare it."
-    if now.latency and before.latency and now.latency.method != before.latency.method:
-        yield f"The baseline's latency is {before.latency.method}, so it was not compared."
+        yield NotRun("rig latency against baseline", "the baseline has one; give --rig")
+    if before.latency and (now.latency is None or now.latency.method != before.latency.method):
+        reason = f"the baseline's is {before.latency.method}, and this build's is not"
+        yield NotRun("latency against baseline", reason)

@@ -23,7 +23,7 @@ class Finding:
     value: float
     limit: float | None  # a floor for a share, and a ceiling for all else
     unit: Unit
-    method: str | None = None  # of a time
+    method: str | None = None  # of a time or an accuracy
     baseline: float | None = None  # where the limit comes from one
 
     @property
@@ -60,12 +60,21 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class NotRun:
+    """A check that could not be made. It neither passes nor fails."""
+
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class Verdict:
     name: str
     board: str
     findings: tuple[Finding, ...]
     notes: tuple[str, ...]
     figures: "Baseline"  # for a later check to compare with
+    not_run: tuple[NotRun, ...] = ()
 
     @property
     def failures(self) -> list[Finding]:
@@ -82,5 +91,6 @@ class Verdict:
             "name": self.name,
             "board": self.board,
             "checks": checks,
+            "not_run": [asdict(check) for check in self.not_run],
             "notes": list(self.notes),
         }

@@ -1,6 +1,6 @@
 """Holds a build to its budgets and to a baseline."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,9 +11,10 @@ from pvc.build.folder import Build, open_build
 from pvc.build.origin import freshness
 from pvc.build.report import Report, read_json
 from pvc.check import baseline
-from pvc.check.findings import Finding, Verdict
+from pvc.check.findings import Finding, NotRun, Verdict
 from pvc.errors import Refusal
-from pvc.settings import CheckSettings, Time, load_settings
+from pvc.evaluate.own_code import run_own_code
+from pvc.settings import FILE_NAME, CheckSettings, Time, load_settings
 from pvc.tomlfile import parse_flags
 
 if TYPE_CHECKING:
@@ -30,7 +31,9 @@ class Limits(CheckSettings):
     rig: Path | None = None
 
 
-def _require_current(build: Build, notes: list[str]) -> CheckSettings:
+def _require_current(
+    build: Build, given: Collection[str], notes: list[str], not_run: list[NotRun]
+) -> CheckSettings:
     """Refuse a build that is edited or stale. Gives the [check] table that it was made with."""
     folder, report = build.folder, build.report
     listed = manifest.read_manifest(folder)
@@ -45,8 +48,13 @@ def _require_current(build: Build, notes: list[str]) -> CheckSettings:
     if found.changed:
         changed = ", ".join(map(str, found.changed))
         raise Refusal(f"{folder}: this build is stale, as {changed} changed; run `pvc build` again")
+    if not found.settings_file and (lost := [key for key in report.checks if key not in given]):
+        raise Refusal(
+            f"{folder}: its pvc.toml has a [check] table, and was not found. Run `pvc check` in "
+            f"that file's folder, or give {', '.join(f'--{key}' for key in lost)}"
+        )
     if found.not_found:
-        notes.append(f"Not found, so not compared with the build: {', '.join(found.not_found)}.")
+        not_run.append(NotRun("inputs unchanged", f"not found: {', '.join(found.not_found)}"))
     if report.pvc_version != version("pvc-compiler"):
         notes.append(f"This build was made by pvc {report.pvc_version}.")
     return load_settings(found.settings_file).check if found.settings_file else CheckSettings()
@@ -59,18 +67,25 @@ def _read_rig(path: Path, report: Report) -> "RigResult":
     if result.build_id != report.build_id:
         raise Refusal(f"{path}: this result is of another build; run `pvc hil` again")
     if result.emulated:
-        raise Refusal(f"{path}: this result is from the emulator, which measures no time")
+        raise Refusal(
+            f"{path}: this result is from an emulator, or from a port that may lead to one, so it "
+            "holds no time. For a board behind a socket, run `pvc hil` with --real-board"
+        )
     return result
 
 
-def _accuracy(build: Build, data: Path, notes: list[str]) -> float:
+def _accuracy(build: Build, data: Path, notes: list[str]) -> dict[str, float]:
     from pvc.evaluate.engines import built_model
     from pvc.evaluate.folder import evaluate_folder
 
     with built_model(build) as model:
         evaluation = evaluate_folder(model, data)
-    notes += (f"The accuracy is over {evaluation.scores.count:,} images.", *evaluation.notes)
-    return evaluation.scores.accuracy
+    notes.append(
+        f"The accuracy is over {evaluation.scores.count:,} images, of which "
+        f'{evaluation.untrusted:,} would vote "unknown" on the robot.'
+    )
+    notes += evaluation.notes
+    return {"accuracy": evaluation.scores.accuracy, "robot_accuracy": evaluation.robot_accuracy}
 
 
 def _budgets(report: Report, limits: Limits, measured_ms: float | None) -> Iterator[Finding]:
@@ -92,9 +107,9 @@ def _budgets(report: Report, limits: Limits, measured_ms: float | None) -> Itera
 def check(folder: Path | str, *, use_baseline: bool = True, **flags: Any) -> Verdict:
     """What `pvc check` does; `flags` are its flags. Raises `Refusal` if it cannot judge."""
     given = parse_flags(Limits, flags)
-    build, notes = open_build(Path(folder)), list[str]()
-    report = build.report
-    limits = Limits().model_copy(update=dict(_require_current(build, notes)) | given)
+    build, notes, not_run = open_build(Path(folder)), list[str](), list[NotRun]()
+    report, table = build.report, _require_current(build, given, notes, not_run)
+    limits = Limits().model_copy(update=dict(table) | given)
     if limits.accuracy is not None and limits.data is None:
         raise Refusal("--accuracy needs --data, a folder with one subfolder of images a class")
     compared = limits.baseline if use_baseline else None
@@ -103,19 +118,46 @@ def check(folder: Path | str, *, use_baseline: bool = True, **flags: Any) -> Ver
     measured_ms = rig.latency.p95_ms if rig and rig.latency else None
 
     findings = list(_budgets(report, limits, measured_ms))
+    if own_code := run_own_code(build, limits.data):
+        if own_code.result == "not run":
+            not_run.append(NotRun("self-test", own_code.detail))
+        else:
+            findings.append(
+                Finding("self-test failures", int(own_code.result == "failed"), 0, "count")
+            )
+            notes.append(f"The self-test {own_code.result}: {own_code.detail}.")
     if rig:
         faults = len(rig.failures) or int(not rig.passed)
         findings.append(Finding("rig failures", faults, 0, "count"))
-        notes += rig.failures
+        notes += (*rig.failures, *rig.resets)
     if limits.elf:
         from pvc.check.firmware import firmware_findings
 
         findings += firmware_findings(limits.elf, report)
-    accuracy = _accuracy(build, limits.data, notes) if limits.data else None
-    if accuracy is not None:
-        findings.append(Finding("accuracy", accuracy, limits.accuracy, "share"))
-    figures = baseline.baseline_of(report, measured_ms, accuracy)
+    scores = _accuracy(build, limits.data, notes) if limits.data else {}
+    if scores:
+        findings.append(Finding("accuracy", scores["robot_accuracy"], limits.accuracy, "share"))
+    figures = baseline.baseline_of(report, measured_ms=measured_ms, **scores)
     if before:
         findings += baseline.compare(figures, before, limits.tolerance)
-        notes += baseline.not_compared(figures, before)
-    return Verdict(report.name, report.board, tuple(findings), tuple(notes), figures)
+        not_run += baseline.not_compared(figures, before)
+    return Verdict(report.name, report.board, tuple(findings), tuple(notes), figures, (*not_run,))
+
+
+def build_and_check(folder: Path, **options: Any) -> Verdict:
+    """Build the project in the current folder first. A broken budget is then a verdict too."""
+    from pvc.build.budgets import OverBudget
+    from pvc.build.pipeline import build
+
+    if not Path(FILE_NAME).is_file():
+        raise Refusal(f"--build needs a {FILE_NAME} in this folder; `pvc init` writes one")
+    try:
+        build(out=folder, **{key: options.get(key) for key in ("ram", "flash", "latency")})
+    except OverBudget as failure:
+        report = failure.report
+        findings, figures = tuple(_budgets(report, Limits(), None)), baseline.baseline_of(report)
+        verdict = Verdict(report.name, report.board, findings, (str(failure),), figures)
+        if verdict.passed:  # it broke a limit that is none of the three budgets
+            raise
+        return verdict
+    return check(folder, **options)

@@ -7,7 +7,7 @@ import click
 
 from pvc.cli.options import budget_options, keys
 from pvc.cli.output import json_option, print_json, print_rows, print_table
-from pvc.errors import CheckFailed, Refusal
+from pvc.errors import CheckFailed, PvcError
 
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
@@ -24,10 +24,11 @@ def _write(path: Path | None, text: str) -> None:
 
 @click.command()
 @click.argument("build", type=click.Path(path_type=Path))
+@click.option("--build", "first_build", is_flag=True, help="First build ./pvc.toml into BUILD.")
 @budget_options
 @keys(
     ("--data", "FOLDER", "Images to score, in one subfolder a class."),
-    ("--accuracy", "SHARE", "The least accuracy on --data, such as 90%."),
+    ("--accuracy", "SHARE", 'The least accuracy on --data, such as 90%; "unknown" is wrong.'),
     ("--baseline", "REPORT", "An earlier report.json, or a saved baseline, to be no worse than."),
     ("--tolerance", "SHARE", "How much worse than the baseline will pass.  [default: 0%]"),
     ("--elf", "FILE", "firmware.elf from `pio run`: checks the whole firmware's sizes."),
@@ -39,6 +40,7 @@ def _write(path: Path | None, text: str) -> None:
 @json_option
 def command(
     build: Path,
+    first_build: bool,
     junit: Path | None,
     markdown: Path | None,
     save_baseline: Path | None,
@@ -50,11 +52,12 @@ def command(
     Exit 1 is a failed check. Exit 2 is a build that is stale or was edited, or a wrong call.
     """
     from pvc.check import baseline, documents
-    from pvc.check.gate import check
+    from pvc.check.gate import build_and_check, check
 
+    judge = build_and_check if first_build else check
     try:
-        verdict = check(build, use_baseline=bool(flags["baseline"] or not save_baseline), **flags)
-    except (Refusal, OSError) as refusal:
+        verdict = judge(build, use_baseline=bool(flags["baseline"] or not save_baseline), **flags)
+    except (PvcError, OSError) as refusal:
         _write(junit, documents.refusal_as_junit(build.name, str(refusal)))
         _write(markdown, documents.refusal_as_markdown(build.name, str(refusal)))
         raise
@@ -64,7 +67,9 @@ def command(
         print_json(verdict.as_json())
     else:
         rows = [(f.name, f.outcome, f.shown_value, f.shown_limit) for f in verdict.findings]
+        rows += [(one.name, "not run", "", "") for one in verdict.not_run]
         print_table((f"{verdict.name} on {verdict.board}", "result", "value", "limit"), rows, 2)
+        print_rows(("Not run", f"{one.name}: {one.reason}") for one in verdict.not_run)
         print_rows(("Note", note) for note in verdict.notes)
     if not verdict.passed:
         raise CheckFailed("\n  ".join([f"{build} failed:", *map(str, verdict.failures)]))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from pvc.cli.output import json_option, print_json
-from pvc.errors import Refusal
+from pvc.errors import CheckFailed, Refusal
 
 if TYPE_CHECKING:
     from pvc.build.folder import Build
@@ -32,7 +33,7 @@ def command(
     video: Path | None,
     as_json: bool,
 ) -> None:
-    """Score the built code, and its float model, on labelled images.
+    """Score a build, and its float model, on labelled images.
 
     DATA is a folder with one subfolder for each class, or a drive: a video or a folder of frames,
     with a CSV of labels. For a drive, each smoother window is scored, and one is recommended.
@@ -42,10 +43,14 @@ def command(
     from pvc.evaluate.arrays import is_array
     from pvc.evaluate.findings import of_outputs
     from pvc.evaluate.layers import against_float
+    from pvc.evaluate.own_code import run_own_code
 
     build = open_build(folder)
     if not data.exists():
         raise Refusal(f"{data}: no such folder or file")
+    own_code = run_own_code(build, data)
+    if own_code and own_code.result == "failed":
+        raise CheckFailed(f"{folder}: the self-test failed, so no score holds: {own_code.detail}")
     about = build.description
     if about.task.kind == "classify" and about.preprocessing and not is_array(data):
         document = _scored(build, data, labels, fps, emulate, video)
@@ -58,6 +63,11 @@ def command(
             f"{folder}: there is nothing to score: that takes a classifier and its images, or a "
             "float model that pvc has quantised. `pvc run` shows the outputs"
         )
+    is_own = emulate or build.report.target == "host" or build.report.runtime == "onnx"
+    document |= {
+        "scored": "built code" if is_own else "int8 model",
+        "self_test": own_code and asdict(own_code),
+    }
     if as_json:
         print_json(document)
     else:

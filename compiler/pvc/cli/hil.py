@@ -24,6 +24,7 @@ _FRAMES = 20
 @click.argument("folder", metavar="BUILD", type=Path)
 @click.option("--port", required=True, metavar="URL", help="A port, a pyserial URL or `emulator`.")
 @click.option("--flash", is_flag=True, help="First flash an ESP32, through PlatformIO.")
+@click.option("--real-board", is_flag=True, help="A socket or pseudo-terminal leads to hardware.")
 @click.option("--vectors", type=_COUNT, metavar="N", help="Default: 10, or all of --data.")
 @click.option("--data", multiple=True, metavar="PATH", help="Images, a video or a .npy to send.")
 @click.option("--soak", type=_COUNT, metavar="N", help="Then run N frames; a reset fails them.")
@@ -54,7 +55,7 @@ def command(folder: Path, port: str, capture: Path | None, as_json: bool, **opti
     build, result_file = open_build(folder), given.get("result")
     if result_file and result_file.is_file():
         result_file.unlink()  # an earlier pass must not outlive this run, however it ends
-    line = {key: given[key] for key in given.keys() & ("flash", "baud", "timeout")}
+    line = {key: given[key] for key in given.keys() & ("flash", "baud", "timeout", "real_board")}
     with connect(build, port, **line) as rig:
         if capture:
             count, interval = given.get("frames", _FRAMES), given.get("interval", 0)
@@ -66,9 +67,10 @@ def command(folder: Path, port: str, capture: Path | None, as_json: bool, **opti
     if as_json:
         print_json(result.model_dump(mode="json"))
     else:
-        place = f"{build.board.title} (emulated)" if result.emulated else build.board.title
+        doubt = " (emulated)" if rig.emulated else " (perhaps emulated)" if result.emulated else ""
+        place = build.board.title + doubt
         click.echo(f"{result.name} on {place}: {'passed' if result.passed else 'FAILED'}")
-        print_rows(_rows(result))
+        print_rows(_rows(result, rig.emulated))
     if not result.passed:
         raise CheckFailed("\n".join(result.failures))
 
@@ -81,7 +83,7 @@ def _show_frames(frames: Iterator[Saved], as_json: bool) -> None:
         click.echo(path if quality == "usable" else f"{path}  ({quality} frame)")
 
 
-def _rows(result: RigResult) -> Iterator[tuple[str, str]]:
+def _rows(result: RigResult, surely_emulated: bool) -> Iterator[tuple[str, str]]:
     from pvc.units import format_size, format_time
 
     yield "Build", result.build_id
@@ -92,8 +94,10 @@ def _rows(result: RigResult) -> Iterator[tuple[str, str]]:
         median, p95, worst = map(format_time, (time.median_ms, time.p95_ms, time.worst_ms))
         figures = f"median {median}, 95th percentile {p95}, worst {worst}"
         yield "Latency", f"{figures} (measured, {time.runs:,} runs)"
-    elif result.emulated:
+    elif surely_emulated:
         yield "Latency", "not measured: an emulator's time means nothing"
+    elif result.emulated:
+        yield "Latency", "not measured: if this port leads to a board, give --real-board"
     for name, free in (("RAM", result.free_ram), ("Stack", result.free_stack)):
         if free is not None:
             yield name, f"{format_size(free)} free at the least"

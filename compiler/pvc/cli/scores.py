@@ -34,7 +34,10 @@ def _print_outputs(found: Document) -> None:
 
 def _print_accuracy(found: Document) -> None:
     what = "frames" if "windows" in found else "images"
-    click.echo(f"Built code   {found['accuracy']:.1%} right, of {found['images']:,} {what}")
+    scored = found["scored"].capitalize()
+    click.echo(f"{scored:<12} {found['accuracy']:.1%} right, of {found['images']:,} {what}")
+    if found.get("robot_accuracy", found["accuracy"]) != found["accuracy"]:
+        click.echo(f'On the robot {found["robot_accuracy"]:.1%} right, as "unknown" is wrong there')
     if found["float_accuracy"] is not None:
         click.echo(f"Float model  {found['float_accuracy']:.1%} right")
         click.echo(f"Agreement    {found['agreement']:.1%} get the same label from both")
@@ -61,6 +64,8 @@ def print_findings(found: Document) -> None:
             click.echo(f"  {one['image']}: {one['answer']} {one['confidence']:.0%}")
     if "windows" in found:
         _print_windows(found)
+    if test := found["self_test"]:
+        click.echo(f"\nSelf-test {test['result']}: {test['detail']}.")
     for note in found.get("notes", ()):
         click.echo(f"\nNote: {note}")
 

@@ -48,6 +48,7 @@ def of_outputs(comparison: "Comparison") -> Document:
 
 def of_folder(evaluation: Evaluation, comparison: "Comparison | None") -> Document:
     return _of_scores(evaluation.scores, evaluation.float_scores, evaluation.agreement) | {
+        "robot_accuracy": evaluation.robot_accuracy,
         "probability_error": evaluation.probability_error,
         "untrusted": evaluation.untrusted,
         "worst_layers": _layers(comparison),

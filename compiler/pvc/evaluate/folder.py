@@ -11,7 +11,7 @@ from pvc.errors import Refusal
 from pvc.evaluate.inputs import Result
 from pvc.evaluate.names import match_labels
 from pvc.evaluate.parallel import in_parallel
-from pvc.evaluate.scoring import Scores, require_classifier
+from pvc.evaluate.scoring import Scores, acts_rightly, require_classifier
 from pvc.progress import progress
 from pvc.runtime.model import Model
 from pvc.runtime.prediction import Prediction
@@ -27,9 +27,10 @@ class Mistake:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Scores go by the likeliest label, however low its confidence."""
+    """`scores` go by the likeliest label, however low its confidence."""
 
     scores: Scores
+    robot_accuracy: float  # the share of images on which the robot would act rightly
     untrusted: int  # images that would vote "unknown"
     mistakes: list[Mistake]  # the most confident first
     float_scores: Scores | None = None
@@ -86,6 +87,7 @@ def evaluate_folder(
         return result, image[1], float_model.predict(pixels) if float_model else None
 
     found, float_found, mistakes, untrusted, squares = [], [], [], 0, 0.0
+    acted = 0
     for result, true, other in progress(in_parallel(answer, images), "Scoring", len(images)):
         prediction = result.prediction
         assert prediction.label is not None and prediction.confidence is not None
@@ -93,6 +95,7 @@ def evaluate_folder(
             record(result)
         found.append(prediction.index)
         untrusted += not prediction.trusted
+        acted += acts_rightly(model, prediction, true)
         if prediction.index != true:
             image, truth = Path(result.source), model.labels[true]
             mistakes.append(Mistake(image, truth, prediction.label, prediction.confidence))
@@ -104,9 +107,10 @@ def evaluate_folder(
     scores = Scores.of(model.labels, truths, found)
     mistakes.sort(key=lambda mistake: -mistake.confidence)
     if not float_model:
-        return Evaluation(scores, untrusted, mistakes, notes=tuple(notes))
+        return Evaluation(scores, acted / len(images), untrusted, mistakes, notes=tuple(notes))
     return Evaluation(
         scores,
+        acted / len(images),
         untrusted,
         mistakes,
         Scores.of(model.labels, truths, float_found),

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from pvc.class_names import class_key
 from pvc.errors import Refusal
 from pvc.runtime.model import Model
+from pvc.runtime.prediction import Prediction
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,20 @@ class Scores:
             ClassScore(self.labels[i], images[i], share(i, answers[i]), share(i, images[i]))
             for i in self.seen
         ]
+
+
+def acts_rightly(model: Model, prediction: Prediction, true: int) -> bool:
+    """Whether the robot would act on the true label. A frame that votes "unknown" is wrong.
+
+    But a class such as `none` means that there is nothing to see, so its frames may be blank.
+    """
+    if prediction.index != true:
+        return False
+    spec = model.description.preprocessing
+    lost_track = spec is not None and spec.binarize != "off" and prediction.track is None
+    if prediction.quality != "usable" or lost_track:
+        return class_key(model.labels[true]) == "none"
+    return prediction.trusted
 
 
 def require_classifier(model: Model) -> None:

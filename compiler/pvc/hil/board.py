@@ -32,7 +32,7 @@ class RigBoard:
 
     @property
     def emulated(self) -> bool:
-        return self.rig.emulated
+        return not self.rig.is_board
 
     def predict(self, image: Array | str | Path) -> Answer:
         """An image file or its pixels, preprocessed here as the firmware would."""

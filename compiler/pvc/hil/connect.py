@@ -7,9 +7,10 @@ from pvc.build.folder import INT8_MODEL, Build
 from pvc.errors import Refusal
 from pvc.hil.emulator import emulated_port
 from pvc.hil.link import Link
-from pvc.hil.ports import BAUD, open_port
+from pvc.hil.ports import BAUD, is_hardware, open_port
 from pvc.hil.rig import Rig
 from pvc.hil.upload import upload
+from pvc.runtime.signals import interrupt_on_signals
 
 EMULATOR = "emulator"
 TIMEOUT = 10.0
@@ -17,9 +18,19 @@ TIMEOUT = 10.0
 
 @contextmanager
 def connect(
-    build: Build, port: str, *, flash: bool = False, baud: int = BAUD, timeout: float = TIMEOUT
+    build: Build,
+    port: str,
+    *,
+    flash: bool = False,
+    baud: int = BAUD,
+    timeout: float = TIMEOUT,
+    real_board: bool = False,
 ) -> Iterator[Rig]:
-    """`port` is a device, a pyserial URL or "emulator". The board has yet to be greeted."""
+    """`port` is a device, a pyserial URL or "emulator". The board has yet to be greeted.
+
+    `real_board` vouches for what is behind a socket or a pseudo-terminal. However the block ends,
+    by a signal too, the board goes back to its robot.
+    """
     if build.report.runtime != "c" or build.report.latency is None:
         raise Refusal(f"{build.folder}: the rig compares bytes, and needs a build with --runtime c")
     graph, emulated = build.int8_graph(), port == EMULATOR
@@ -29,9 +40,10 @@ def connect(
         raise Refusal("the emulator needs no flashing: it compiles the build folder itself")
     if flash:
         upload(build, port)
-    with ExitStack() as stack:
+    with interrupt_on_signals(), ExitStack() as stack:
         url = stack.enter_context(emulated_port(build)) if emulated else port
         line = open_port(url, build.report.target, baud, patience=timeout if flash else 0)
-        rig = Rig(build, graph, Link(stack.enter_context(line), timeout), emulated)
+        link = Link(stack.enter_context(line), timeout)
+        rig = Rig(build, graph, link, emulated, wired=real_board or is_hardware(line))
         stack.callback(rig.release)
         yield rig

@@ -26,6 +26,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="The board's port, a pyserial URL, or `emulator`. Default: $PVC_PORT.",
     )
     group.addoption("--pvc-flash", action="store_true", help="Flash the board first.")
+    group.addoption(
+        "--pvc-real-board", action="store_true", help="A socket or terminal leads to hardware."
+    )
     group.addoption("--pvc-baud", type=int, metavar="N", help="For a Pi's serial port.")
     group.addoption("--pvc-timeout", type=float, metavar="S", help="Seconds to wait for a reply.")
     parser.addini("pvc_build", "The build that the board runs.", type="string", default="")
@@ -49,7 +52,8 @@ def pvc_board(pytestconfig: pytest.Config) -> Iterator[RigBoard]:
     port = pytestconfig.getoption("--pvc-port")
     if not port:
         pytest.fail("no board: give --pvc-port PORT, or --pvc-port emulator", pytrace=False)
-    options = {key: pytestconfig.getoption(f"--pvc-{key}") for key in ("flash", "baud", "timeout")}
+    keys = "flash", "baud", "timeout", "real_board"
+    options = {key: pytestconfig.getoption(f"pvc_{key}") for key in keys}
     given = {key: value for key, value in options.items() if value}
     with ExitStack() as stack:
         try:

@@ -1,8 +1,11 @@
 """Opens serial ports the way that each board needs."""
 
+import os
+import re
 import time
 
 import serial
+from serial import rfc2217
 from serial.tools.list_ports import comports
 
 from pvc.boards import Target
@@ -56,6 +59,14 @@ def _opened(url: str, target: Target, baud: int) -> serial.Serial:
     port.dtr, port.rts = target != "esp32", False
     port.open()
     return port
+
+
+def is_hardware(port: serial.Serial) -> bool:
+    """A serial device, here or behind RFC 2217. Emulators offer sockets and pseudo-terminals."""
+    if isinstance(port, rfc2217.Serial):
+        return True
+    is_terminal = re.fullmatch(r"/dev/(pts/|ttys)[0-9]+", os.path.realpath(str(port.port)))
+    return isinstance(port, serial.Serial) and not is_terminal
 
 
 def read_some(port: serial.Serial) -> bytes:

@@ -26,7 +26,7 @@ class RigResult(_Part):
     target: str
     board: str
     build_id: str
-    emulated: bool
+    emulated: bool  # or not known to be a board
     vectors: int = 0  # sent, and compared byte by byte
     soak_frames: int = 0  # made by the board, and compared by checksum
     failures: tuple[str, ...] = ()

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from pvc.build.folder import Build
-from pvc.build.manifest import read_manifest
 from pvc.emit.selftest import SelfTest, self_test
 from pvc.errors import CheckFailed
+from pvc.evaluate.own_code import require_intact_files
 from pvc.hil import protocol
 from pvc.hil.link import BoardReset, Link, LinkError
 from pvc.hil.protocol import Kind
@@ -45,10 +45,17 @@ class RawFrame(NamedTuple):
 
 
 class Rig:
-    """Raises CheckFailed for a wrong byte or a lost link. It serves one thread at a time."""
+    """Raises CheckFailed for a wrong byte or a lost link. It serves one thread at a time.
 
-    def __init__(self, build: Build, graph: Graph, link: Link, emulated: bool = False) -> None:
-        self.build, self.graph, self.link, self.emulated = build, graph, link, emulated
+    `emulated` says that the far end is surely an emulator, and `wired` that the port is known to
+    lead to hardware. Firmware cannot tell that it runs in QEMU, so its own word is not enough.
+    """
+
+    def __init__(
+        self, build: Build, graph: Graph, link: Link, emulated: bool = False, wired: bool = False
+    ) -> None:
+        self.build, self.graph, self.link = build, graph, link
+        self.emulated, self._wired = emulated, wired
         self.runs: list[Run] = []
         self.resets: list[str] = []
         self._chunk = protocol.CHUNK
@@ -56,8 +63,13 @@ class Rig:
         latency = build.report.latency
         assert latency
         self._run_seconds = _SLOWEST_AGAINST_MODEL * latency.ms / 1000
-        if emulated:
+        if not self.is_board:
             self._run_seconds += latency.instructions / _EMULATED_INSTRUCTIONS_A_SECOND
+
+    @property
+    def is_board(self) -> bool:
+        """Whether its times are measured ones."""
+        return self._wired and not self.emulated
 
     def greet(self) -> None:
         """Take the board from its robot, and check that it holds this very build."""
@@ -81,13 +93,13 @@ class Rig:
                 f"{report.weights_crc:08x}): build and flash it again"
             )
         if self.emulated:
-            _require_binaries_intact(self.build)
+            require_intact_files(self.build)
 
     def release(self) -> None:
         """Give the board back to its robot, if it can still be reached."""
         self.link.timeout = min(self.link.timeout, 1)
         with suppress(LinkError):
-            self.link.request(Kind.GOODBYE)
+            self.link.request(Kind.GOODBYE, work=self._run_seconds)  # it may be in mid-run
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """Send inputs, run them, and read back every byte."""
@@ -175,14 +187,6 @@ class Rig:
         chunk = self._chunk // 2 if self.link.repeats > before + 1 else self._chunk + 4
         self._chunk = min(max(chunk, _SMALLEST_CHUNK), protocol.CHUNK)
         return reply
-
-
-def _require_binaries_intact(build: Build) -> None:
-    """An OpenMV camera gets binaries of the C that the emulator runs, which must still match."""
-    manifest = read_manifest(build.folder)
-    for name in manifest.altered(build.folder) if manifest else ():
-        if name.endswith((".mpy", ".bin", ".img")):
-            raise CheckFailed(f"{build.folder / name} is not as it was built: delete it, and build")
 
 
 def _unpack(layout: str, reply: bytes) -> tuple[Any, ...]:

@@ -8,27 +8,16 @@ import numpy as np
 
 from pvc.errors import CheckFailed
 from pvc.evaluate.inputs import run_sources
+from pvc.evaluate.own_code import made_up_input
 from pvc.hil.protocol import NOT_KNOWN
 from pvc.hil.result import RigResult, Timing
 from pvc.hil.rig import Rig, Run
-from pvc.ir.graph import Array, Graph, Tensor
+from pvc.ir.graph import Array, Graph
 from pvc.progress import progress
 from pvc.runtime.model import Model
 
 VECTORS = 10
 _SOAK_PATTERNS = 8
-
-
-def _vector(tensor: Tensor, number: int) -> Array:
-    """Noise, both extremes, and then patches of many sizes, which reach deeper than noise does."""
-    limits, random = np.iinfo(tensor.dtype), np.random.default_rng([number, tensor.size])
-    if number in (1, 2):
-        return np.full(tensor.shape, limits.min if number == 1 else limits.max, tensor.dtype)
-    values = random.integers(limits.min, limits.max, tensor.shape, tensor.dtype, endpoint=True)
-    for axis, length in enumerate(tensor.shape[:-1] if number else ()):
-        patch = int(random.integers(1, length // 2 + 2))
-        values = values.take(np.arange(length) // patch, axis)
-    return values
 
 
 class _HandsInputsBack:
@@ -48,7 +37,7 @@ def _vectors(
     graph = rig.graph
     if not data:
         for number in range(count or VECTORS):
-            yield f"vector {number + 1}", [_vector(tensor, number) for tensor in graph.inputs]
+            yield f"vector {number + 1}", [made_up_input(tensor, number) for tensor in graph.inputs]
         return
     model = Model(_HandsInputsBack(graph), rig.build.description)
     with closing(run_sources(model, data)) as results:
@@ -88,11 +77,11 @@ def verify(
     except CheckFailed as failure:
         failures.append(f"{place}{failure}")
     report = rig.build.report
-    measured = [] if rig.emulated else rig.runs[earlier_runs:]
+    measured = rig.runs[earlier_runs:] if rig.is_board else []
     return RigResult(
         passed=compared > 0 and not failures,
         **report.model_dump(include={"name", "target", "board", "build_id"}),
-        emulated=rig.emulated,
+        emulated=not rig.is_board,
         vectors=compared,
         soak_frames=soaked,
         failures=tuple(failures),
