@@ -60,7 +60,7 @@ def as_trained(pixels):
 @pytest.mark.parametrize("model", [CLASSIFIER, LACKING], ids=["known", "lacking"])
 def test_an_onnx_model_runs_on_frames_as_its_source_does(model, build, labels, tmp_path, pvc):
     source = save_onnx(tmp_path, **model)
-    out = build(source, *PIXELS, *labels, "--input-size", "16x16")
+    out = build(source, *PIXELS, *labels, "--task", "classify", "--input-size", "16x16")
     (expected,) = OnnxEngine(source, 1).run([as_trained(picture())])
     alone = shutil.copy(out / "model.onnx", tmp_path / "alone.onnx")
     prediction = open_build(alone, threads=1).step(picture())
@@ -78,7 +78,8 @@ def test_an_onnx_model_runs_on_frames_as_its_source_does(model, build, labels, t
 
 
 def test_an_exported_model_tells_its_own_pixels_and_labels(build, labels, tmp_path):
-    loaded = load_model(build(save_onnx(tmp_path, **CLASSIFIER), *PIXELS, *labels) / "model.onnx")
+    out = build(save_onnx(tmp_path, **CLASSIFIER), *PIXELS, *labels, "--task", "classify")
+    loaded = load_model(out / "model.onnx")
     assert loaded.labels == LABELS
     assert loaded.preprocessing["mean"] == (0.4, 0.5, 0.6)
     assert loaded.preprocessing["pixel_range"] == (0, 1)

@@ -83,7 +83,8 @@ def _kind_of_vector(
         return "multilabel" if labels else None
     if labels and not settings.labels:  # the file itself names its classes
         return "classify"
-    are_logits = ending == "linear" and values > _MOST_REGRESSED
+    is_binary = values == 1 and len(labels) == 2  # two names cannot be those of one value
+    are_logits = ending == "linear" and (values > _MOST_REGRESSED or is_binary)
     return "classify" if are_logits and (labels or takes_image) else None
 
 
