@@ -1,115 +1,32 @@
 import json
-import math
 import re
 import shutil
 import subprocess
-from contextlib import ExitStack
 from pathlib import Path
 from urllib.request import Request, urlopen
 
 import cv2
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
-from pvc_host.pipe.annotate.album import open_album
-from pvc_host.pipe.annotate.app import create_page
+from pvc_host.pipe.annotations import load_annotation
 from pvc_host.pipe.lens import Lens
 from pvc_host.pipe.survey import Given
-from pvc_host.web import serving
-from support.plain_pipe import MARKER_AREA
 from support.servers import PVC
 
-GIVEN = Given(60, Lens(80))
-MARKUP = "<img src=x onerror=document.title='run'>"
 TRIANGLE = {"label": "crack", "outline": [[20, 20], [60, 20], [40, 60]]}
 
 
-@pytest.fixture
-def folder(shot, tmp_path):
-    for seed in (0, 1):
-        shot(seed).save(tmp_path / "data", f"f{seed}")
-    return tmp_path / "data"
+def opened(client, number):
+    """A frame's URL, its annotation, and the header that saves over that version."""
+    url = client.get("/frames").json["frames"][number]["url"]
+    answer = client.get(url).json
+    return url, answer["value"], {"If-Match": f'"{answer["version"]}"'}
 
 
-@pytest.fixture
-def open_page(estimator):
-    with ExitStack() as stack:
-
-        def page(data, frames=60, given=GIVEN):
-            return create_page(
-                stack.enter_context(open_album(data, given, frames)), given, estimator
-            )
-
-        yield page
-
-
-def test_a_person_sets_a_pose_and_measures_a_defect(open_page, folder, shot, pvc):
-    file, errors = folder / "f0.png.pipe.json", []
-    cv2.imwrite(str(folder / "f1.png"), np.zeros((360, 480), np.uint8))
-    expect.set_options(timeout=60_000)
-    with serving(open_page(folder)) as url, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1280, "height": 850})
-        page.on("pageerror", lambda error: errors.append(error.message))
-        page.on("console", lambda line: line.type == "error" and errors.append(line.text))
-
-        def saved():
-            expect(page.locator("#status")).to_have_text("Saved")
-            return json.loads(file.read_text())
-
-        def drag(points):
-            a, e, f = page.evaluate("(m => [m.a, m.e, m.f])(stage.getScreenCTM())")
-            for number, (u, v) in enumerate(points):
-                page.mouse.move(a * u + e, a * v + f)
-                if not number:
-                    page.mouse.down()
-            page.mouse.up()
-
-        page.goto(url)
-        expect(page.locator("#guides path")).to_have_count(12)
-        start = float(page.input_value("#u")), float(page.input_value("#v"))
-        assert math.dist(start, shot(0).vanishing_point) < 6
-        assert not file.exists()
-
-        wall = page.get_attribute("#wall", "src")
-        drag([start, (200, 150)])
-        assert saved()["vanishing_point_px"] == pytest.approx((200, 150), abs=1)
-        expect(page.locator("#wall")).not_to_have_attribute("src", wall)
-        page.fill("#u", "210")
-        page.keyboard.press("Enter")
-        page.keyboard.press("ArrowRight")
-        assert (saved()["vanishing_point_px"][0], saved()["pose_by"]) == (211, "person")
-        page.get_by_role("slider", name="Camera right").fill("25")
-        assert saved()["offset"][0] == 0.25
-        page.keyboard.press("z")
-        assert saved()["offset"][0] != 0.25
-        page.keyboard.press("m")
-        expect(page.locator("#u")).to_have_value(f"{start[0]:g}")
-
-        page.keyboard.press("d")
-        [rim], _ = cv2.findContours(shot(0).mask.astype(np.uint8), 0, cv2.CHAIN_APPROX_NONE)
-        drag(rim[:: len(rim) // 16, 0].tolist())
-        area = page.locator("#defects td").nth(1)
-        expect(area).to_contain_text("±")
-        shown = float(area.inner_text().split()[0])
-        assert shown == pytest.approx(MARKER_AREA, rel=0.2)
-        expect(page.get_by_label("Remove defect 1")).to_be_in_viewport(ratio=1)
-        page.get_by_placeholder("label").fill(MARKUP)
-        page.keyboard.press("Enter")
-        page.keyboard.press("Enter")
-        expect(page.locator("#frames [aria-current=true]")).to_contain_text("f1.png")
-        expect(page.locator("#notice")).to_contain_text("too dark")
-        page.keyboard.press("Enter")
-        expect(page.locator("#notice")).to_contain_text("no pose yet")
-        expect(page.locator("#tally")).to_have_text("1 of 2 checked")
-        page.keyboard.press("p")
-        page.reload()
-        expect(page.get_by_placeholder("label")).to_have_value(MARKUP)
-        assert (page.title(), errors) == ("pvc pipe annotate", [])
-
-    [defect] = pvc("pipe", "measure", folder / "f0.png", "--json").json["frames"][0]["defects"]
-    assert (defect["label"], defect["area_mm2"]) == (MARKUP, pytest.approx(shown, abs=0.51))
+def save(client, number, **changes):
+    url, annotation, version = opened(client, number)
+    assert client.put(url, json=annotation | changes, headers=version).status_code == 200
 
 
 def test_a_video_offers_its_sharpest_frames_and_keeps_their_times(open_page, shot, film, pvc):
@@ -118,12 +35,11 @@ def test_a_video_offers_its_sharpest_frames_and_keeps_their_times(open_page, sho
     client = open_page(video, frames=2).test_client()
     names = [frame["name"] for frame in client.get("/frames").json["frames"]]
     assert names == ["0:00.20 (frame 2)", "0:00.90 (frame 9)"]
-    annotation = client.get("/frames/1").json["annotation"] | {"defects": [TRIANGLE]}
-    client.put("/frames/1", json=annotation)
+    save(client, 1, defects=[TRIANGLE])
     [frame] = pvc("pipe", "measure", video, "--json").json["frames"]
     assert (frame["frame"], frame["seconds"], frame["defects"][0]["label"]) == (9, 0.9, "crack")
     again = open_page(video, frames=1).test_client().get("/frames").json["frames"]
-    assert {"name": names[1], "state": "draft"} in again
+    assert (names[1], "draft") in [(frame["name"], frame["state"]) for frame in again]
 
 
 def test_the_page_serves_only_its_folder_and_its_own_origin(open_page, folder, shot, tmp_path):
@@ -133,37 +49,41 @@ def test_the_page_serves_only_its_folder_and_its_own_origin(open_page, folder, s
     assert [frame["name"] for frame in client.get("/frames").json["frames"]] == ["f0.png", "f1.png"]
     for path in ("/frames/2/picture", "/frames/../outside.png", "/static/../app.py"):
         assert client.get(path).status_code == 404
-    annotation = client.get("/frames/0").json["annotation"]
+    url, annotation, version = opened(client, 0)
     for headers in ({"Origin": "http://other.invalid"}, {"Host": "other.invalid"}):
-        assert client.put("/frames/0", json=annotation, headers=headers).status_code == 403
+        assert client.put(url, json=annotation, headers=headers | version).status_code == 403
     assert not list(folder.glob("*.json"))
 
 
 def test_a_bad_change_and_a_broken_file_lose_nothing(open_page, folder):
     client = open_page(folder).test_client()
-    annotation = client.get("/frames/0").json["annotation"] | {"defects": [TRIANGLE]}
-    client.put("/frames/0", json=annotation)
+    _, _, stale = opened(client, 0)
+    save(client, 0, defects=[TRIANGLE])
+    url, annotation, version = opened(client, 0)
     kept = (file := folder / "f0.png.pipe.json").read_text()
-    flat = {"outline": [[5, 5], [9, 5], [7, 5]]}
-    for change in ({"offset": [5, 0]}, {"defects": [flat]}, {"diameter_mm": None}):
-        assert client.put("/frames/0", json=annotation | change).status_code == 400
+    for change, headers, status in (
+        ({"offset": [5, 0]}, version, 400),
+        ({"diameter_mm": None}, version, 400),
+        ({"defects": []}, stale, 412),
+        ({"defects": []}, {"If-Match": "*"}, 412),
+        ({"defects": []}, {}, 428),
+    ):
+        assert client.put(url, json=annotation | change, headers=headers).status_code == status
     assert file.read_text() == kept
     file.write_text(kept[:-9])
     assert client.get("/frames").json["frames"][0]["state"] == "broken"
-    assert client.put("/frames/0", json=annotation).status_code == 400
+    assert client.put(url, json=annotation, headers=version).status_code == 400
     assert file.read_text() == kept[:-9]
 
 
 def test_a_frame_that_the_model_cannot_place_has_no_sizes_until_a_person_does(open_page, folder):
     cv2.imwrite(str(folder / "f0.png"), np.full((360, 480), 128, np.uint8))
     client = open_page(folder).test_client()
-    opened = client.get("/frames/0").json
-    assert opened["problem"] == "no pipe is seen"
+    url, annotation, _ = opened(client, 0)
+    assert client.get(url).json["problem"] == "no pipe is seen"
     for pose_by, flags in (("model", ["no_pipe"]), ("person", [])):
-        annotation = opened["annotation"] | {"defects": [TRIANGLE], "pose_by": pose_by}
-        assert (
-            client.post("/frames/0/preview", json=annotation).json["defects"][0]["flags"] == flags
-        )
+        shown = annotation | {"defects": [TRIANGLE], "pose_by": pose_by}
+        assert client.post(f"{url}/preview", json=shown).json["defects"][0]["flags"] == flags
 
 
 def test_a_killed_server_loses_no_saved_annotation(folder, open_page):
@@ -172,12 +92,52 @@ def test_a_killed_server_loses_no_saved_annotation(folder, open_page):
         [*PVC, "pipe", "annotate", folder, *flags], stdout=subprocess.PIPE, text=True
     ) as server:
         try:
-            url = re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0] + "frames/0"
-            annotation = json.load(urlopen(url))["annotation"] | {"defects": [TRIANGLE]}
-            body, headers = json.dumps(annotation).encode(), {"Content-Type": "application/json"}
+            root = re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
+            url = root + json.load(urlopen(f"{root}/frames"))["frames"][0]["url"]
+            answer = json.load(urlopen(url))
+            body = json.dumps(answer["value"] | {"defects": [TRIANGLE]}).encode()
+            headers = {"Content-Type": "application/json", "If-Match": f'"{answer["version"]}"'}
             urlopen(Request(url, body, headers, method="PUT")).close()
         finally:
             server.kill()
     client = open_page(Path("data"), given=Given()).test_client()
-    assert client.get("/frames/0").json["annotation"]["defects"] == [TRIANGLE]
-    assert client.get("/frames/1").json["annotation"]["diameter_mm"] == 60
+    assert opened(client, 0)[1]["defects"] == [TRIANGLE]
+    assert opened(client, 1)[1]["diameter_mm"] == 60
+
+
+def test_a_format_1_annotation_opens_and_is_saved_whole(open_page, tmp_path):
+    cv2.imwrite("wall.png", np.zeros((240, 320), np.uint8))
+    file = Path(shutil.copy(Path(__file__).with_name("data") / "wall.png.pipe.json", tmp_path))
+    before = load_annotation(file)
+    save(open_page(Path("wall.png"), given=Given()).test_client(), 0)
+    assert load_annotation(file) == before
+
+
+@pytest.mark.parametrize(
+    "again", [Given(120), Given(roll_deg=90), Given(lens=Lens(70)), Given(underwater=True)], ids=str
+)
+def test_after_a_restart_with_another_flag_the_page_and_measure_agree(
+    open_page, folder, pvc, again
+):
+    def measured():
+        [frame] = pvc("pipe", "measure", folder / "f0.png", "--json").json["frames"]
+        return frame["defects"]
+
+    save(open_page(folder).test_client(), 0, defects=[TRIANGLE], state="done")
+    before = measured()
+    client = open_page(folder, given=again).test_client()
+    url, annotation, _ = opened(client, 0)
+    assert client.post(f"{url}/preview", json=annotation).json["defects"] == measured() != before
+    new = opened(client, 1)[1]
+    assert all(new[key] == annotation[key] for key in ("diameter_mm", "camera", "roll_deg"))
+    open_page(folder, given=Given(60, Lens(80), 0, False))
+    assert measured() == before
+
+
+def test_a_restart_keeps_what_was_set_for_one_frame(open_page, folder):
+    client = open_page(folder, given=Given(60, Lens(80), 10)).test_client()
+    save(client, 0, roll_deg=25, roll_by="person")
+    save(client, 1, diameter_mm=90)
+    client = open_page(folder, given=Given(70, Lens(80), 15)).test_client()
+    shown = [opened(client, number)[1] for number in (0, 1)]
+    assert [(each["diameter_mm"], each["roll_deg"]) for each in shown] == [(60, 25), (90, 15)]

@@ -87,7 +87,7 @@ def test_a_marker_in_the_pipe_gives_the_field_of_view(pvc, tmp_path, fov):
 
 def test_calibrations_are_read_as_their_makers_write_them(tmp_path):
     for name in ("a.yaml", "a.xml", "a.json"):
-        write_calibration(tmp_path / name, LENS, 0.0, includes_water=False)
+        write_calibration(tmp_path / name, LENS, 0.0)
     Path("ros.yaml").write_text(ROS)
     Path("windows.yml").write_bytes(ROS.replace("\n", "\r\n").encode("utf-8-sig"))
     Path("quoted.yaml").write_text(ROS.replace("640", '"640"').replace("402", '"402"'))
@@ -107,13 +107,12 @@ def test_a_calibration_scales_with_the_frame_but_not_to_another_shape():
 
 def test_water_is_counted_once():
     wet = replace(LENS, underwater=True)
-    assert read_calibration(FORMAT_1, underwater=True).camera(640, 480) == wet
-    write_calibration(path := Path("wet.yaml"), wet, 0.0, includes_water=False)
-    assert read_calibration(path).camera(640, 480) == wet
-    write_calibration(path, LENS, 0.0, includes_water=True)
-    assert read_calibration(path, underwater=True).camera(640, 480) == LENS
+    assert replace(read_calibration(FORMAT_1), underwater=True).camera(640, 480) == wet
+    for camera in (wet, replace(LENS, includes_water=True)):
+        write_calibration(path := Path("wet.yaml"), camera, 0.0)
+        assert read_calibration(path).camera(640, 480) == camera
     with pytest.raises(Refusal, match="under water"):
-        read_calibration(path, underwater=False)
+        replace(read_calibration(path), underwater=False).camera(640, 480)
 
 
 @pytest.mark.parametrize(

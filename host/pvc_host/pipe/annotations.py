@@ -3,6 +3,8 @@
 import glob
 import json
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -50,6 +52,7 @@ class Annotation(_Record):
     pose_by: Literal["model", "person", "simulation"] = "person"
     covariance: tuple[Row, Row, Row, Row] | None = None  # of the axis's ray and the offset
     roll_deg: float = Field(default=0.0, ge=-360, le=360)
+    roll_by: Literal["person"] | None = None  # set if the roll was given for this frame alone
     defects: list[Outline] = Field(default=[], max_length=MOST_DEFECTS)
 
     @model_validator(mode="after")
@@ -70,9 +73,10 @@ class Annotation(_Record):
         """Whether the pose is the model's, and nobody has checked it."""
         return self.pose_by == "model" and self.state == "draft"
 
-    def estimate(self, camera: Camera) -> Estimate:
-        """The pose through `camera`, which may be a better calibration than the one stored."""
-        pose = Pose.from_pixel(camera, self.vanishing_point_px, self.offset)
+    @property
+    def estimate(self) -> Estimate:
+        """The pose, which holds for the stored camera only."""
+        pose = Pose.from_pixel(self.camera, self.vanishing_point_px, self.offset)
         covariance = np.array(self.covariance) if self.covariance else BY_EYE
         has_no_pose = self.state == "no_pipe" or (self.is_estimate and not self.covariance)
         return Estimate(pose, covariance, "no_pipe" if has_no_pose else None)
@@ -117,6 +121,16 @@ def load_annotation(path: Path) -> Annotation | None:
     except (ValueError, RecursionError) as error:
         raise Refusal(f"{path}: this is not JSON ({error}); mend or remove it") from None
     return parse_annotation(values, str(path))
+
+
+def readable_annotations(paths: Iterable[Path]) -> dict[Path, Annotation]:
+    """Leaves out the broken ones, which are refused when their own frames are read."""
+    found = {}
+    for path in paths:
+        with suppress(Refusal):
+            if annotation := load_annotation(path):
+                found[path] = annotation
+    return found
 
 
 def save_annotation(path: Path, annotation: Annotation) -> None:

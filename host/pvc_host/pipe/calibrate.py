@@ -41,7 +41,10 @@ class Calibration:
 
 
 def from_checkerboard(
-    inputs: Sequence[Path], corners: tuple[int, int], fisheye: bool = False
+    inputs: Sequence[Path],
+    corners: tuple[int, int],
+    fisheye: bool = False,
+    underwater: bool = False,
 ) -> Calibration:
     """`corners` counts the points at which four squares meet, across and down."""
     found, size, tried = [], None, 0
@@ -71,7 +74,9 @@ def from_checkerboard(
         )
     if not camera or not error < _WORST_FOCAL_ERROR:
         raise Refusal("these views do not fix the focal length: tilt the board in several ways")
-    return Calibration(camera, error, len(found), unused, misfit)
+    return Calibration(
+        replace(camera, includes_water=underwater), error, len(found), unused, misfit
+    )
 
 
 def _views(sources: Iterable[Path]) -> Iterator[Still]:
@@ -134,18 +139,19 @@ def from_marker(
     marker_mm: float,
     diameter_mm: float | None,
     estimator: PoseEstimator,
-    underwater: bool = False,
+    underwater: bool | None = None,
 ) -> Calibration:
     """The field of view at which each frame's largest region is a circle `marker_mm` across.
 
     A wrong focal length stretches the wall along the pipe alone, and a wrong pose both ways.
     """
-    sources, fov = find_sources(inputs), _FIRST_FOV_DEG
+    fov = _FIRST_FOV_DEG
     for _ in range(_MARKER_PASSES):
-        given = Given(diameter_mm, Lens(fov, underwater))
-        terms, tried = [], 0
-        for frame, regions in marked_frames(sources, masks, given, estimator):
+        given = Given(diameter_mm, Lens(fov), underwater=underwater)
+        terms, tried, all_wet = [], 0, True
+        for frame, regions in marked_frames(inputs, masks, given, estimator):
             tried, camera, covariance = tried + 1, frame.view.camera, frame.estimate.covariance
+            all_wet &= camera.underwater
             if regions and not frame.estimate.problem:
                 region = max(regions, key=lambda each: FlatRegion(frame.view, each).area)
                 if not {"too_far", "cut_off"} & set(measure(frame.view, region, covariance).flags):
@@ -168,8 +174,8 @@ def from_marker(
             f"no lens makes the marker a circle of {marker_mm:g} mm: check --marker-mm, "
             "--diameter-mm and the outlines, and add frames in which it is near the camera"
         )
-    lens = Camera.from_fov(camera.width, camera.height, fov)
-    return Calibration(replace(lens, underwater=underwater), error, len(terms), tried - len(terms))
+    lens = Camera.from_fov(camera.width, camera.height, fov, all_wet)
+    return Calibration(lens, error, len(terms), tried - len(terms))
 
 
 def _evidence(view: PipeView, region: Region, covariance: Floats, marker_mm: float) -> Floats:

@@ -36,6 +36,7 @@ class Camera:
     distortion: tuple[float, ...] = ()  # k1 k2 p1 p2 k3 k4 k5 k6, or a fisheye's k1 k2 k3 k4
     fisheye: bool = False
     underwater: bool = False
+    includes_water: bool = False  # it was calibrated under water, so it needs no refraction
 
     @classmethod
     def from_fov(cls, width: int, height: int, fov_deg: float, underwater: bool = False) -> Self:
@@ -63,6 +64,15 @@ class Camera:
     @property
     def in_air(self) -> Self:
         return replace(self, underwater=False)
+
+    @property
+    def is_wet(self) -> bool:
+        return self.underwater or self.includes_water
+
+    def matches(self, other: Self) -> bool:
+        """Whether both see the same rays, however their numbers were written down."""
+        u, v = np.meshgrid(np.linspace(0, self.width, 5), np.linspace(0, self.height, 5))
+        return np.allclose(self.rays(u, v), other.rays(u, v), rtol=0, atol=1e-6)
 
     @property
     def fov_deg(self) -> float:

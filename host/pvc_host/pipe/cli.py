@@ -94,12 +94,10 @@ def frame_options(command: Callable[..., None]) -> Callable[..., None]:
             raise Refusal("--fov-deg and --calibration both describe the lens: give one")
         if fov_error_deg and fov_deg is None:
             raise Refusal("--fov-error-deg goes with --fov-deg")
-        lens = read_calibration(calibration, underwater) if calibration else None
+        lens = read_calibration(calibration) if calibration else None
         if fov_deg is not None:
-            lens = Lens.from_fov(fov_deg, bool(underwater), fov_error_deg / COVERAGE)
-        if underwater is not None and not lens:
-            raise Refusal("--underwater and --in-air go with --fov-deg or --calibration")
-        given = Given(diameter_mm, lens, roll_deg)
+            lens = Lens.from_fov(fov_deg, error_deg=fov_error_deg / COVERAGE)
+        given = Given(diameter_mm, lens, roll_deg, underwater)
         command(given=given, estimator=PoseEstimator.load(model), **others)
 
     return with_frames
@@ -138,9 +136,10 @@ def measure(
         return
     header = ("Frame", "Defect", "Flags", "Area, mm2", "Length, mm", "Width, mm", "Clock", "At, mm")
     print_table(header, (row for frame in document["frames"] for row in _rows(frame)), left=3)
+    lens_is_counted = all(frame["focal_error"] is not None for frame in document["frames"])
     click.echo(
         "+/- is about 95%, as found on simulated frames. It leaves out any error in the diameter"
-        + (" and the lens." if given.lens and not given.lens.focal_error else ".")
+        + ("." if lens_is_counted else " and the lens.")
     )
     if out:
         click.echo(f"The pictures, the CSV and the JSON are in {out}.")
@@ -218,7 +217,7 @@ def unwrap(
 @click.option("--marker-mm", type=Number(0.1, 1e4), help="The diameter of a round marker.")
 @diameter_option
 @mask_option
-@click.option("--underwater", is_flag=True, help="The views were taken under water.")
+@click.option("--underwater/--in-air", default=None, help="Where the views were taken.")
 @model_option
 @click.option("--out", type=FILE, default="lens.yaml", show_default=True, help="YAML, XML or JSON.")
 @click.option("--force", is_flag=True, help="Replace an earlier calibration.")
@@ -230,7 +229,7 @@ def calibrate(
     marker_mm: float | None,
     diameter_mm: float | None,
     masks: tuple[Path, ...],
-    underwater: bool,
+    underwater: bool | None,
     model: Path | None,
     out: Path,
     force: bool,
@@ -257,13 +256,15 @@ def calibrate(
         )
         if not counts or min(map(int, counts.groups())) < 3:
             raise Refusal(f"--checkerboard takes two counts from 3, like 9x6, not {checkerboard!r}")
-        found = from_checkerboard(inputs, (int(counts[1]), int(counts[2])), fisheye)
+        found = from_checkerboard(
+            inputs, (int(counts[1]), int(counts[2])), fisheye, bool(underwater)
+        )
     elif marker_mm and not (checkerboard or fisheye):
         estimator = PoseEstimator.load(model)
         found = from_marker(inputs, masks, marker_mm, diameter_mm, estimator, underwater)
     else:
         raise Refusal("give either --checkerboard (with --fisheye, if it is one) or --marker-mm")
-    write_calibration(out, found.camera, found.focal_error, underwater and bool(checkerboard))
+    write_calibration(out, found.camera, found.focal_error)
     fov = found.camera.in_air.fov_deg
     spread = COVERAGE * fov_error_deg(fov, found.focal_error)
     if as_json:
@@ -293,7 +294,8 @@ def annotate(
 ) -> None:
     """Set poses and outline defects in a web page. DATA is a folder, an image or a video.
 
-    Each change is saved at once beside the frame, where `measure` and training find it.
+    Each change is saved at once beside the frame, where `measure` and training find it. A
+    diameter, lens or roll that is given here also corrects the frames that were saved before.
     """
     import threading
     import webbrowser
@@ -304,15 +306,14 @@ def annotate(
     require_extra("pipe", "The annotation page", "flask", "cheroot")
     from pvc_host.pipe.annotate.album import open_album
     from pvc_host.pipe.annotate.app import create_page
+    from pvc_host.pipe.annotate.corrections import correct_annotations
     from pvc_host.web import serving
 
-    with (
-        open_album(data, given, frames) as album,
-        serving(create_page(album, given, estimator), port=port) as url,
-        suppress(KeyboardInterrupt),
-    ):
-        click.echo(f"Annotating {len(album.entries):,} frames at {url} (Ctrl-C ends it)")
-        if browser:
-            webbrowser.open(url)
-        while not threading.Event().wait(1):  # Windows sees Ctrl-C only between waits
-            pass
+    with open_album(data, given, frames) as album, suppress(KeyboardInterrupt):
+        print_rows([("Saved", line) for line in correct_annotations(album, given, estimator)])
+        with serving(create_page(album, given, estimator), port=port) as url:
+            click.echo(f"Annotating {len(album.entries):,} frames at {url} (Ctrl-C ends it)")
+            if browser:
+                webbrowser.open(url)
+            while not threading.Event().wait(1):  # Windows sees Ctrl-C only between waits
+                pass

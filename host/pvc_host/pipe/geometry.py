@@ -17,6 +17,7 @@ from pvc_host.pipe.camera import Camera, Floats
 
 DIAMETER_RANGE_MM = (1.0, 20_000.0)
 MAX_OFFSET = 0.95
+_RING_DEPTHS = np.array([1.0, 1.5, 2, 3, 4, 6])  # in radii
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,29 @@ class PipeView:
         room = 1 - offset_x**2 - offset_y**2
         reach = room / (outward + np.sqrt(outward**2 + (x * x + y * y) * room) + 1e-12)
         return offset_x + reach * x, offset_y + reach * y, reach * z
+
+
+def refit_pose(pose: Pose, old: Camera, new: Camera) -> Pose:
+    """The pose for another lens that keeps the vanishing point and the rings on their pixels."""
+    u, v = PipeView(old, pose, 2).project(np.linspace(0, math.tau, 48), _RING_DEPTHS[:, None])
+    rings = [
+        (x[seen], y[seen]) for x, y, seen in zip(u, v, old.sees(u, v), strict=True) if any(seen)
+    ]
+    point, offset = pose.vanishing_point(old), pose.vector[2:]
+
+    def through_new(offset: Floats) -> Pose:
+        return Pose.from_pixel(new, point, (offset[0], offset[1]))
+
+    def waviness(offset: Floats) -> Floats:
+        view = PipeView(new, through_new(offset), 2)
+        nearness = [1 / view.back_project(*ring)[1] for ring in rings]
+        return np.concatenate([ring - ring.mean() for ring in nearness])
+
+    for _ in range(3 if rings else 0):  # Gauss-Newton
+        now = waviness(offset)
+        slopes = np.array([(waviness(offset + step) - now) / 1e-4 for step in 1e-4 * np.eye(2)])
+        offset = offset - np.linalg.lstsq(slopes.T, now)[0]
+    return through_new(offset)
 
 
 def clock_position(angle: float, roll_deg: float = 0.0) -> str:

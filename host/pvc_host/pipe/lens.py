@@ -47,15 +47,18 @@ class Lens:
                 f"{name} is {width}x{height}, but the lens was calibrated at "
                 f"{known.width}x{known.height}, which is another shape: calibrate in this mode"
             )
-        return replace(known.resized(width, height), underwater=self.underwater)
+        if known.includes_water and not self.underwater:
+            raise Refusal(f"{name}: the lens was calibrated under water; calibrate again in air")
+        refracts = self.underwater and not known.includes_water
+        return replace(known.resized(width, height), underwater=refracts)
 
 
 def fov_error_deg(fov_deg: float, focal_error: float) -> float:
     return math.degrees(focal_error * math.sin(math.radians(fov_deg)))
 
 
-def write_calibration(path: Path, camera: Camera, focal_error: float, includes_water: bool) -> None:
-    """An OpenCV FileStorage file. `includes_water` says that it was measured through water."""
+def write_calibration(path: Path, camera: Camera, focal_error: float) -> None:
+    """Write an OpenCV FileStorage file."""
     kind = path.suffix.lower() if path.suffix.lower() in (".json", ".xml") else ".yaml"
     storage = cv2.FileStorage(kind, cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
     storage.write("format", FORMAT)
@@ -67,12 +70,12 @@ def write_calibration(path: Path, camera: Camera, focal_error: float, includes_w
     storage.write("fisheye_model", int(camera.fisheye))
     storage.write("focal_error", focal_error)
     storage.write("underwater", int(camera.underwater))
-    storage.write("includes_water", int(includes_water))
+    storage.write("includes_water", int(camera.includes_water))
     write_atomically(path, storage.releaseAndGetString())
 
 
-def read_calibration(path: Path, underwater: bool | None = None) -> Lens:
-    """OpenCV's YAML, XML or JSON, ROS's YAML, or a NumPy .npz. `underwater` overrules the file."""
+def read_calibration(path: Path) -> Lens:
+    """OpenCV's YAML, XML or JSON, ROS's YAML, or a NumPy .npz."""
     entries = _read_npz(path) if path.suffix.lower() == ".npz" else _read_storage(path)
 
     def numbers(*names: str) -> Floats | None:
@@ -107,12 +110,8 @@ def read_calibration(path: Path, underwater: bool | None = None) -> Lens:
         0 < cx < camera.width and 0 < cy < camera.height and camera.fov_deg >= FOV_RANGE_DEG[0]
     ):
         raise Refusal(f"{path}: the matrix is not for images of {camera.width}x{camera.height}")
-    if underwater is None:
-        underwater = bool(number("underwater") or number("includeswater"))
-    if number("includeswater"):
-        if not underwater:
-            raise Refusal(f"{path}: it was measured under water; calibrate again for use in air")
-        underwater = False
+    camera = replace(camera, includes_water=bool(number("includeswater")))
+    underwater = camera.includes_water or bool(number("underwater"))
     return Lens(camera, underwater, abs(number("focalerror")))
 
 

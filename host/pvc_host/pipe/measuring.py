@@ -1,6 +1,7 @@
 """`pvc pipe measure` as a function."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -15,7 +16,15 @@ from pvc_host.pipe.estimate import PoseEstimator
 from pvc_host.pipe.measure import Measurement, measure
 from pvc_host.pipe.regions import Region, mask_regions, read_mask
 from pvc_host.pipe.results import Record
-from pvc_host.pipe.survey import Given, Located, find_sources, locate, read_annotated, survey
+from pvc_host.pipe.survey import (
+    Given,
+    Located,
+    find_sources,
+    locate,
+    read_annotated,
+    survey,
+    with_neighbours,
+)
 from pvc_host.pipe.unwrap import Sheet
 
 FORMAT = 1
@@ -24,10 +33,12 @@ _COLUMNS = (*results.POSE_COLUMNS[:4], "defect", *_DEFECT_COLUMNS, *results.POSE
 
 
 def marked_frames(
-    sources: Sequence[Path], masks: Sequence[Path], given: Given, estimator: PoseEstimator
+    inputs: Sequence[Path], masks: Sequence[Path], given: Given, estimator: PoseEstimator
 ) -> Iterator[tuple[Located, list[Region]]]:
     """Frames with their defects: those of the Nth mask or, without masks, of their annotations."""
+    sources = find_sources(inputs)
     if not masks:
+        given_for = with_neighbours(given, sources)
         for source in sources:
             if not is_image(source) and not annotated_frames(source):
                 next(survey([source], given, estimator))  # an unreadable file is the likelier cause
@@ -37,9 +48,11 @@ def marked_frames(
                 )
             for still in read_annotated(source):
                 regions = still.annotation.regions() if still.annotation else []
-                yield locate(still, given, estimator), regions
+                yield locate(still, given_for(still), estimator), regions
         return
     files = [file for path in masks for file in (list_images(path) if path.is_dir() else [path])]
+    if not all(map(is_image, [*inputs, *masks])):
+        files = _in_step(files, sources)
     mismatch = f"the Nth mask goes with the Nth frame, but the masks number {len(files)}, and the"
     if all(map(is_image, sources)) and len(files) != len(sources):
         raise Refusal(f"{mismatch} frames {len(sources)}")
@@ -51,6 +64,23 @@ def marked_frames(
         yield frame, mask_regions(read_mask(file, frame.view.camera, frame.still.name), str(file))
     if count < len(files):
         raise Refusal(f"{mismatch} frames {count}")
+
+
+def _in_step(masks: list[Path], sources: Sequence[Path]) -> list[Path]:
+    """Masks in the order of the frames, by the numbers in their names, if those settle it.
+
+    A shell lists 10 before 2, whereas a folder or a video gives 2 first.
+    """
+
+    def numbers(path: Path) -> tuple[int, ...]:
+        return tuple(map(int, re.findall("[0-9]+", path.stem)))
+
+    numbered = {numbers(mask): mask for mask in masks}
+    is_video = len(sources) == 1 and not is_image(sources[0])
+    wanted = sorted(numbered) if is_video else [numbers(source) for source in sources]
+    if len(numbered) == len(masks) and sorted(wanted) == sorted(numbered):
+        return [numbered[key] for key in wanted]
+    return masks
 
 
 def measure_regions(frame: Located, regions: Sequence[Region]) -> list[Measurement]:
@@ -72,7 +102,7 @@ def measure_files(
     stems, records = results.output_stems(sources), []
     total = len(sources) if all(map(is_image, sources)) else None
     for frame, regions in progress(
-        marked_frames(sources, masks, given, estimator), "Measuring", total
+        marked_frames(inputs, masks, given, estimator), "Measuring", total
     ):
         found = measure_regions(frame, regions)
         record = results.frame_record(frame) | {"defects": list(map(results.defect_record, found))}

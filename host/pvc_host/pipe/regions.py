@@ -64,17 +64,18 @@ def mask_regions(mask: Mask, name: str = "the mask") -> list[Region]:
 
 
 def outline_region(outline: Floats, label: str = "") -> Region:
-    """The inside of a polygon, which may cross itself."""
+    """All that a polygon winds round, once or more often. It may cross itself."""
     corner = outline.min(0)
     zoom = min(max(_OUTLINE_CELLS / (np.ptp(outline, axis=0).max() + 1), 2), 32)
     points = (outline - corner) * zoom + 0.5
     width, height = np.ceil(points.max(0)).astype(int) + 1
-    # Each side flips the cells to its right. OpenCV's own fill adds half a cell all round.
-    flips = np.zeros((height, width + 1), np.uint8)
+    # Each side winds round the cells to its right. OpenCV's own fill adds half a cell all round.
+    turns = np.zeros((height, width + 1), np.int16)
     for (x0, y0), (x1, y1) in zip(points, np.roll(points, 1, 0), strict=True):
         rows = np.arange(math.ceil(min(y0, y1)), math.ceil(max(y0, y1)))
-        flips[rows, np.ceil(x0 + (rows - y0) * (x1 - x0) / (y1 - y0)).astype(int)] ^= 1
-    cells = np.bitwise_xor.accumulate(flips, 1) > 0
+        columns = np.ceil(x0 + (rows - y0) * (x1 - x0) / (y1 - y0)).astype(int)
+        turns[rows, columns] += 1 if y1 > y0 else -1
+    cells = np.cumsum(turns, 1, out=turns) != 0
     if not cells.any():
         raise Refusal("an outline encloses nothing: draw around the defect, not along it")
     return _region(label, cells, corner - 0.5 / zoom, zoom)

@@ -42,6 +42,8 @@ def frame_record(frame: Located) -> Record:
             "problem": frame.estimate.problem,
             "pose_by": saved.pose_by if saved else "model",
             "diameter_mm": view.diameter_mm,
+            "underwater": view.camera.is_wet,
+            "focal_error": frame.setting.focal_error or None,
             **(dict.fromkeys(pose) if frame.estimate.problem else pose),
         }
     )

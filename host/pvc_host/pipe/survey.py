@@ -1,24 +1,35 @@
 """Walks images, folders and videos, and gives each frame its lens, its diameter and its pose."""
 
+import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Self, TypeVar
 
 from pvc.data.frames import read_frames
 from pvc.data.images import is_image, list_images, read_image
 from pvc.errors import Refusal
-from pvc_host.pipe.annotations import Annotation, annotated_frames, annotation_path, load_annotation
+from pvc_host.pipe.annotations import (
+    Annotation,
+    annotated_frames,
+    annotation_path,
+    load_annotation,
+    readable_annotations,
+)
 from pvc_host.pipe.camera import Camera, Image
-from pvc_host.pipe.estimate import Estimate, PoseEstimator
-from pvc_host.pipe.geometry import PipeView, check_diameter
+from pvc_host.pipe.estimate import BY_EYE, Estimate, PoseEstimator
+from pvc_host.pipe.geometry import PipeView, check_diameter, refit_pose
 from pvc_host.pipe.lens import Lens
 from pvc_host.pipe.smooth import smoothed
 
 SIDE_RANGE_PX = (32, 16_000)
+_SAME_FAR_END = 0.05  # of the frame's width
 _NOT_A_FRAME = re.compile(r"\.(unwrapped|overlay|measured|mask)$", re.IGNORECASE)
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,40 +70,83 @@ class Setting:
     focal_error: float
     roll_deg: float
 
-    @property
-    def lens(self) -> Lens:
-        return Lens(self.camera, self.camera.underwater, self.focal_error)
-
 
 @dataclass(frozen=True)
 class Given:
-    """What the user says of all frames. It overrules what their annotations say."""
+    """What the user says of all frames. Each value overrules that one value of an annotation."""
 
     diameter_mm: float | None = None
     lens: Lens | None = None
     roll_deg: float | None = None
+    underwater: bool | None = None
 
     def setting(self, still: Still) -> Setting:
         low, high = SIDE_RANGE_PX
         if not low <= min(still.size) <= max(still.size) <= high:
             raise Refusal(f"{still.name}: each side must be {low} to {high:,} pixels")
-        saved = still.annotation
-        diameter = saved.diameter_mm if saved and self.diameter_mm is None else self.diameter_mm
-        if diameter is None:
+        return self.applied_to(still.annotation, still.size, still.name)
+
+    def applied_to(self, saved: Annotation | None, size: tuple[int, int], name: str) -> Setting:
+        known = self.filled_from([saved] if saved else [])
+        if known.diameter_mm is None:
+            raise Refusal(f"{name}: the pipe's inner diameter sets the scale: give --diameter-mm")
+        if known.lens is None:
             raise Refusal(
-                f"{still.name}: the pipe's inner diameter sets the scale: give --diameter-mm"
-            )
-        if self.lens:
-            camera, focal_error = self.lens.camera(*still.size, still.name), self.lens.focal_error
-        elif saved:
-            camera, focal_error = saved.camera, saved.focal_error
-        else:
-            raise Refusal(
-                f"{still.name}: the lens is unknown: give its horizontal field of view with "
+                f"{name}: the lens is unknown: give its horizontal field of view with "
                 "--fov-deg, or the file from `pvc pipe calibrate` with --calibration"
             )
-        roll = self.roll_deg if self.roll_deg is not None else saved.roll_deg if saved else 0.0
-        return Setting(camera, check_diameter(diameter), focal_error, roll)
+        camera = replace(known.lens, underwater=bool(known.underwater)).camera(*size, name)
+        focal_error = known.lens.focal_error
+        if saved and camera.in_air.matches(saved.camera.in_air):
+            focal_error = focal_error or saved.focal_error
+        return Setting(
+            camera, check_diameter(known.diameter_mm), focal_error, known.roll_deg or 0.0
+        )
+
+    def filled_from(self, annotations: Sequence[Annotation]) -> Self:
+        """With each value that the user left out, and on which the annotations agree."""
+        lenses = (Lens(each.camera.in_air, focal_error=each.focal_error) for each in annotations)
+        underwater = self.underwater
+        if underwater is None and self.lens and self.lens.underwater:
+            underwater = True
+        return replace(
+            self,
+            diameter_mm=_agreed(self.diameter_mm, (each.diameter_mm for each in annotations)),
+            lens=_agreed(self.lens, lenses),
+            roll_deg=_agreed(self.roll_deg, (each.roll_deg for each in annotations)),
+            underwater=_agreed(underwater, (each.camera.is_wet for each in annotations)),
+        )
+
+
+def _agreed(given: Value | None, saved: Iterable[Value]) -> Value | None:
+    values = set(saved)
+    return values.pop() if given is None and len(values) == 1 else given
+
+
+def with_neighbours(given: Given, sources: Sequence[Path]) -> Callable[[Still], Given]:
+    """A frame with no annotation was filmed like the annotated ones of its video or its folder."""
+
+    def run_of(source: Path) -> Path:
+        return source.parent if is_image(source) else source
+
+    runs: dict[Path, list[Path]] = {}
+    for source in sources:
+        frames: Sequence[int | None] = [None] if is_image(source) else annotated_frames(source)
+        runs.setdefault(run_of(source), []).extend(annotation_path(source, n) for n in frames)
+
+    @cache
+    def filled(run: Path) -> Given:
+        saved = list(readable_annotations(runs[run]).values())
+        known = given.filled_from(saved)
+        if saved and known.underwater is None:
+            raise Refusal(
+                f"{run}: some of its frames were annotated under water and some in air: give "
+                "--underwater or --in-air"
+            )
+        shared = [each for each in saved if not each.roll_by]
+        return replace(known, roll_deg=given.filled_from(shared).roll_deg)
+
+    return lambda still: given if still.annotation else filled(run_of(still.source))
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,17 +206,35 @@ def read_annotated(source: Path) -> Iterator[Still]:
 def locate(still: Still, given: Given, estimator: PoseEstimator) -> Located:
     """The frame with the pose that was set or checked for it, or else with the model's."""
     setting, saved = given.setting(still), still.annotation
-    if saved and not saved.is_estimate:
-        return Located(still, setting, saved.estimate(setting.camera))
-    return Located(still, setting, estimator(still.pixels, setting.camera))
+    if not saved or saved.is_estimate:
+        return Located(still, setting, estimator(still.pixels, setting.camera))
+    if saved.state == "no_pipe" or setting.camera.matches(saved.camera):
+        return Located(still, setting, saved.estimate)
+    return Located(still, setting, _through_new_lens(still, saved, setting.camera, estimator))
+
+
+def _through_new_lens(
+    still: Still, saved: Annotation, camera: Camera, estimator: PoseEstimator
+) -> Estimate:
+    """A pose holds only for the lens under which it was found, so it is found again."""
+    covariance = saved.estimate.covariance
+    if saved.pose_by == "model":
+        again = estimator(still.pixels, camera)
+        moved = math.dist(again.pose.vanishing_point(camera), saved.vanishing_point_px)
+        if not again.problem and moved < _SAME_FAR_END * camera.width:
+            return again
+        covariance = covariance + BY_EYE  # only the eye of whoever checked it vouches for it
+    return Estimate(refit_pose(saved.estimate.pose, saved.camera, camera), covariance)
 
 
 def survey(
     sources: Sequence[Path], given: Given, estimator: PoseEstimator, every: int = 1
 ) -> Iterator[Located]:
     """Every frame of the sources. A video's estimated poses are smoothed over time."""
+    given_for = with_neighbours(given, sources)
     for source in sources:
-        frames = (locate(still, given, estimator) for still in read_stills(source, every))
+        stills = read_stills(source, every)
+        frames = (locate(still, given_for(still), estimator) for still in stills)
         if is_image(source):
             yield from frames
             continue

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from pvc.data.frames import count_frames, frame_rate
 from pvc.data.images import is_image
 from pvc.data.video import write_video
+from pvc.errors import Refusal
 from pvc.progress import progress
 from pvc_host.pipe import draw, results
 from pvc_host.pipe.camera import Image
@@ -106,7 +107,10 @@ def _unwrap_video(
     first: Sheet | None = None
     with ExitStack() as stack:
         for frame in progress(survey([source], given, estimator, style.every), source.name, total):
-            sheet = first = first or style.sheet(frame)
+            first = first or style.sheet(frame)
+            if frame.setting.diameter_mm != first.diameter_mm:
+                raise Refusal(f"{source}: its annotations differ in diameter: give --diameter-mm")
+            sheet = replace(first, roll_deg=frame.setting.roll_deg)
             append(results.pose_row(results.frame_record(frame)))
             summary["frames"] += 1
             summary["flagged"] += frame.estimate.problem is not None

@@ -18,7 +18,7 @@ def read_examples(folder: Path, grey: bool) -> list[Example]:
         for still in read_annotated(source):
             if (saved := still.annotation) and saved.state != "draft":
                 frame = SmallFrame.of(to_grey(still.pixels) if grey else still.pixels, saved.camera)
-                pose = saved.estimate(saved.camera).pose if saved.state == "done" else None
+                pose = saved.estimate.pose if saved.state == "done" else None
                 examples.append(Example(frame, pose))
     if not any(example.pose for example in examples):
         raise Refusal(

@@ -18,7 +18,7 @@ from pvc.progress import progress
 from pvc_host.pipe.annotations import annotated_frames, annotation_path
 from pvc_host.pipe.camera import Image
 from pvc_host.pipe.results import save_picture
-from pvc_host.pipe.survey import Given, Still, find_sources, read_stills
+from pvc_host.pipe.survey import Given, Still, find_sources, read_stills, with_neighbours
 from pvc_host.pipe.views import to_grey
 
 _SHARPNESS_WIDTH = 480
@@ -54,7 +54,8 @@ def open_album(data: Path, given: Given, video_frames: int) -> Iterator[Album]:
         sources = [path for path in sources if path.resolve().is_relative_to(data.resolve())]
         if not sources:
             raise Refusal(f"{data}: its images are links to other folders; copy them here")
-    given.setting(next(read_stills(sources[0])))
+    first = next(read_stills(sources[0]))
+    with_neighbours(given, sources)(first).setting(first)
     with TemporaryDirectory(prefix="pvc-frames-") as copies:
         if is_image(sources[0]):
             root = data if data.is_dir() else data.parent

@@ -1,8 +1,10 @@
-"""The page's server. Frames are known by their numbers, so no request can name a path."""
+"""The page's server. A frame is known by a fingerprint of its file.
+
+So no request can name a path, and a tab that is left open cannot reach another folder's frames.
+"""
 
 import base64
-import threading
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,41 +14,47 @@ import numpy as np
 from pvc.errors import Refusal
 from pvc_host.pipe import draw
 from pvc_host.pipe.annotate.album import Album, Entry
+from pvc_host.pipe.annotate.corrections import annotation_of, describe_lens, pose_fields
 from pvc_host.pipe.annotations import Annotation, load_annotation, parse_annotation, save_annotation
 from pvc_host.pipe.camera import Floats
 from pvc_host.pipe.estimate import PoseEstimator
 from pvc_host.pipe.measuring import measure_regions, sheet_holding
+from pvc_host.pipe.regions import outline_region
 from pvc_host.pipe.results import Record, defect_record, encode_picture
-from pvc_host.pipe.survey import Given, Located, Setting, Still, locate
+from pvc_host.pipe.survey import Given, Located, Still, locate, with_neighbours
 from pvc_host.pipe.unwrap import unwrap
 from pvc_host.web import create_app
+from pvc_host.webparts import shared_files
+from pvc_host.webparts.saving import file_version, fingerprint, if_unchanged
 
 _WALL_WIDTH_PX = 720
-_POSE_KEYS = {"vanishing_point_px", "offset", "pose_by", "covariance"}
 
 
 def create_page(album: Album, given: Given, estimator: PoseEstimator) -> flask.Flask:
     app = create_app(Path(__file__).with_name("static"), max_body_bytes=8_000_000)
-    first = given.setting(album.still(album.entries[0]))
-    saving = threading.Lock()
+    app.register_blueprint(shared_files)
+    entries = {_identity(entry): entry for entry in album.entries}
+    given_for_new = with_neighbours(given, list({entry.source for entry in album.entries}))
 
-    def entry_at(number: int) -> Entry:
-        if number >= len(album.entries):
-            flask.abort(404, f"there is no frame {number}")
-        return album.entries[number]
+    def entry_at(key: str) -> Entry:
+        if key not in entries:
+            flask.abort(
+                404, "pvc now serves other frames here; start it on this tab's frames again"
+            )
+        return entries[key]
 
     def given_for(still: Still) -> Given:
-        """A frame that has nothing else to go on was filmed as the first one was."""
-        if still.annotation:
-            return given
-        lens = given.lens or first.lens
-        return replace(given, diameter_mm=given.diameter_mm or first.diameter_mm, lens=lens)
+        """A saved frame is shown as it is saved, since that is what `measure` reads."""
+        return Given() if still.annotation else given_for_new(still)
+
+    def version(entry: Entry) -> str:
+        still = album.still(entry)
+        return file_version(entry.annotation_path, given_for(still).setting(still))
 
     def sent(still: Still) -> Annotation:
         annotation = parse_annotation(flask.request.get_json(), "the annotation")
         if (annotation.camera.width, annotation.camera.height) != still.size:
             raise Refusal("the annotation is for a frame of another size")
-        annotation.regions()
         return annotation.model_copy(update={"frame": still.index, "seconds": still.seconds})
 
     @app.errorhandler(OSError)
@@ -55,46 +63,51 @@ def create_page(album: Album, given: Given, estimator: PoseEstimator) -> flask.F
 
     @app.get("/frames")
     def frames() -> Record:
-        listed = [{"name": entry.name, "state": _state(entry)} for entry in album.entries]
+        listed = [
+            {"url": f"/frames/{key}", "name": entry.name, "state": _state(entry)}
+            for key, entry in entries.items()
+        ]
         return {"title": album.title, "frames": listed}
 
-    @app.get("/frames/<int:number>/picture")
-    def picture(number: int) -> flask.Response:
-        jpeg = encode_picture(album.still(entry_at(number)).pixels, ".jpg")
+    @app.get("/frames/<key>/picture")
+    def picture(key: str) -> flask.Response:
+        jpeg = encode_picture(album.still(entry_at(key)).pixels, ".jpg")
         return flask.Response(jpeg, mimetype="image/jpeg", headers={"Cache-Control": "no-store"})
 
-    @app.get("/frames/<int:number>")
-    def read(number: int) -> Record:
-        still = album.still(entry_at(number))
+    @app.get("/frames/<key>")
+    def read(key: str) -> Record:
+        entry = entry_at(key)
+        # The version is taken first, so a write in between makes it too old, and never too new.
+        answer, still = {"version": version(entry)}, album.still(entry)
         frame = locate(still, given_for(still), estimator)
-        saved, annotation = still.annotation, _drafted(frame)
-        if saved:
-            kept = ["state", "defects", *([] if saved.is_estimate else _POSE_KEYS)]
-            annotation = annotation.model_copy(update={key: getattr(saved, key) for key in kept})
+        annotation = annotation_of(frame)
         problem = frame.estimate.problem if annotation.is_estimate else None
-        return {"annotation": annotation.model_dump(), "problem": draw.PROBLEMS.get(problem or "")}
+        return {
+            **answer,
+            "value": annotation.model_dump(),
+            "problem": draw.PROBLEMS.get(problem or ""),
+        }
 
-    @app.put("/frames/<int:number>")
-    def save(number: int) -> Record:
-        entry = entry_at(number)
-        annotation = sent(album.still(entry))
-        with saving:
-            load_annotation(entry.annotation_path)  # a file that cannot be read is not replaced
+    @app.put("/frames/<key>")
+    def save(key: str) -> Record:
+        entry = entry_at(key)
+        annotation = _without_empty_outlines(sent(album.still(entry)))
+        with if_unchanged(lambda: version(entry)):
             save_annotation(entry.annotation_path, annotation)
-        return {"state": annotation.state}
+            return {"version": version(entry), "value": annotation.model_dump()}
 
-    @app.post("/frames/<int:number>/estimate")
-    def estimate(number: int) -> Record:
-        still = album.still(entry_at(number))
-        setting = _setting(sent(still))
-        frame = Located(still, setting, estimator(still.pixels, setting.camera))
-        if frame.estimate.problem:
-            raise Refusal(f"the model has no estimate: {draw.PROBLEMS[frame.estimate.problem]}")
-        return _drafted(frame).model_dump(include=_POSE_KEYS)
+    @app.post("/frames/<key>/estimate")
+    def estimate(key: str) -> Record:
+        still = album.still(entry_at(key))
+        camera = sent(still).camera
+        found = estimator(still.pixels, camera)
+        if found.problem:
+            raise Refusal(f"the model has no estimate: {draw.PROBLEMS[found.problem]}")
+        return pose_fields(found, camera) | {"pose_by": "model"}
 
-    @app.post("/frames/<int:number>/preview")
-    def preview(number: int) -> Record:
-        still = album.still(entry_at(number))
+    @app.post("/frames/<key>/preview")
+    def preview(key: str) -> Record:
+        still = album.still(entry_at(key))
         return _preview(still, sent(still))
 
     return app
@@ -108,29 +121,26 @@ def _state(entry: Entry) -> str:
     return saved.state if saved else "new"
 
 
-def _setting(annotation: Annotation) -> Setting:
-    return Setting(
-        annotation.camera, annotation.diameter_mm, annotation.focal_error, annotation.roll_deg
-    )
+def _identity(entry: Entry) -> str:
+    file = entry.source.stat()
+    return fingerprint(entry.annotation_path.resolve(), file.st_size, file.st_mtime_ns)
 
 
-def _drafted(frame: Located) -> Annotation:
-    setting, pose = frame.setting, frame.estimate.pose
-    return Annotation(
-        diameter_mm=setting.diameter_mm,
-        camera=setting.camera,
-        focal_error=setting.focal_error,
-        roll_deg=setting.roll_deg,
-        vanishing_point_px=pose.vanishing_point(setting.camera),
-        offset=(pose.offset_x, pose.offset_y),
-        pose_by="model",
-        covariance=None if frame.estimate.problem else frame.estimate.covariance.tolist(),
-    )
+def _without_empty_outlines(annotation: Annotation) -> Annotation:
+    """A slip of the mouse that encloses nothing must not keep the rest from being saved."""
+    kept = []
+    for defect in annotation.defects:
+        with suppress(Refusal):
+            outline_region(np.array(defect.outline))
+            kept.append(defect)
+    return annotation.model_copy(update={"defects": kept})
 
 
 def _preview(still: Still, annotation: Annotation) -> Record:
     """The guides over the frame, the unwrapped wall and the sizes, for an unsaved annotation."""
-    frame = Located(still, _setting(annotation), annotation.estimate(annotation.camera))
+    frame = Located(
+        still, Given().applied_to(annotation, still.size, still.name), annotation.estimate
+    )
     view, regions = frame.view, annotation.regions()
     defects = list(zip(regions, measure_regions(frame, regions), strict=True))
     sheet = sheet_holding(frame, defects, np.pi * view.diameter_mm / _WALL_WIDTH_PX)
@@ -140,6 +150,7 @@ def _preview(still: Still, annotation: Annotation) -> Record:
             draw.outline_on_wall(wall, view, sheet, region)
     jpeg = encode_picture(draw.with_rulers(wall, sheet), ".jpg")
     return {
+        "setting": f"{view.diameter_mm:g} mm pipe, {describe_lens(view.camera)}",
         "rings": [_points(ring) for ring in draw.rings(view).values()],
         "hours": {h: _points(line) for h, line in draw.hour_lines(view, sheet.roll_deg).items()},
         "centre_line": _points(draw.centre_line(view)),

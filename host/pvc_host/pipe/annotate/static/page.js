@@ -1,12 +1,16 @@
 // The annotation being edited, and everything around the frame: list, controls, table and keys.
 
-import { call, newestOnly, Saver } from "./server.js";
+import { Saver, same } from "/shared/saving.js";
+import { call, newestOnly } from "/shared/server.js";
+import { merge } from "./merge.js";
 import { Stage } from "./stage.js";
 
 const part = (id) => document.getElementById(id);
 const MAX_OFFSET = 0.95;
+const MOST_DEFECTS = 200;
 let frames = [];
 let current = 0;
+let visit = 0; // counts the openings of frames, so that a late answer to an earlier one is dropped
 let annotation = null;
 let history = [];
 
@@ -16,29 +20,40 @@ function element(name, properties = {}, ...children) {
   return node;
 }
 
+// The second click of a double click would land on the next defect, or on the next frame.
+const once = (action) => (event) => event.detail < 2 && action();
+
 function notify(text) {
   part("notice").textContent = text ?? "";
   part("notice").hidden = !text;
 }
 
-const saver = new Saver(
-  (number, state) => {
-    showState(number, state);
-    if (part("status").textContent === "Not saved") notify(null);
-    part("status").textContent = saver.unsaved.size ? "Saving" : "Saved";
+const saver = new Saver({
+  merge,
+  onSaved: (url, { state }) => showState(frames.find((frame) => frame.url === url), state),
+  onMerged(url, merged, theirs, byOthers) {
+    const frame = frames.find((each) => each.url === url);
+    if (byOthers) notify(`${frame.name} was also changed elsewhere, and now has both changes. Please check it.`);
+    else notify("An outline enclosed nothing: draw around the defect, not along it.");
+    if (frame !== frames[current] || !annotation) return;
+    // Undoing to an earlier step of this tab would take back the others' work as well.
+    if (byOthers) history = same(merged, theirs) ? [] : [theirs];
+    show(merged);
   },
-  (error) => {
-    part("status").textContent = "Not saved";
-    notify(`Not saved: ${error.message}`);
+  onStatus(status, error) {
+    if (error) notify(`Not saved: ${error.message}`);
+    else if (part("status").textContent === "Not saved") notify(null);
+    part("status").textContent = status;
   },
-);
+});
 
 const preview = newestOnly(async (number, shown) => {
   try {
-    const answer = await call("POST", `/frames/${number}/preview`, shown);
+    const answer = await call("POST", `${frames[number].url}/preview`, shown);
     if (number !== current || !annotation) return;
     stage.showGuides(answer);
     part("wall").src = answer.wall;
+    part("setting").textContent = answer.setting;
     if (shown.defects === annotation.defects) showSizes(answer.defects);
   } catch (error) {
     if (number === current && part("notice").hidden) notify(error.message);
@@ -47,18 +62,25 @@ const preview = newestOnly(async (number, shown) => {
 
 function show(next) {
   const rows = part("defects").children;
+  const typedInto = document.activeElement.matches("#defects input") && document.activeElement.closest("tr").outline;
   annotation = next;
   stage.show(annotation);
   for (const control of controls) control.refresh();
-  if (rows.length !== next.defects.length) part("defects").replaceChildren(...next.defects.map(defectRow));
-  next.defects.forEach(({ label }, n) => (rows[n].querySelector("input").value = label));
+  // Rows are kept, so that a label that is being typed keeps the keyboard.
+  while (rows.length < next.defects.length) part("defects").append(defectRow(rows.length));
+  while (rows.length > next.defects.length) part("defects").lastChild.remove();
+  next.defects.forEach(({ label, outline }, n) => {
+    if (!same(rows[n].outline, outline)) showRow(rows[n], ["", "", "", ""], []);
+    rows[n].outline = outline;
+    rows[n].querySelector("input").value = label;
+    if (same(typedInto, outline)) rows[n].querySelector("input").focus();
+  });
   preview(current, annotation);
 }
 
 function commit(next) {
   show(next);
-  part("status").textContent = "Saving";
-  saver.save(current, next);
+  saver.save(frames[current].url, next);
 }
 
 function change(changes, undoable = true) {
@@ -75,15 +97,11 @@ function movePose(changes, undoable = true) {
   change({ ...changes, ...moved, state }, undoable);
 }
 
-const stage = new Stage(movePose, async (outline) => {
-  const [number, added] = [current, { label: "", outline }];
-  try {
-    // An outline that encloses nothing would keep every later change from being saved.
-    await call("POST", `/frames/${number}/preview`, { ...annotation, defects: [added] });
-  } catch (error) {
-    if (error.status < 500) return notify(error.message);
-  }
-  if (number === current) change({ defects: [...annotation.defects, added] });
+const stage = new Stage(movePose, (outline) => {
+  if (annotation.defects.length >= MOST_DEFECTS) return notify(`A frame holds up to ${MOST_DEFECTS} outlines.`);
+  const state = annotation.state === "no_pipe" ? "draft" : annotation.state;
+  change({ defects: [...annotation.defects, { label: "", outline }], state });
+  part("defects").lastChild.querySelector("input").focus();
 });
 
 function control(id, title, step, range, read, write) {
@@ -123,15 +141,15 @@ const controls = [
   pointControl(1, "v", "Vanishing y, px", "height"),
   offsetControl(1, "offset-y", "Camera down, % of r"),
   control("roll", "Roll, degrees", 0.5, () => [-180, 180], () => ((annotation.roll_deg + 540) % 360) - 180,
-    (roll_deg, undoable) => change({ roll_deg }, undoable)),
+    (roll_deg, undoable) => change({ roll_deg, roll_by: "person" }, undoable)),
 ];
 
-function defectRow(_, n) {
+function defectRow(n) {
   const label = element("input", { maxLength: 200, placeholder: "label", ariaLabel: `Label of defect ${n + 1}` });
   label.addEventListener("input", () =>
     change({ defects: withItem(annotation.defects, n, { ...annotation.defects[n], label: label.value }) }),
   );
-  const remove = element("button", { ariaLabel: `Remove defect ${n + 1}`, onclick: () => removeDefect(n) }, "×");
+  const remove = element("button", { ariaLabel: `Remove defect ${n + 1}`, onclick: once(() => removeDefect(n)) }, "×");
   const sizes = [0, 1, 2, 3].map(() => element("td"));
   const name = element("td", {}, `${n + 1} `, label, element("div", { className: "flags" }));
   return element("tr", {}, name, ...sizes, element("td", {}, remove));
@@ -148,45 +166,52 @@ function showSizes(defects) {
       const digits = spread < 0.3 ? 2 : spread < 10 ? 1 : 0;
       return value === null ? "–" : `${value.toFixed(digits)} ± ${spread.toFixed(digits)}`;
     };
-    const row = part("defects").children[n];
     const texts = [size("area", "mm2"), size("length", "mm"), size("width", "mm"), found.clock ?? "–"];
-    texts.forEach((text, column) => (row.cells[column + 1].textContent = text));
-    row.querySelector(".flags").textContent = found.flags.join(", ").replaceAll("_", " ");
+    showRow(part("defects").children[n], texts, found.flags);
   });
 }
 
-function showState(number, state) {
-  frames[number].state = state;
-  Object.assign(frames[number].button.lastChild, { className: state, textContent: state.replace("_", " ") });
-  const settled = frames.filter((frame) => ["done", "no_pipe"].includes(frame.state));
+function showRow(row, sizes, flags) {
+  sizes.forEach((text, column) => (row.cells[column + 1].textContent = text));
+  row.querySelector(".flags").textContent = flags.join(", ").replaceAll("_", " ");
+}
+
+function showState(frame, state) {
+  frame.state = state;
+  Object.assign(frame.button.lastChild, { className: state, textContent: state.replace("_", " ") });
+  const settled = frames.filter((each) => ["done", "no_pipe"].includes(each.state));
   part("tally").textContent = `${settled.length} of ${frames.length} checked`;
 }
 
 async function open(number) {
+  stage.finishOutline();
   if (!frames[number]) return;
   frames[current].button.ariaCurrent = false;
   frames[number].button.ariaCurrent = true;
   frames[number].button.scrollIntoView({ block: "nearest" });
   [current, annotation, history] = [number, null, []];
+  const opened = ++visit;
   location.replace(`#${number + 1}`);
-  stage.open(`/frames/${number}/picture`);
+  stage.open(`${frames[number].url}/picture`);
   part("defects").replaceChildren();
   part("wall").removeAttribute("src");
+  if (part("status").textContent !== "Not saved") notify(null);
   try {
-    const unsaved = saver.unsaved.get(number);
-    const answer = unsaved ? { annotation: unsaved } : await call("GET", `/frames/${number}`);
-    if (number !== current) return;
-    if (part("status").textContent !== "Not saved") {
-      notify(answer.problem && `The model has no estimate: ${answer.problem}.`);
-    }
-    show(answer.annotation);
+    const { value, problem, edit } = await saver.read(frames[number].url);
+    if (opened !== visit) return;
+    if (problem && part("notice").hidden) notify(`The model has no estimate: ${problem}.`);
+    edit();
+    show(value);
   } catch (error) {
-    if (number === current) notify(error.message);
+    if (opened === visit) notify(error.message);
   }
 }
 
 function settle(state) {
-  if (!annotation) return;
+  stage.finishOutline();
+  if (state === "no_pipe" && annotation.defects.length) {
+    return notify("This frame has defects, which need a pipe. Remove them first.");
+  }
   if (state === "done" && annotation.pose_by === "model" && !annotation.covariance) {
     return notify("This frame has no pose yet: drag the yellow point, or press X for no pipe.");
   }
@@ -195,10 +220,10 @@ function settle(state) {
 }
 
 async function estimate() {
-  const number = current;
+  const opened = visit;
   try {
-    const pose = await call("POST", `/frames/${number}/estimate`, annotation);
-    if (number === current) change({ ...pose, state: "draft" });
+    const pose = await call("POST", `${frames[current].url}/estimate`, annotation);
+    if (opened === visit) change({ ...pose, state: "draft" });
   } catch (error) {
     notify(error.message);
   }
@@ -216,7 +241,7 @@ const edits = {
   z: () => history.length && commit(history.pop()),
   m: estimate,
   g: () => stage.toggleGuides(),
-  d: () => stage.setOutlining(!stage.outlining),
+  d: () => (stage.outlining ? stage.finishOutline() : stage.setOutlining(true)),
   escape: () => stage.setOutlining(false),
   delete: () => removeDefect(annotation.defects.length - 1),
   arrowleft: (event) => nudge(-1, 0, event),
@@ -228,20 +253,25 @@ const moves = { p: previous, pageup: previous, n: next, pagedown: next };
 const act = (key, event) => (moves[key] ?? (annotation && edits[key]))?.(event);
 
 const buttons = { previous: "p", next: "n", done: "enter", "no-pipe": "x", undo: "z", estimate: "m", "show-guides": "g", outline: "d" };
-for (const [id, key] of Object.entries(buttons)) part(id).addEventListener("click", () => act(key));
+const ONCE_A_PRESS = ["enter", "x", "d", "delete"];
+for (const [id, key] of Object.entries(buttons)) {
+  part(id).addEventListener("click", ONCE_A_PRESS.includes(key) ? once(() => act(key)) : () => act(key));
+}
 // After a click with the mouse, Enter must not press that button again.
 document.addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
 
 document.addEventListener("keydown", (event) => {
   const [key, target] = [event.key.toLowerCase(), event.target];
-  if (target.matches("input:not([type=range])")) return key === "enter" && target.blur();
+  if (target.matches("input:not([type=range])") && !key.startsWith("page")) {
+    return ["enter", "escape"].includes(key) && !event.isComposing && target.blur();
+  }
   const ownKey = target.matches("input") ? key.startsWith("arrow") : target.matches("button") && key === "enter";
   const combined = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
   if (ownKey || combined || !(key in moves || key in edits)) return;
   event.preventDefault();
-  act(key, event);
+  if (!(event.repeat && ONCE_A_PRESS.includes(key))) act(key, event);
 });
-addEventListener("beforeunload", (event) => saver.unsaved.size && event.preventDefault());
+addEventListener("beforeunload", (event) => stage.isSketching && event.preventDefault());
 
 const album = await call("GET", "/frames");
 part("title").textContent = album.title;
@@ -251,5 +281,5 @@ frames.forEach((frame, number) => {
   frame.button = element("button", { title: frame.name, onclick: () => open(number) }, element("span", {}, frame.name), state);
   part("frames").append(element("li", {}, frame.button));
 });
-showState(0, frames[0].state);
+showState(frames[0], frames[0].state);
 open(frames[location.hash.slice(1) - 1] ? location.hash.slice(1) - 1 : 0);

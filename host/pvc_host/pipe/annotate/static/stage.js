@@ -2,6 +2,7 @@
 
 const stage = document.getElementById("stage");
 const part = (id) => document.getElementById(id);
+const MOST_POINTS = 5000;
 
 function shape(name, attributes, text = "") {
   const node = document.createElementNS(stage.namespaceURI, name);
@@ -59,6 +60,10 @@ export class Stage {
     stage.addEventListener("dblclick", () => this.outlining && this.finishOutline());
   }
 
+  get isSketching() {
+    return this.#sketch.length > 0;
+  }
+
   get #unit() {
     return this.#annotation.camera.width / 110;
   }
@@ -90,7 +95,9 @@ export class Stage {
   }
 
   finishOutline() {
-    const points = this.#sketch;
+    const stride = Math.ceil(this.#sketch.length / MOST_POINTS);
+    const points = this.#sketch.filter((_, n) => n % stride === 0);
+    this.#drag = null;
     this.setOutlining(false);
     if (points.length >= 3) this.outlined(points);
   }
