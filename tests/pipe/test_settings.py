@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from scipy.optimize import least_squares
@@ -121,3 +122,11 @@ def test_a_videos_wall_follows_its_annotations(shot, film, folder, accept, pvc):
         for path in sorted(Path().glob("unwrapped/*.png"))
     )
     assert np.abs(np.roll(turned, turned.shape[1] // 2, 1) - upright).mean() < 5
+
+
+def test_a_video_with_wide_pixels_is_measured_with_their_shape(shot, areas):
+    grey = cv2.resize(cv2.cvtColor(shot(0).pixels, cv2.COLOR_RGB2GRAY), (360, 360))
+    Path("pal.y4m").write_bytes(b"YUV4MPEG2 W360 H360 F25:1 A4:3 Cmono\nFRAME\n" + grey.tobytes())
+    cv2.imwrite("mask.png", cv2.resize(shot(0).mask * np.uint8(255), (360, 360)))
+    found = areas("pal.y4m", "--diameter-mm", 60, "--fov-deg", 80, "--mask", "mask.png")
+    assert found == pytest.approx([MARKER_AREA], rel=0.05)

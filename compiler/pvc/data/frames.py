@@ -75,6 +75,16 @@ def frame_rate(source: str | Path) -> float | None:
     return max(0.0, _video_property(path, opencv().CAP_PROP_FPS)) or None
 
 
+def pixel_aspect(video: Path) -> float:
+    """A pixel's width over its height. It is not 1 in PAL and NTSC recordings."""
+    cv2 = opencv()
+    keys = cv2.CAP_PROP_SAR_NUM, cv2.CAP_PROP_SAR_DEN, cv2.CAP_PROP_ORIENTATION_META
+    width, height, turn = (_video_property(video, key) for key in keys)
+    if min(width, height) <= 0:
+        return 1.0
+    return height / width if turn % 180 == 90 else width / height
+
+
 def _stills(paths: list[Path]) -> Stream:
     for index, path in enumerate(paths):
         yield Frame(read_image(path), str(path), index)

@@ -174,7 +174,9 @@ def from_marker(
             f"no lens makes the marker a circle of {marker_mm:g} mm: check --marker-mm, "
             "--diameter-mm and the outlines, and add frames in which it is near the camera"
         )
-    lens = Camera.from_fov(camera.width, camera.height, fov, all_wet)
+    lens = Lens(fov, all_wet).camera(
+        camera.width, camera.height, pixel_aspect=camera.fy / camera.fx
+    )
     return Calibration(lens, error, len(terms), tried - len(terms))
 
 

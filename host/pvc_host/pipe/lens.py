@@ -39,9 +39,13 @@ class Lens:
         Camera.from_fov(1, 1, fov_deg)
         return cls(fov_deg, underwater, math.radians(error_deg) / math.sin(math.radians(fov_deg)))
 
-    def camera(self, width: int, height: int, name: str = "the frame") -> Camera:
+    def camera(
+        self, width: int, height: int, name: str = "the frame", pixel_aspect: float = 1.0
+    ) -> Camera:
+        """`pixel_aspect` is a pixel's width over its height, which a calibration holds already."""
         if not isinstance(known := self.known, Camera):
-            return Camera.from_fov(width, height, known, self.underwater)
+            square = Camera.from_fov(width, height, known, self.underwater)
+            return replace(square, fy=square.fy * pixel_aspect)
         if abs(width / height * known.height / known.width - 1) > _SAME_SHAPE:
             raise Refusal(
                 f"{name} is {width}x{height}, but the lens was calibrated at "

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Self, TypeVar
 
-from pvc.data.frames import read_frames
+from pvc.data.frames import pixel_aspect, read_frames
 from pvc.data.images import is_image, list_images, read_image
 from pvc.errors import Refusal
 from pvc_host.pipe.annotations import (
@@ -40,6 +40,7 @@ class Still:
     pixels: Image
     index: int | None = None  # within a video
     seconds: float | None = None
+    pixel_aspect: float = 1.0
 
     @property
     def name(self) -> str:
@@ -84,9 +85,11 @@ class Given:
         low, high = SIDE_RANGE_PX
         if not low <= min(still.size) <= max(still.size) <= high:
             raise Refusal(f"{still.name}: each side must be {low} to {high:,} pixels")
-        return self.applied_to(still.annotation, still.size, still.name)
+        return self.applied_to(still.annotation, still.size, still.name, still.pixel_aspect)
 
-    def applied_to(self, saved: Annotation | None, size: tuple[int, int], name: str) -> Setting:
+    def applied_to(
+        self, saved: Annotation | None, size: tuple[int, int], name: str, pixel_aspect: float = 1.0
+    ) -> Setting:
         known = self.filled_from([saved] if saved else [])
         if known.diameter_mm is None:
             raise Refusal(f"{name}: the pipe's inner diameter sets the scale: give --diameter-mm")
@@ -95,7 +98,9 @@ class Given:
                 f"{name}: the lens is unknown: give its horizontal field of view with "
                 "--fov-deg, or the file from `pvc pipe calibrate` with --calibration"
             )
-        camera = replace(known.lens, underwater=bool(known.underwater)).camera(*size, name)
+        camera = replace(known.lens, underwater=bool(known.underwater)).camera(
+            *size, name, pixel_aspect
+        )
         focal_error = known.lens.focal_error
         if saved and camera.in_air.matches(saved.camera.in_air):
             focal_error = focal_error or saved.focal_error
@@ -185,11 +190,11 @@ def read_stills(
     if is_image(source):
         yield Still(source, read_image(source))
         return
-    left = None if only is None else set(only)
+    left, aspect = None if only is None else set(only), pixel_aspect(source)
     with closing(read_frames(source)) as frames:
         for frame in frames:
             if frame.index % every == 0 if left is None else frame.index in left:
-                yield Still(source, frame.pixels, frame.index, frame.seconds)
+                yield Still(source, frame.pixels, frame.index, frame.seconds, aspect)
             if left is not None:
                 left.discard(frame.index)
                 if not left:

@@ -31,6 +31,7 @@ class Entry:
     picture: Path  # the source itself, or a copy of a video's frame
     index: int | None = None
     seconds: float | None = None
+    pixel_aspect: float = 1.0
 
     @property
     def annotation_path(self) -> Path:
@@ -43,7 +44,9 @@ class Album:
         self._read = lru_cache(maxsize=4)(read_image)
 
     def still(self, entry: Entry) -> Still:
-        return Still(entry.source, self._read(entry.picture), entry.index, entry.seconds)
+        return Still(
+            entry.source, self._read(entry.picture), entry.index, entry.seconds, entry.pixel_aspect
+        )
 
 
 @contextmanager
@@ -100,4 +103,4 @@ def _copy(still: Still, folder: Path) -> Entry:
     save_picture(picture, still.pixels)
     minutes, seconds = divmod(still.seconds or 0, 60)
     name = f"{minutes:.0f}:{seconds:05.2f} (frame {still.index})"
-    return Entry(name, still.source, picture, still.index, still.seconds)
+    return Entry(name, still.source, picture, still.index, still.seconds, still.pixel_aspect)

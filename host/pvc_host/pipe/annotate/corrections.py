@@ -59,9 +59,10 @@ def correct_annotations(album: Album, given: Given, estimator: PoseEstimator) ->
     corrected = {}
     for path, old in saved.items():
         own = replace(fixes, roll_deg=None) if old.roll_by else fixes
-        size, name = (old.camera.width, old.camera.height), entries[path].name
-        if own.applied_to(old, size, name) != Given().applied_to(old, size, name):
-            corrected[path] = annotation_of(locate(album.still(entries[path]), own, estimator))
+        entry = entries[path]
+        frame = (old.camera.width, old.camera.height), entry.name, entry.pixel_aspect
+        if own.applied_to(old, *frame) != Given().applied_to(old, *frame):
+            corrected[path] = annotation_of(locate(album.still(entry), own, estimator))
     for path, annotation in corrected.items():  # only now, so that a refusal changes nothing
         save_annotation(path, annotation)
     changes = {
