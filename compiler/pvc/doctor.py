@@ -18,7 +18,7 @@ _EXTRAS = {
     "SavedModel": ("keras", "tensorflow"),
     "pvc train": ("train", "tensorflow", "keras", "matplotlib", "sklearn"),
     "pvc pipe annotate": ("pipe", "flask"),
-    "pvc station": ("station", "amqtt", "flask", "sqlalchemy"),
+    "pvc station": ("station", "amqtt", "cryptography", "flask", "sqlalchemy"),
     "pvc robot": ("robot", "paho"),
 }
 

@@ -1,6 +1,7 @@
 """Serves a local web page safely: Flask behind cheroot, guarded against other sites."""
 
 import ipaddress
+import logging
 import ssl
 import threading
 from collections.abc import Callable, Iterator
@@ -103,6 +104,12 @@ def create_app(
     return app
 
 
+class _Server(wsgi.Server):
+    def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
+        # cheroot would print a line each time that a browser doubts the certificate.
+        logging.getLogger(__name__).log(level, msg, exc_info=traceback)
+
+
 @contextmanager
 def serving(
     app: flask.Flask, host: str = LOOPBACK, port: int = 0, tls: Tls | None = None
@@ -110,7 +117,7 @@ def serving(
     """Serve in the background, and yield the page's URL. Port 0 takes any free port."""
     if not is_loopback(host) and not app.config["HAS_LOGIN"]:
         raise Refusal(f"a page with no login is served on {LOOPBACK} only, not on {host}")
-    server = wsgi.Server((host, port), app, numthreads=4, request_queue_size=64)
+    server = _Server((host, port), app, numthreads=4, request_queue_size=64)
     server.max_request_header_size = 32_768
     if tls:
         server.ssl_adapter = BuiltinSSLAdapter(str(tls.certificate), str(tls.key))

@@ -1,6 +1,7 @@
 """Passwords, TLS and each robot's own topics, on the embedded broker and on Mosquitto."""
 
 import base64
+import hashlib
 import queue
 import ssl
 import urllib.error
@@ -23,17 +24,17 @@ from support.toys import scene
 
 @pytest.fixture(params=["embedded", "mosquitto"])
 def robots(request, pipeline, serve, stack, folder):
-    """The settings of two robots, whose station asks for passwords and speaks TLS."""
-    tls, names = Tls(*servers.make_certificate(folder)), ("one", "twö")
+    """The settings of two robots, on a network with the default passwords and TLS."""
+    names = ("one", "twö")
     if request.param == "embedded":
-        serve(lan=True, tls=tls)
+        serve(lan=True)
         return [fleet.add_robot(pipeline.database, name, folder / name) for name in names]
-    broker = stack.enter_context(servers.Mosquitto(folder, pipeline.database, names, tls))
+    broker = stack.enter_context(servers.Mosquitto(folder, pipeline.database, names))
     serve(broker=broker.worker)
     return broker.robots
 
 
-def test_only_the_right_password_and_certificate_connect(robots):
+def test_only_the_right_password_and_certificate_connect(robots, folder):
     one, two = robots
     with Robot(one, max_age=60) as robot:
         assert robot.send(scene("red")).result().objects[0].label == "red"
@@ -44,11 +45,65 @@ def test_only_the_right_password_and_certificate_connect(robots):
             connected(one.model_copy(update=change), "x", print),
         ):
             pass
-    with (
-        pytest.raises(Refusal, match="TLS failed"),
-        Robot(one.model_copy(update={"certificate": None})),
-    ):
+    stranger = servers.make_certificate(folder)[0].read_text()
+    for change in ({"certificate": None}, {"certificate": stranger}, {"server_name": "other"}):
+        with pytest.raises(Refusal, match="TLS failed"), Robot(one.model_copy(update=change)):
+            pass
+    plain = one.model_copy(update={"broker": one.broker.replace("mqtts:", "mqtt:")})
+    with pytest.raises(Refusal, match="mqtts://"), Robot(plain):
         pass
+
+
+@pytest.mark.parametrize("change", [["remove-robot"], ["add-robot", "--replace"]])
+def test_a_robot_whose_password_ends_is_disconnected(
+    robots, change, pvc, url, stack, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    one, two = (
+        stack.enter_context(connected(r, protocol.answer_topic(r.id), print)) for r in robots
+    )
+    assert pvc("station", *change, "one", "--db", url).code == 0
+    servers.eventually(lambda: not one.is_connected())
+    with pytest.raises(Refusal, match="away"), Robot(robots[0]):
+        pass
+    assert two.is_connected()
+
+
+def test_a_removed_robot_is_not_answered_even_if_its_broker_keeps_it(
+    serve, pipeline, pvc, url, folder
+):
+    fleet.add_robot(pipeline.database, "one", folder / "one.toml")
+    with Robot(Connection(id="one", broker=serve().broker), max_age=60) as robot:
+        assert robot.send().result().status == "ok"
+        assert pvc("station", "remove-robot", "one", "--db", url).code == 0
+        answer = robot.send().result()
+        assert answer.action is None and "removed" in answer.reason
+        fleet.add_robot(pipeline.database, "one", folder / "one.toml", replace=True)
+        assert robot.send().result().status == "ok"
+
+
+def test_a_robot_added_before_the_first_start_trusts_the_station_at_any_address(
+    serve, pipeline, folder
+):
+    settings = fleet.add_robot(pipeline.database, "one", folder / "one.toml")
+    assert settings.broker.startswith("mqtts://") and "PRIVATE" not in settings.certificate
+    for host in ("127.0.0.1", "127.0.0.2"):
+        moved = settings.model_copy(update={"broker": serve(lan=True, host=host).broker})
+        with Robot(moved, max_age=60) as robot:
+            assert robot.send().result().status == "ok"
+
+
+def test_a_certificate_of_ones_own_or_none_can_be_chosen(serve, pipeline, folder):
+    own = Tls(*servers.make_certificate(folder))
+    for choice, certificate in (
+        ({"tls": own}, own.certificate.read_text()),
+        ({"no_tls": True}, None),
+    ):
+        serve(lan=True, **choice)
+        settings = fleet.add_robot(pipeline.database, "one", folder / "one.toml", replace=True)
+        assert settings.certificate == certificate
+        with Robot(settings, max_age=60) as robot:
+            assert robot.send().result().status == "ok"
 
 
 def test_a_robot_can_use_only_its_own_topics(robots, stack, pipeline):
@@ -83,10 +138,13 @@ def test_a_robot_can_use_only_its_own_topics(robots, stack, pipeline):
         assert [robot["frames"] for robot in overview(link)["robots"]] == [1, 4]
 
 
-def test_the_page_asks_for_its_password_over_tls(serve, folder, pvc, url):
-    certificate, key = servers.make_certificate(folder)
-    addresses = serve(lan=True, page_port=0, tls=Tls(certificate, key))
-    secure = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=certificate))
+def test_the_page_asks_for_its_password_over_tls(serve, pvc, url):
+    addresses = serve(lan=True, page_port=0)
+    certificate = pvc("station", "certificate", "--db", url).out
+    digest = hashlib.sha256(ssl.PEM_cert_to_DER_cert(certificate)).digest()
+    assert addresses.page.startswith("https://")
+    assert addresses.fingerprint == digest.hex(":").upper()
+    secure = urllib.request.HTTPSHandler(context=ssl.create_default_context(cadata=certificate))
     opener = urllib.request.build_opener(secure, urllib.request.ProxyHandler({}))
 
     def status(password):

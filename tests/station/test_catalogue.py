@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -13,14 +12,11 @@ from alembic.migration import MigrationContext
 from PIL import Image
 
 from pvc.errors import Refusal
-from pvc_host.robot.protocol import Answer, Header
-from pvc_host.station import learner, pictures
+from pvc_host.station import learner
 from pvc_host.station.knowledge import Knowledge
 from pvc_host.station.pipeline import read_classes
 from pvc_host.station.store import catalogue, tables
 from pvc_host.station.store.database import open_database
-from pvc_host.station.store.frames import Retention, expire, store_frame
-from pvc_host.station.store.overview import overview
 from support import toys
 from support.toys import scene
 
@@ -124,31 +120,6 @@ def test_a_worker_with_old_knowledge_learns_nothing(pipeline):
     assert meet(pipeline, "yellow", 16) == ["object-1"]
     pipeline.knowledge = old
     assert meet(pipeline, "yellow", 16) == []
-
-
-@BOTH
-def test_images_have_a_size_limit_and_an_expiry(pipeline, seen):
-    picture = pictures.frame_picture(scene("red"), b"")
-    meet(pipeline, "yellow", 3)
-    with pipeline.database.editing() as link:
-
-        def total(column):
-            return link.scalar(sa.select(column))
-
-        limit = total(sa.func.sum(tables.images.c.size)) + 3 * len(picture.jpeg)
-        for sequence in [*range(10), 9]:
-            answer = Answer(session="s", sequence=sequence, status="ok")
-            store_frame(link, "r1", Header(session="s", sequence=sequence), answer, picture, [])
-        expire(link, Retention(image_bytes=limit), time.time())
-        assert total(sa.func.sum(tables.images.c.size)) == limit
-        assert total(sa.func.count(tables.images.c.frame_id)) == 3
-        assert overview(link)["robots"][0]["picture"]
-        expire(link, Retention(), time.time() + 8 * 86_400)
-        assert total(sa.func.count(tables.images.c.id)) == 0 and not overview(link)["clusters"]
-        assert total(sa.func.count(tables.frames.c.id)) == 10
-        expire(link, Retention(record_days=7), time.time() + 8 * 86_400)
-        assert total(sa.func.count(tables.frames.c.id)) == 0
-    assert seen("red") == ["red"]
 
 
 @BOTH

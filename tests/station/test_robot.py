@@ -26,7 +26,7 @@ from support.toys import scene
 
 class Played:
     def __init__(self, stack):
-        broker = embedded_broker("127.0.0.1", 0, accepts=None, tls=None, on_oversized=print)
+        broker = embedded_broker("127.0.0.1", 0, hashes=None, tls=None, on_oversized=print)
         self.stack, self.frames, self.actions = stack, queue.SimpleQueue(), []
         self.settings = Connection(
             id="r1", broker=f"mqtt://127.0.0.1:{stack.enter_context(broker)[0]}"
@@ -108,8 +108,9 @@ def test_an_absent_broker_is_named():
         pass
 
 
-def test_the_command_runs_callbacks_and_stops_on_sigterm_without_the_stations_packages(
-    serve, data, tmp_path
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT])
+def test_the_command_runs_callbacks_and_stops_on_a_signal_without_the_stations_packages(
+    serve, data, tmp_path, ending
 ):
     rules, script, log = tmp_path / "rules.toml", tmp_path / "motors.py", tmp_path / "log"
     rules.write_text('[[rule]]\nsensors.battery.below = 20\nposition.x.above = 1\naction = "dock"')
@@ -118,13 +119,23 @@ def test_the_command_runs_callbacks_and_stops_on_sigterm_without_the_stations_pa
         "def sensors(): return {'battery': 12}\n"
         "def position(): return {'x': 2}\n"
     )
-    absent = ("sqlalchemy", "sklearn", "scipy", "flask", "amqtt", "onnxruntime", "cv2")
+    absent = (
+        "sqlalchemy",
+        "sklearn",
+        "scipy",
+        "flask",
+        "amqtt",
+        "cryptography",
+        "onnxruntime",
+        "cv2",
+    )
     hide = f"import sys; sys.modules.update(dict.fromkeys({absent})); "
+    hide += f"import signal; signal.signal({ending}, signal.SIG_DFL); "  # even under nohup
     options = ["--broker", serve(rules=rules).broker, "--callbacks", script, "--max-age", "60s"]
     command = [sys.executable, "-c", hide + servers.PVC[-1], "robot", data, "--fps", "1", *options]
     with subprocess.Popen(command, cwd=tmp_path) as process:
         eventually(lambda: log.exists() and "dock" in log.read_text())
-        process.terminate()
+        process.send_signal(ending)
     assert process.returncode == 0 and log.read_text().split()[-1] == "stop"
 
 

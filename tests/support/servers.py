@@ -17,7 +17,7 @@ import psycopg
 
 from pvc.tomlfile import load_toml
 from pvc_host.robot.connection import Connection
-from pvc_host.station import fleet
+from pvc_host.station import fleet, mosquitto
 
 PVC = [sys.executable, "-c", "from pvc.cli.main import main; main()"]
 
@@ -120,9 +120,9 @@ class Mosquitto(Server):
 
     def __init__(self, folder, database, robots, tls=None):
         port = free_port()
-        fleet.write_mosquitto(database, folder, "127.0.0.1", port, tls)
+        mosquitto.write_configuration(database, folder, "127.0.0.1", port, tls)
         self.robots = [fleet.add_robot(database, name, folder / f"{name}.toml") for name in robots]
-        fleet.write_mosquitto(database, folder, None, None, None)
+        mosquitto.write_configuration(database, folder)
         self.worker_file = folder / "worker.toml"
         self.worker = load_toml(self.worker_file, Connection)
         program = shutil.which("mosquitto") or "/usr/sbin/mosquitto"

@@ -1,6 +1,5 @@
 """`pvc robot`."""
 
-import signal
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from itertools import islice
@@ -50,9 +49,6 @@ def robot(source: str, fps: float | None, most: int | None, as_json: bool, **giv
     fps = fps or (_CAMERA_FPS if is_camera(source) else None)
     counts, answers = Counter[str](), []
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        # A service manager's stop must reach the motors too.
-        handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-        stack.callback(signal.signal, signal.SIGTERM, handler)
         frames = stack.enter_context(closing(read_frames(source)))
         callbacks = Callbacks.load(given["callbacks"]) if given["callbacks"] else Callbacks()
         model = stack.enter_context(pvc.load(given["model"])) if given["model"] else None
@@ -83,4 +79,4 @@ def _describe(answer: "Answer") -> str:
     if answer.action is None:
         return f"{answer.status}, {answer.reason}"
     labels = ", ".join(sighting.label or "(unknown)" for sighting in answer.objects)
-    return f"{answer.action.name} [{labels}]"
+    return f"{answer.action.name} [{labels}] {answer.reason or ''}".rstrip()

@@ -17,6 +17,7 @@ from pydantic import ValidationError
 
 from pvc.data.images import Pixels
 from pvc.errors import Refusal
+from pvc.runtime.signals import interrupt_on_signals
 from pvc_host.robot import protocol
 from pvc_host.robot.connection import Connection, connected, is_waiting
 from pvc_host.robot.protocol import STOP, Action, Answer, Header, Status
@@ -40,7 +41,8 @@ class Robot:
 
     An action is handed over once, and only if its frame is younger than `max_age` seconds and
     newer than that of the last action. `STOP` is handed over when `silence` seconds pass without
-    one, and when the block ends. All times are by this machine's monotonic clock.
+    one, and when the block ends. A signal that would end the process raises KeyboardInterrupt in
+    the block instead. All times are by this machine's monotonic clock.
     """
 
     def __init__(
@@ -66,30 +68,37 @@ class Robot:
         self._events: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()  # None only wakes
         self._running = False
         self._error: BaseException | None = None
-        self._stack = ExitStack()
+        self._finished = threading.Event()
 
     def __enter__(self) -> Self:
-        self._client = self._stack.enter_context(
-            connected(
-                self._connection,
-                protocol.answer_topic(self.id),
-                lambda _, message: self._events.put(bytes(message.payload)),
-                self._patience,
+        with ExitStack() as stack:
+            stack.enter_context(interrupt_on_signals())
+            self._client = stack.enter_context(
+                connected(
+                    self._connection,
+                    protocol.answer_topic(self.id),
+                    lambda _, message: self._events.put(bytes(message.payload)),
+                    self._patience,
+                )
             )
-        )
-        self._stop_at = time.monotonic() + self._silence
-        self._running = True
-        self._thread = threading.Thread(target=self._supervise, name=self.id, daemon=True)
-        self._thread.start()
+            self._stop_at = time.monotonic() + self._silence
+            self._running = True
+            self._finished.clear()
+            threading.Thread(target=self._supervise, name=self.id, daemon=True).start()
+            stack.callback(self._finish)
+            stack.callback(self._finish)  # again, in case a signal cuts the first wait short
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._stack:
-            self._running = False
-            self._events.put(None)
-            self._thread.join()
+        self._stack.close()
         if self._error:
             raise self._error
+
+    def _finish(self) -> None:
+        self._running = False
+        self._events.put(None)
+        self._finished.wait()
 
     def send(
         self,
@@ -156,6 +165,7 @@ class Robot:
             abandoned, self._pending = self._pending, {}
         for frame in abandoned.values():
             _expire(frame, "the robot stopped")
+        self._finished.set()
 
     def _keep_time(self) -> float:
         """Stop, expire and repeat what is due. Return when the next thing will be."""

@@ -38,6 +38,7 @@ class Connection(Table):
     broker: str = "mqtt://127.0.0.1:1883"
     password: str | None = Field(default=None, repr=False)
     certificate: str | None = None  # PEM text to trust in place of the system's authorities
+    server_name: str | None = None  # the name in the certificate, if it is not the broker's host
 
     def endpoint(self) -> tuple[str, int, bool]:
         """The broker's host and port, and whether it speaks TLS."""
@@ -98,16 +99,22 @@ def connected(
     client.username_pw_set(connection.id, connection.password)
     client.reconnect_delay_set(1, 1)
     verdict: Future[ReasonCode] = Future()
-
-    lost = False
+    state = "connected"
 
     def settle(code: ReasonCode) -> None:
-        nonlocal lost
+        nonlocal state
         if not verdict.done():
             verdict.set_result(code)
-        elif code.is_failure != lost and not verdict.result().is_failure:
-            lost = code.is_failure
-            _log.warning("%s: %s", connection.broker, "lost; reconnecting" if lost else "connected")
+            return
+        was = state
+        if not code.is_failure:
+            state = "connected"
+        elif code == "Not authorized":
+            state = f"{connection.id} was removed, or its password replaced; still trying"
+        elif state == "connected":
+            state = "lost; reconnecting"
+        if state != was and not verdict.result().is_failure:
+            _log.warning("%s: %s", connection.broker, state)
 
     def on_connect(_client: Any, _data: Any, _flags: Any, code: ReasonCode, _more: Any) -> None:
         if code.is_failure:
@@ -134,11 +141,30 @@ def connected(
         client.loop_stop()
 
 
+class _NamedContext(ssl.SSLContext):
+    """paho has no setting for the name that a certificate is checked against."""
+
+    server_name: str
+
+    def wrap_socket(self, *arguments: Any, **options: Any) -> ssl.SSLSocket:
+        return super().wrap_socket(*arguments, **options | {"server_hostname": self.server_name})
+
+
+def _tls_context(connection: Connection) -> ssl.SSLContext:
+    context = _NamedContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.server_name = connection.server_name or connection.endpoint()[0]
+    if connection.certificate:
+        context.load_verify_locations(cadata=connection.certificate)
+    else:
+        context.load_default_certs()
+    return context
+
+
 def _dial(client: mqtt.Client, connection: Connection, deadline: float) -> None:
     host, port, secure = connection.endpoint()
     try:
         if secure:
-            client.tls_set_context(ssl.create_default_context(cadata=connection.certificate))
+            client.tls_set_context(_tls_context(connection))
         while time.monotonic() < deadline:
             with suppress(ConnectionRefusedError):
                 client.connect(host, port, _KEEPALIVE_SECONDS)
@@ -147,12 +173,13 @@ def _dial(client: mqtt.Client, connection: Connection, deadline: float) -> None:
         client.connect(host, port, _KEEPALIVE_SECONDS)
     except ssl.SSLError as error:
         raise Refusal(
-            f"{connection.broker}: TLS failed ({error}): check the certificate and its host name"
+            f"{connection.broker}: TLS failed ({error}): check the certificate and its host "
+            "name, or get new settings with `pvc station add-robot ID --replace`"
         ) from None
     except (OSError, UnicodeError) as error:
         raise Refusal(
             f"{connection.broker}: no broker answers ({error}): is the station running there, "
-            "and with --lan unless this is 127.0.0.1?"
+            "and with --lan unless this is 127.0.0.1? With --lan, its address starts with mqtts://"
         ) from None
 
 

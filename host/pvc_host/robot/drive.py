@@ -50,16 +50,22 @@ def drive(
     """
     if model and model.description.task.kind != "classify":
         raise Refusal("the on-board model must be a classifier: build it with --labels")
+    needs_image = None  # a label that the station's rules could not judge without its image
     for frame in frames:
         start = time.monotonic()
         guess = model and model.predict(frame.pixels, camera=is_camera(frame.source))
-        seen = [guess.label] if guess and guess.trusted and guess.label else []
+        label = guess.label if guess and guess.trusted else None
+        if label != needs_image:
+            needs_image = None
+        seen = [label] if label and not needs_image else []
         answer = robot.send(
             None if seen else frame.pixels,
             position=callbacks.position(),
             sensors=callbacks.sensors(),
             seen=seen,
-        )
-        yield frame, answer.result()
+        ).result()
+        if seen and answer.action and answer.reason:
+            needs_image = label
+        yield frame, answer
         if fps:
             time.sleep(max(0, start + 1 / fps - time.monotonic()))

@@ -1,4 +1,4 @@
-"""The topics and payloads that robots and the station exchange (docs/station.md)."""
+"""The topics and payloads that robots and the station exchange (docs/station-network.md)."""
 
 import io
 import re

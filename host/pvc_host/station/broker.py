@@ -1,124 +1,228 @@
-"""The embedded broker: amqtt, behind a gate that checks who connects and how much they send."""
+"""The embedded MQTT 3.1.1 broker. It keeps no message for later, so its memory is bounded.
+
+amqtt reads and writes the packets. Its own broker is not used: that queues without limit for a
+client that does not read, and keeps every session for ever.
+"""
 
 import asyncio
 import logging
+import socket
 import ssl
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
-from amqtt.adapters import BufferReader, StreamWriterAdapter
-from amqtt.broker import Broker
-from amqtt.mqtt.connack import NOT_AUTHORIZED, ConnackPacket
-from amqtt.mqtt.connect import ConnectPacket
-from amqtt.plugins.base import BaseTopicPlugin
+from amqtt import mqtt
+from amqtt.adapters import BufferReader
+from amqtt.mqtt import connack
+from amqtt.mqtt.packet import MQTTFixedHeader
+from paho.mqtt.matcher import MQTTMatcher
 
 from pvc.errors import Refusal
 from pvc_host.robot import protocol
+from pvc_host.station.store.accounts import matches
 from pvc_host.web import LOOPBACK, Tls
 
-_MAX_CONNECT_BYTES = 4096
+MAX_UNREAD_BYTES = 256_000  # past this, a client that is not reading misses messages
+MAX_CONNECTIONS_PER_ROBOT = 16
+MAX_SUBSCRIPTIONS = 64
+_MAX_CONTROL_BYTES = 4096  # of any packet but a message
 _CONNECT_SECONDS = 10
 _SILENT_KEEPALIVES = 3
+_RECHECK_SECONDS = 0.5
+_SUBSCRIPTION_FAILED = 0x80
+
+PasswordHashes = Callable[[], Mapping[str, str]]  # of all the accounts, by user name
 
 
-class OwnTopicsOnly(BaseTopicPlugin):  # type: ignore[misc]
-    async def topic_filtering(self, *, session: Any, topic: str, action: str) -> bool:
-        if session.username == protocol.STATION_USER:
-            return True
-        own = protocol.frame_topic if action == "publish" else protocol.answer_topic
-        return topic == own(session.username)
+class _Oversized(Exception):
+    pass
 
 
-class _Reader:
-    """amqtt's view of a connection: the CONNECT as the gate passed it, then the stream.
+@dataclass(eq=False)
+class _Session:
+    user: str
+    client_id: str
+    password_hash: str | None  # as it was when the client logged in
+    writer: asyncio.StreamWriter
+    filters: set[str] = field(default_factory=set)
 
-    amqtt would read a packet of any size, and wait for ever on a client that has vanished.
-    """
+    def send(self, packet: Any) -> None:
+        self.writer.write(packet.to_bytes())
 
-    def __init__(
-        self, stream: asyncio.StreamReader, connect: Any, on_oversized: Callable[[], None]
+    def drop(self) -> None:
+        self.writer.transport.abort()  # `close` would wait for the client to read
+
+
+class _Subscriptions:
+    """Finds the clients that a topic goes to. Those of one `$share/GROUP/` filter take turns."""
+
+    def __init__(self) -> None:
+        self._tree: Any = MQTTMatcher()  # type: ignore[no-untyped-call]
+
+    def add(self, session: _Session, topic_filter: str) -> None:
+        if topic_filter not in session.filters:
+            session.filters.add(topic_filter)
+            group, pattern = self._split(session, topic_filter)
+            try:
+                groups = self._tree[pattern]
+            except KeyError:
+                groups = self._tree[pattern] = {}
+            groups.setdefault(group, []).append(session)
+
+    def remove(self, session: _Session, topic_filter: str) -> None:
+        if topic_filter in session.filters:
+            session.filters.remove(topic_filter)
+            group, pattern = self._split(session, topic_filter)
+            groups = self._tree[pattern]
+            groups[group].remove(session)
+            if not groups[group]:
+                del groups[group]
+            if not groups:
+                del self._tree[pattern]
+
+    def receivers(self, topic: str) -> set[_Session]:
+        found = set()
+        for groups in self._tree.iter_match(topic):
+            for members in groups.values():
+                members.append(members.pop(0))
+                found.add(members[0])
+        return found
+
+    @staticmethod
+    def _split(session: _Session, topic_filter: str) -> tuple[object, str]:
+        match topic_filter.split("/", 2):
+            case ["$share", group, pattern]:
+                return group, pattern
+        return session, topic_filter
+
+
+class _Broker:
+    def __init__(self, hashes: PasswordHashes | None, on_oversized: Callable[[], None]) -> None:
+        self._hashes, self._on_oversized = hashes, on_oversized
+        self._sessions: list[_Session] = []
+        self._subscriptions = _Subscriptions()
+
+    async def serve(self, stream: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        # Whatever a client gets wrong ends only its own connection.
+        with suppress(Exception, asyncio.CancelledError):
+            # This finds a vanished client that asked for no MQTT keep-alive.
+            writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                connect = await _read_packet(stream, _MAX_CONTROL_BYTES)
+            if session := await self._log_in(connect, writer):
+                await self._converse(session, stream, connect.keep_alive)
+        writer.transport.abort()
+
+    async def drop_revoked(self) -> None:
+        """Disconnect each client whose password has been removed or replaced."""
+        if self._hashes and (sessions := list(self._sessions)):
+            with suppress(Refusal):  # without its database the station answers nobody anyway
+                hashes = await asyncio.to_thread(self._hashes)
+                for session in sessions:
+                    if hashes.get(session.user) != session.password_hash:
+                        session.drop()
+
+    async def _log_in(self, connect: Any, writer: asyncio.StreamWriter) -> _Session | None:
+        session = _Session(connect.username or "", connect.client_id, None, writer)
+        code = connack.CONNECTION_ACCEPTED
+        if connect.proto_level != 4:
+            code = connack.UNACCEPTABLE_PROTOCOL_VERSION
+        elif self._hashes:
+            try:
+                session.password_hash = (await asyncio.to_thread(self._hashes)).get(session.user)
+                if not matches(connect.password or "", session.password_hash):
+                    code = connack.NOT_AUTHORIZED
+            except Refusal:
+                code = connack.SERVER_UNAVAILABLE
+        session.send(mqtt.ConnackPacket.build(0, code))
+        if code != connack.CONNECTION_ACCEPTED:
+            return None
+        own = [other for other in self._sessions if other.user == session.user]
+        surplus = own[: 1 - MAX_CONNECTIONS_PER_ROBOT] if self._hashes else []
+        for other in own:
+            if other.client_id == session.client_id or other in surplus:
+                other.drop()
+        return session
+
+    async def _converse(
+        self, session: _Session, stream: asyncio.StreamReader, keep_alive: int
     ) -> None:
-        self._stream, self._on_oversized = stream, on_oversized
-        self._patience = _SILENT_KEEPALIVES * connect.keep_alive or None
-        self._packet, self._place = bytes(connect.to_bytes()), 0
-        self._next: asyncio.Task[bytes] | None = None
-
-    async def read(self, count: int = -1) -> bytes:
-        if count and self._place == len(self._packet):
-            # amqtt cancels a read at each keep-alive, and must not cut a packet in two by that.
-            self._next = self._next or asyncio.create_task(self._receive())
-            self._packet, self._place = await asyncio.shield(self._next), 0
-            self._next = None
-            if not self._packet:
-                raise ConnectionResetError
-        data = self._packet[self._place : self._place + count]
-        self._place += len(data)
-        return data
-
-    async def _receive(self) -> bytes:
+        self._sessions.append(session)
         try:
-            return await asyncio.wait_for(
-                _packet(self._stream, protocol.MAX_PACKET_BYTES), self._patience
-            )
-        except OverflowError:
+            while not session.writer.is_closing():
+                async with asyncio.timeout(_SILENT_KEEPALIVES * keep_alive or None):
+                    packet = await _read_packet(stream, protocol.MAX_PACKET_BYTES)
+                    if reply := await self._handle(session, packet):
+                        session.send(reply)
+                        await session.writer.drain()  # who reads no replies is not read either
+                await asyncio.sleep(0)  # clients take turns
+        except _Oversized:
             self._on_oversized()
-        except (OSError, EOFError):
-            pass
-        return b""
-
-    def feed_eof(self) -> None:
-        self._stream.feed_eof()
-
-
-async def _packet(stream: asyncio.StreamReader, limit: int) -> bytes:
-    head = await stream.readexactly(2)
-    while head[-1] & 0x80 and len(head) < 5:
-        head += await stream.readexactly(1)
-    length = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(head[1:]))
-    if length > limit:
-        raise OverflowError
-    return head + await stream.readexactly(length)
-
-
-class _Gate:
-    def __init__(
-        self, accepts: Callable[[str, str], bool] | None, on_oversized: Callable[[], None]
-    ) -> None:
-        self._accepts, self._on_oversized = accepts, on_oversized
-        plugins: dict[str, Any] = {
-            "amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}
-        }
-        if accepts:
-            plugins[f"{__name__}.OwnTopicsOnly"] = {}
-        self.broker = Broker({"listeners": {"default": {"type": "external"}}, "plugins": plugins})
-        self.guests: set[asyncio.StreamWriter] = set()
-
-    async def admit(self, stream: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.guests.add(writer)
-        try:
-            with suppress(Exception):  # whatever a client gets wrong ends only its connection
-                await self._serve(stream, writer)
         finally:
-            self.guests.discard(writer)
-            writer.close()
+            self._sessions.remove(session)
+            for topic_filter in list(session.filters):
+                self._subscriptions.remove(session, topic_filter)
 
-    async def _serve(self, stream: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        first = await asyncio.wait_for(_packet(stream, _MAX_CONNECT_BYTES), _CONNECT_SECONDS)
-        connect = await ConnectPacket.from_stream(BufferReader(first))
-        user = connect.username or ""
-        if self._accepts and not await asyncio.to_thread(
-            self._accepts, user, connect.password or ""
-        ):
-            writer.write(ConnackPacket.build(0, NOT_AUTHORIZED).to_bytes())
-            return
-        # amqtt publishes a will on any topic, and lets any client take another's session.
-        connect.will_flag, connect.clean_session_flag = False, True
-        connect.client_id = f"{user}/{connect.client_id}"
-        reader = _Reader(stream, connect, self._on_oversized)
-        await self.broker.external_connected(reader, StreamWriterAdapter(writer), "default")
+    async def _handle(self, session: _Session, packet: Any) -> Any:
+        """Act on a packet, and return the reply, if it has one."""
+        match packet:
+            case mqtt.PublishPacket():
+                if self._allows(session, packet.topic_name, protocol.frame_topic):
+                    await self._deliver(packet.topic_name, packet.data or b"")
+                receipt = {1: mqtt.PubackPacket, 2: mqtt.PubrecPacket}.get(packet.qos)
+                return receipt and receipt.build(packet.packet_id)
+            case mqtt.PubrelPacket():
+                return mqtt.PubcompPacket.build(packet.packet_id)
+            case mqtt.SubscribePacket():
+                codes = [self._subscribe(session, topic) for topic, _ in packet.payload.topics]
+                return mqtt.SubackPacket.build(packet.variable_header.packet_id, codes)
+            case mqtt.UnsubscribePacket():
+                for topic_filter in packet.payload.topics:
+                    self._subscriptions.remove(session, topic_filter)
+                return mqtt.UnsubackPacket.build(packet.variable_header.packet_id)
+            case mqtt.PingReqPacket():
+                return mqtt.PingRespPacket.build()
+        raise EOFError  # DISCONNECT, or what a client may not send
+
+    def _allows(self, session: _Session, topic: str, own_topic: Callable[[str], str]) -> bool:
+        trusted = not self._hashes or session.user == protocol.STATION_USER
+        return trusted or topic == own_topic(session.user)
+
+    def _subscribe(self, session: _Session, topic_filter: str) -> int:
+        allowed = self._allows(session, topic_filter, protocol.answer_topic)
+        if not allowed or len(session.filters) >= MAX_SUBSCRIPTIONS:
+            return _SUBSCRIPTION_FAILED
+        self._subscriptions.add(session, topic_filter)
+        return 0  # the QoS that is granted
+
+    async def _deliver(self, topic: str, payload: bytes) -> None:
+        message = mqtt.PublishPacket.build(topic, payload, None, False, 0, False).to_bytes()
+        for receiver in self._subscriptions.receivers(topic):
+            writer = receiver.writer
+            if writer.is_closing():
+                continue
+            if receiver.user == protocol.STATION_USER:
+                writer.write(message)
+                with suppress(OSError):  # senders wait for a busy worker, and so lose nothing
+                    await writer.drain()
+            elif writer.transport.get_write_buffer_size() < MAX_UNREAD_BYTES:
+                writer.write(message)
+
+
+async def _read_packet(stream: asyncio.StreamReader, max_message_bytes: int) -> Any:
+    header = await MQTTFixedHeader.from_stream(stream)
+    if header is None:
+        raise EOFError
+    kind = mqtt.packet_class(header)
+    limit = max_message_bytes if kind is mqtt.PublishPacket else _MAX_CONTROL_BYTES
+    if header.remaining_length > limit:
+        raise _Oversized
+    body = await stream.readexactly(header.remaining_length)
+    return await kind.from_stream(BufferReader(body), header)
 
 
 @contextmanager
@@ -126,13 +230,15 @@ def embedded_broker(
     host: str,
     port: int,
     *,
-    accepts: Callable[[str, str], bool] | None,
+    hashes: PasswordHashes | None,
     tls: Tls | None,
     on_oversized: Callable[[], None],
 ) -> Iterator[tuple[int, int]]:
-    """Yield the robots' port, and a plain one on loopback for the station's own worker."""
-    for library in ("amqtt", "transitions"):
-        logging.getLogger(library).setLevel(logging.CRITICAL)  # they log each lost connection
+    """Yield the robots' port, and a plain one on loopback for the station's own worker.
+
+    Without `hashes`, any client may connect and use any topic.
+    """
+    logging.getLogger("amqtt").setLevel(logging.CRITICAL)  # it logs each lost connection
     context = None
     if tls:
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -141,18 +247,14 @@ def embedded_broker(
     stopping = threading.Event()
 
     async def serve() -> None:
-        gate = _Gate(accepts, on_oversized)
-        await gate.broker.start()
-        outer = await asyncio.start_server(gate.admit, host, port, ssl=context)
-        inner = await asyncio.start_server(gate.admit, LOOPBACK, 0)
+        broker = _Broker(hashes, on_oversized)
+        outer = await asyncio.start_server(broker.serve, host, port, ssl=context)
+        inner = await asyncio.start_server(broker.serve, LOOPBACK, 0)
         started.set_result((outer.sockets[0].getsockname()[1], inner.sockets[0].getsockname()[1]))
-        while not stopping.is_set():
-            await asyncio.sleep(0.1)
+        while not await asyncio.to_thread(stopping.wait, _RECHECK_SECONDS):
+            await broker.drop_revoked()
         outer.close()
         inner.close()
-        for guest in list(gate.guests):
-            guest.close()
-        await gate.broker.shutdown()
 
     def run() -> None:
         try:

@@ -22,6 +22,8 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _PORT = click.IntRange(0, 65535)
 _DAYS = click.FloatRange(0, 100_000, min_open=True)
+_RELOADED = "Mosquitto has reloaded its passwords."
+_NOT_RELOADED = "If you use Mosquitto, run `pvc station mosquitto FOLDER` on its machine."
 
 
 def _together(*options: Decorator) -> Decorator:
@@ -51,14 +53,17 @@ _pipeline_options = _together(
     click.option("--threads", type=click.IntRange(0, 256), default=0, help="Default: all cores."),
 )
 _tls_options = _together(
-    click.option("--tls-cert", type=_FILE, help="Use TLS, with this PEM certificate."),
+    click.option("--tls-cert", type=_FILE, help="A PEM certificate. Default: the station's own."),
     click.option("--tls-key", type=_FILE, help="The certificate's key, if it has its own file."),
+    click.option("--no-tls", is_flag=True, help="Send passwords and frames unencrypted."),
 )
 
 
-def _tls(certificate: Path | None, key: Path | None) -> "Tls | None":
+def _tls(certificate: Path | None, key: Path | None, no_tls: bool) -> "Tls | None":
     from pvc_host.web import Tls
 
+    if no_tls and certificate:
+        raise Refusal("give --tls-cert or --no-tls, not both")
     if key and not certificate:
         raise Refusal("--tls-key needs --tls-cert")
     return Tls(certificate, key or certificate) if certificate else None
@@ -72,7 +77,9 @@ class _ToStandardError(logging.Handler):
 @click.group()
 def station() -> None:
     """Recognise and learn objects for a fleet of robots."""
-    require_extra("station", "the station", "alembic", "amqtt", "flask", "paho", "sklearn")
+    require_extra(
+        "station", "the station", "alembic", "amqtt", "cryptography", "flask", "paho", "sklearn"
+    )
     log = logging.getLogger("pvc_host.station")
     log.handlers, log.propagate = [_ToStandardError()], False
     log.setLevel(logging.INFO)
@@ -127,7 +134,7 @@ def recognize(sources: tuple[Path, ...], whole: bool, as_json: bool, **choices: 
 
 
 @station.command()
-@click.option("--lan", is_flag=True, help="Open to the local network, with passwords.")
+@click.option("--lan", is_flag=True, help="Open to the local network, with passwords and TLS.")
 @click.option("--host", metavar="ADDRESS", help="With --lan, listen on this address alone.")
 @click.option("--rules", type=_FILE, help="A TOML file that maps what is seen to actions.")
 @click.option("--mqtt-port", type=_PORT, help="Default: 1883, or 8883 with TLS.")
@@ -144,6 +151,7 @@ def recognize(sources: tuple[Path, ...], whole: bool, as_json: bool, **choices: 
 )
 @click.option("--image-limit", type=parse_size, default="1GB", metavar="SIZE", show_default=True)
 @click.option("--image-days", type=_DAYS, default=7, show_default=True, metavar="DAYS")
+@click.option("--record-limit", type=parse_size, default="1GB", metavar="SIZE", show_default=True)
 @click.option("--record-days", type=_DAYS, metavar="DAYS", help="Delete older records of frames.")
 @_pipeline_options
 @json_option
@@ -165,9 +173,11 @@ def serve(as_json: bool, **choices: Any) -> None:
     options = Options(
         broker=broker,
         page_port=None if take("no_page") else page_port,
-        tls=_tls(take("tls_cert"), take("tls_key")),
-        retention=Retention(take("image_limit"), take("image_days"), take("record_days")),
-        **{key: take(key) for key in ("lan", "host", "mqtt_port", "rules", "views")},
+        tls=_tls(take("tls_cert"), take("tls_key"), choices["no_tls"]),
+        retention=Retention(
+            *map(take, ("image_limit", "image_days", "record_days", "record_limit"))
+        ),
+        **{key: take(key) for key in ("lan", "no_tls", "host", "mqtt_port", "rules", "views")},
     )
     with open_pipeline(**choices) as pipeline, running(pipeline, options) as addresses:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -192,11 +202,13 @@ def add_robot(robot: str, out: Path | None, url: str, as_json: bool, **choices: 
     """Write a robot's password and settings, for `pvc robot --settings`."""
     from pvc_host.robot.protocol import check_robot_id
     from pvc_host.station import fleet
+    from pvc_host.station.mosquitto import update_passwords
     from pvc_host.station.store.database import open_database
 
     path = out or Path(f"{check_robot_id(robot)}.toml")
     with open_database(url) as database:
         connection = fleet.add_robot(database, robot, path, **choices)
+        reloaded = update_passwords(database)
     if as_json:
         print_json({"id": robot, "broker": connection.broker, "settings": str(path)})
     else:
@@ -204,21 +216,38 @@ def add_robot(robot: str, out: Path | None, url: str, as_json: bool, **choices: 
         click.echo(
             f"Copy it to the robot, and there run: pvc robot picamera --settings {path.name}"
         )
-        click.echo(
-            "The station needs --lan; or, with Mosquitto, run `pvc station mosquitto` again."
-        )
+        click.echo(_RELOADED if reloaded else f"The station needs --lan. {_NOT_RELOADED}")
 
 
 @station.command("remove-robot")
 @click.argument("robot", metavar="ID")
 @_db
 def remove_robot(robot: str, url: str) -> None:
-    """End a robot's password. Its frames are kept."""
+    """Disconnect a robot and end its password. Its frames are kept."""
     from pvc_host.robot.protocol import check_robot_id
+    from pvc_host.station.mosquitto import update_passwords
     from pvc_host.station.store.accounts import remove_account
+    from pvc_host.station.store.database import open_database
 
-    _edit(url, remove_account, check_robot_id(robot))
-    click.echo(f"{robot} can no longer connect.")
+    with open_database(url, create=False) as database:
+        with database.editing() as link:
+            remove_account(link, check_robot_id(robot))
+        reloaded = update_passwords(database)
+    click.echo(f"{robot} is no longer answered. {_RELOADED if reloaded else _NOT_RELOADED}")
+
+
+@station.command()
+@_db
+def certificate(url: str) -> None:
+    """Print the PEM certificate that a robot or another client must trust."""
+    from pvc_host.station import fleet
+    from pvc_host.station.store.database import open_database
+
+    with open_database(url, create=False) as database, database.editing() as link:
+        broker, text = fleet.announced(link)
+    if text is None:
+        raise Refusal(f"{broker} was last started without TLS, so it has no certificate")
+    click.echo(text, nl=False)
 
 
 @station.command("page-password")
@@ -233,7 +262,7 @@ def page_password(url: str) -> None:
 @station.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--host", metavar="ADDRESS", help="Listen on this address alone.")
-@click.option("--port", type=_PORT, help="Default: 1883, or 8883 with TLS.")
+@click.option("--port", type=_PORT, help="Default: 8883, or 1883 with --no-tls.")
 @_tls_options
 @_db
 def mosquitto(
@@ -242,15 +271,19 @@ def mosquitto(
     port: int | None,
     tls_cert: Path | None,
     tls_key: Path | None,
+    no_tls: bool,
     url: str,
 ) -> None:
-    """Write Mosquitto's configuration into FOLDER. Run it again when the robots have changed."""
-    from pvc_host.station import fleet
+    """Write Mosquitto's configuration into FOLDER, or bring its passwords up to date."""
+    from pvc_host.station.mosquitto import CONFIGURATION, update_passwords, write_configuration
     from pvc_host.station.store.database import open_database
 
+    tls = _tls(tls_cert, tls_key, no_tls)
     with open_database(url) as database:
-        fleet.write_mosquitto(database, folder, host, port, _tls(tls_cert, tls_key))
-    click.echo(f"Start Mosquitto with -c {folder / 'mosquitto.conf'}, or send it SIGHUP.")
+        write_configuration(database, folder, host, port, tls, no_tls=no_tls)
+        reloaded = update_passwords(database)
+    start = f"Start Mosquitto with -c {folder / CONFIGURATION}, or send it SIGHUP."
+    click.echo(_RELOADED if reloaded else start)
     click.echo(f"Start each worker with --broker {folder / 'worker.toml'}.")
 
 

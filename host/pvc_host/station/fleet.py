@@ -1,23 +1,18 @@
-"""Writes the files that let robots and workers in: their settings, and Mosquitto's."""
+"""Lets robots in: makes their passwords, and writes the settings that lead them to the broker."""
 
 import ipaddress
 import json
-import os
-import re
-import shutil
 import socket
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import sqlalchemy as sa
 
 from pvc.errors import Refusal
-from pvc.files import read_text, write_atomically
-from pvc.templating import render
 from pvc_host import web
 from pvc_host.robot import protocol
 from pvc_host.robot.connection import DEFAULT_PORTS, Connection
+from pvc_host.station.certificate import SERVER_NAME, own_certificate, read_certificates
 from pvc_host.station.store import accounts
 from pvc_host.station.store.database import Database, put, setting
 from pvc_host.station.store.tables import settings
@@ -38,24 +33,29 @@ def lan_address() -> str:
     return min(found, key=lambda choice: choice[:2])[2] if found else web.LOOPBACK
 
 
-def read_certificates(path: Path) -> str:
-    """The certificates in a PEM file, and never a key that shares it."""
-    pattern = r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----"
-    if found := re.findall(pattern, read_text(path)):
-        return "\n".join([*found, ""])
-    raise Refusal(f"{path}: there is no PEM certificate in it")
+def announce(link: sa.Connection, url: str, certificate: str | None) -> None:
+    """Note where the broker is and what it shows, for the robots that are added later."""
+    put(link, settings, "broker", value=json.dumps({"broker": url, "certificate": certificate}))
 
 
-def _record(link: sa.Connection, url: str, tls: web.Tls | None) -> dict[str, str | None]:
-    entry = {"broker": url, "certificate": read_certificates(tls.certificate) if tls else None}
-    put(link, settings, "broker", value=json.dumps(entry))
-    return entry
+def announced(link: sa.Connection) -> tuple[str, str | None]:
+    """The broker's URL and certificate: the last ones, or those that `serve --lan` would have."""
+    if known := json.loads(setting(link, "broker") or "{}"):
+        return known["broker"], known["certificate"]
+    address = lan_address()
+    return f"mqtts://{address}:{DEFAULT_PORTS['mqtts']}", own_certificate(link, address)
 
 
-def announce(database: Database, url: str, tls: web.Tls | None) -> None:
-    """Note where the broker is, for the robots that are added later."""
-    with database.editing() as link:
-        _record(link, url, tls)
+def new_connection(link: sa.Connection, user: str, url: str, certificate: str | None) -> Connection:
+    """The settings of a robot or a worker, with a password that replaces any old one."""
+    is_own = certificate is not None and certificate == setting(link, "certificate")
+    return Connection(
+        id=user,
+        broker=url,
+        password=accounts.new_password(link, user),
+        certificate=certificate,
+        server_name=SERVER_NAME if is_own else None,
+    )
 
 
 def add_robot(
@@ -73,48 +73,10 @@ def add_robot(
         if not replace and (robot in accounts.password_hashes(link) or path.exists()):
             taken = f"{path} exists" if path.exists() else f"there is already a robot {robot}"
             raise Refusal(f"{taken}; add --replace to end its password and write a new one")
-        known = json.loads(setting(link, "broker") or "{}")
-        connection = Connection(
-            id=robot,
-            broker=broker or known.get("broker") or f"mqtt://{lan_address()}:1883",
-            certificate=read_certificates(certificate) if certificate else known.get("certificate"),
-            password=accounts.new_password(link, robot),
-        )
+        url, trusted = announced(link)
+        if certificate:
+            trusted = read_certificates(certificate)
+        connection = new_connection(link, robot, broker or url, trusted)
         connection.endpoint()
         connection.save(path)
     return connection
-
-
-def write_mosquitto(
-    database: Database, folder: Path, host: str | None, port: int | None, tls: web.Tls | None
-) -> None:
-    """Write a broker's configuration into a new folder, and the passwords into any."""
-    folder = folder.resolve()
-    configuration = folder / "mosquitto.conf"
-    if not all(str(path).isprintable() for path in (folder, host, tls)):
-        raise Refusal("Mosquitto cannot read a path or an address that holds a line break")
-    if configuration.exists() and (host or port or tls):
-        raise Refusal(f"{configuration} exists; edit it, or remove it to start again")
-    with database.editing() as link:
-        if not configuration.exists():
-            scheme = "mqtts" if tls else "mqtt"
-            port = port or DEFAULT_PORTS[scheme]
-            entry = _record(link, f"{scheme}://{host or lan_address()}:{port}", tls)
-            password = accounts.new_password(link, protocol.STATION_USER)
-            worker = {"id": protocol.STATION_USER, "password": password, **entry}
-            Connection.model_validate(worker).save(folder / "worker.toml")
-            _write_for_broker(folder / "acl", render("station/acl.j2", protocol=protocol))
-            values = {"folder": folder, "host": host, "port": port, "tls": tls}
-            text = render("station/mosquitto.conf.j2", values, protocol=protocol)
-            write_atomically(configuration, text)
-        hashes = accounts.password_hashes(link)
-        lines = [f"{name}:{hashes[name]}\n" for name in hashes if name != accounts.PAGE_USER]
-        _write_for_broker(folder / "passwords", "".join(lines))
-
-
-def _write_for_broker(path: Path, text: str) -> None:
-    write_atomically(path, text, mode=0o600)
-    # Started by root, Mosquitto reads its files as its own user.
-    if os.name == "posix" and os.geteuid() == 0:
-        with suppress(LookupError):
-            shutil.chown(path, "mosquitto", "mosquitto")

@@ -13,7 +13,8 @@ from pvc_host.station.names import name_key
 from pvc_host.station.rules import Rules
 from pvc_host.station.store import catalogue
 from pvc_host.station.store.database import count, counter
-from pvc_host.station.store.frames import Retention, expire
+from pvc_host.station.store.frames import ExpiryClock, Retention, expire
+from pvc_host.station.store.space import SpaceKeeper
 from pvc_host.station.worker import Tally, Worker
 
 _ROUND_SECONDS = 0.5
@@ -29,6 +30,8 @@ class Housekeeper:
         self._worker, self._pipeline, self._tally = worker, worker.pipeline, tally
         self._rules, self._retention, self._views = rules, retention, views
         self._database = worker.pipeline.database
+        self._clock = ExpiryClock(retention)
+        self._space = SpaceKeeper(self._database, retention.record_bytes)
         self._rules_saved: int | None = None
         self._next_sift = self._next_expiry = 0.0
         self._troubles: dict[str, str] = {}
@@ -49,6 +52,7 @@ class Housekeeper:
                         expected = isinstance(error, Refusal | OSError)
                         _log.warning("Carrying on after: %s", error, exc_info=not expected)
                     self._troubles[chore.__name__] = str(error)
+        self._space.close()
 
     def _follow_rules(self) -> None:
         if self._rules is None or (saved := self._rules.stat().st_mtime_ns) == self._rules_saved:
@@ -93,7 +97,9 @@ class Housekeeper:
             raise
 
     def _expire(self) -> None:
+        self._space.guard_disk()
         if time.monotonic() >= self._next_expiry:
+            self._space.trim_records()
             with self._database.editing() as link:
-                more = expire(link, self._retention, time.time())
+                more = expire(link, self._retention, self._clock.now())
             self._next_expiry = 0 if more else time.monotonic() + _EXPIRY_SECONDS

@@ -21,10 +21,16 @@ def _hash(password: str, salt: bytes) -> str:
     return f"$7${_ROUNDS}${b64encode(salt).decode()}${b64encode(digest).decode()}"
 
 
+def random_password() -> tuple[str, str]:
+    """A password and its hash."""
+    password = secrets.token_urlsafe(18)
+    return password, _hash(password, secrets.token_bytes(12))
+
+
 def new_password(link: sa.Connection, name: str) -> str:
     """Make the account, or end its old password."""
-    password = secrets.token_urlsafe(18)
-    put(link, accounts, name, password_hash=_hash(password, secrets.token_bytes(12)))
+    password, password_hash = random_password()
+    put(link, accounts, name, password_hash=password_hash)
     link.execute(sa.delete(settings).where(settings.c.name == _REMOVED + name))
     return password
 

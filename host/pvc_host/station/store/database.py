@@ -31,6 +31,7 @@ class Database:
     def __init__(self, url: sa.URL) -> None:
         self.name = url.render_as_string(hide_password=True).partition("?")[0]
         self._sqlite = url.get_backend_name() == "sqlite"
+        self.file = Path(url.database or "").resolve() if self._sqlite else None
         options = {"timeout": 30} if self._sqlite else _POSTGRES_TIMEOUTS
         self._engine = sa.create_engine(url, connect_args=options, pool_pre_ping=True)
         if self._sqlite:

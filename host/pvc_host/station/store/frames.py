@@ -15,6 +15,7 @@ from pvc_host.station.store.tables import frames, images, robots, samples
 _STORED = sa.select(frames.c.answer).where(
     *(frames.c[key] == sa.bindparam(key) for key in ("robot", "session", "sequence"))
 )
+_JUMP_SECONDS = 60
 _DELETED_AT_ONCE = 5000  # so that a backlog never holds the database for long
 
 
@@ -23,6 +24,23 @@ class Retention:
     image_bytes: int = 10**9
     image_days: float = 7
     record_days: float | None = None
+    record_bytes: int = 10**9
+
+
+class ExpiryClock:
+    """The wall clock, but a jump forwards is believed only once all before it is due anyway."""
+
+    def __init__(self, retention: Retention) -> None:
+        self._doubt_seconds = max(retention.image_days, retention.record_days or 0) * 86_400
+        self._agreed = time.monotonic()
+        self._offset = time.time() - self._agreed
+
+    def now(self) -> float:
+        steady = time.monotonic()
+        offset = time.time() - steady
+        if offset < self._offset + _JUMP_SECONDS or steady > self._agreed + self._doubt_seconds:
+            self._agreed, self._offset = steady, offset
+        return steady + self._offset
 
 
 def stored_answer(link: sa.Connection, robot: str, header: Header) -> Answer | None:
@@ -69,15 +87,16 @@ def expire(link: sa.Connection, retention: Retention, now: float) -> bool:
         return deleted == _DELETED_AT_ONCE
 
     oldest = now - retention.image_days * 86_400
-    more = delete(images, images.c.created < oldest)
+    # A class keeps its pictures, and an unknown object's picture goes with it.
+    more = delete(images, images.c.created < oldest, images.c.sample_id.is_(None))
     more |= delete(samples, samples.c.class_id.is_(None), samples.c.created < oldest)
     if retention.record_days is not None:
         more |= delete(frames, frames.c.created < now - retention.record_days * 86_400)
     if (link.scalar(sa.select(sa.func.sum(images.c.size))) or 0) > retention.image_bytes:
         # Old frames go first: people need the small pictures of objects to name them.
-        worth = (images.c.sample_id.is_(None), images.c.id.desc())
+        worth = (images.c.sample_id.is_(None), samples.c.class_id.is_(None), images.c.id.desc())
         total = sa.func.sum(images.c.size).over(order_by=worth).label("total")
-        sums = sa.select(images.c.id, total).subquery()
+        sums = sa.select(images.c.id, total).outerjoin_from(images, samples).subquery()
         over = sa.select(sums.c.id).where(sums.c.total > retention.image_bytes)
         more |= delete(images, images.c.id.in_(over))
     return more
