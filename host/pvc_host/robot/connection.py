@@ -147,7 +147,8 @@ class _NamedContext(ssl.SSLContext):
     server_name: str
 
     def wrap_socket(self, *arguments: Any, **options: Any) -> ssl.SSLSocket:
-        return super().wrap_socket(*arguments, **options | {"server_hostname": self.server_name})
+        options["server_hostname"] = self.server_name
+        return super().wrap_socket(*arguments, **options)
 
 
 def _tls_context(connection: Connection) -> ssl.SSLContext:
