@@ -12,7 +12,7 @@ from pvc_host.station import learner, pictures
 from pvc_host.station.knowledge import Knowledge
 from pvc_host.station.repeats import sketch
 from pvc_host.station.segment import segment
-from pvc_host.station.store import catalogue
+from pvc_host.station.store import catalogue, edits
 from pvc_host.station.store.catalogue import Sample
 from pvc_host.station.store.database import open_database
 from pvc_host.station.store.frames import Retention, expire, store_frame
@@ -42,7 +42,7 @@ def timed(work):
 
 
 def measure(link, classes, robots, side):
-    catalogue.learn(link, {f"class {number}": samples(25) for number in range(classes)})
+    edits.learn(link, {f"class {number}": samples(25) for number in range(classes)})
     for sample in (view for _ in range(2 * robots) for view in samples(5)):
         catalogue.add_sample(link, sample)
 

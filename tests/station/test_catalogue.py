@@ -15,7 +15,7 @@ from pvc.errors import Refusal
 from pvc_host.station import learner
 from pvc_host.station.knowledge import Knowledge
 from pvc_host.station.pipeline import read_classes
-from pvc_host.station.store import catalogue, tables
+from pvc_host.station.store import catalogue, edits, tables
 from pvc_host.station.store.database import open_database
 from support import toys
 from support.toys import scene
@@ -102,6 +102,67 @@ def test_rename_merge_and_reject_are_undone_in_turn(pipeline, pvc, url, seen):
     for expected in reversed(history[:-1]):
         assert change("undo").code == 0
         assert seen("red", "green", "blue") == expected
+    for expected in history[1:]:
+        assert change("redo").code == 0
+        assert seen("red", "green", "blue") == expected
+    assert "nothing to redo" in change("redo").err
+
+
+def state(pipeline):
+    with pipeline.database.reading() as link:
+        return overview(link)
+
+
+def edit(pipeline, change, *arguments):
+    with pipeline.database.editing() as link:
+        change(link, *arguments)
+        pipeline.knowledge = Knowledge(link)
+
+
+def labels_of(pipeline, colour):
+    return [pipeline.recognize(scene(colour, seed=n)).objects[0].label for n in range(50, 64)]
+
+
+@BOTH
+def test_redo_brings_back_all_that_was_learned(pipeline):
+    before, labels = state(pipeline), labels_of(pipeline, "red")
+    edit(pipeline, edits.undo)
+    assert state(pipeline)["classes"] == []
+    assert meet(pipeline, "red", 16) == ["object-1"]
+    edit(pipeline, edits.redo)
+    assert state(pipeline)["classes"][:3] == before["classes"]
+    assert labels_of(pipeline, "red") == labels
+
+
+@BOTH
+def test_undo_and_redo_allow_for_what_the_station_has_learned_between(pipeline):
+    meet(pipeline, "yellow", 16, views=0)
+    edit(pipeline, edits.name_cluster, state(pipeline)["clusters"][0]["samples"], "lemon")
+    edit(pipeline, edits.undo)
+    assert meet(pipeline, "yellow", 0) == ["object-1"]
+    edit(pipeline, edits.redo)
+    assert pipeline.knowledge.names == ["blue", "green", "red", "lemon"]
+    edit(pipeline, edits.undo)
+    assert meet(pipeline, "yellow", 0) == ["object-2"]
+
+
+@pytest.mark.parametrize(("name", "first_seed"), [("red", 1000), ("red", 2000), ("cherry", 2000)])
+def test_a_rejected_class_that_is_taught_again_is_recognised(pipeline, tmp_path, name, first_seed):
+    (tmp_path / "again" / name).mkdir(parents=True)
+    for seed in range(first_seed, first_seed + 12):
+        Image.fromarray(scene("red", seed=seed)).save(tmp_path / "again" / name / f"{seed}.png")
+    edit(pipeline, edits.reject, "red")
+    pipeline.learn(read_classes(tmp_path / "again"))
+    assert labels_of(pipeline, "red").count(name) >= 13
+    assert "red" in pipeline.recognize(scene("red")).candidates[0].identity.names
+    edit(pipeline, edits.undo)
+    assert labels_of(pipeline, "red") == [None] * 14
+
+
+def test_a_taught_class_replaces_the_one_that_the_station_learned(pipeline, tmp_path):
+    assert meet(pipeline, "yellow", 16) == ["object-1"]
+    pipeline.learn(read_classes(toys.write_classes(tmp_path / "more", {"lemon": "yellow"})))
+    assert labels_of(pipeline, "yellow").count("lemon") >= 13
 
 
 def test_a_small_cluster_waits_and_a_rejected_class_is_not_learned_again(pipeline):
@@ -109,7 +170,7 @@ def test_a_small_cluster_waits_and_a_rejected_class_is_not_learned_again(pipelin
     assert meet(pipeline, "yellow", 16, views=0) == []
     assert meet(pipeline, "yellow", 0) == ["object-1"]
     with pipeline.database.editing() as link:
-        catalogue.reject(link, "object-1")
+        edits.reject(link, "object-1")
         pipeline.knowledge = Knowledge(link)
     assert meet(pipeline, "yellow", 20) == []
     assert pipeline.recognize(scene("yellow")).objects[0].label is None
@@ -129,17 +190,43 @@ def test_the_migrations_give_the_present_schema(url):
         assert compare_metadata(context, tables.metadata) == []
 
 
-def test_a_format_1_database_opens(pvc, url, backbone, seen):
+def restore(url, sample, more=""):
     path = Path(url.removeprefix("sqlite:///"))
     path.parent.mkdir()
     with closing(sqlite3.connect(path)) as link:
-        link.executescript((Path(__file__).parent / "data" / "format-1.sql").read_text())
-    assert pvc("station", "status", "--db", url, "--json").json["robots"][0]["sensors"] == {"t": 1}
-    assert pvc("station", "undo", "--db", url).out == "Undone: rename red to cherry\n"
+        link.executescript((Path(__file__).parent / "data" / sample).read_text() + more)
+
+
+def first_sample(url):
+    """The class of the database's first sample, and the names that rules may use for it."""
     with open_database(url) as database, database.reading() as link:
         knowledge = Knowledge(link)
         first = link.scalar(sa.select(tables.samples.c.features).order_by(tables.samples.c.id))
-    assert knowledge.match(catalogue.unpack([first]), whole=True)[0][0].name == "blue"
+    [(match, _)] = knowledge.match(catalogue.unpack([first]), whole=True)
+    return match.name, knowledge.identity(match).names
+
+
+@pytest.mark.parametrize("sample", ["format-1.sql", "format-2.sql"])
+def test_a_database_of_each_format_opens_with_its_history(pvc, url, sample):
+    restore(url, sample)
+    before = pvc("station", "status", "--db", url, "--json").json
+    assert before["robots"][0]["sensors"] == {"t": 1}
+    assert pvc("station", "undo", "--db", url).out == "Undone: rename red to cherry\n"
+    assert [pvc("station", verb, "--db", url).code for verb in ("undo", "redo", "redo")] == [0] * 3
+    assert pvc("station", "status", "--db", url, "--json").json == before
+    assert first_sample(url) == ("blue", {"blue"})
+
+
+def test_rules_follow_the_renames_and_merges_of_a_format_1_database(pvc, url):
+    merge = """
+        UPDATE samples SET class_id = 1; DELETE FROM classes WHERE id = 2;
+        INSERT INTO changes VALUES (3, 'merge cherry into blue',
+            '{"restore": {"id": 2, "name": "cherry", "state": "named"}, "move": [2, [4, 5, 6]]}');
+    """
+    restore(url, "format-1.sql", merge)
+    assert first_sample(url) == ("blue", {"blue", "cherry", "red"})
+    assert pvc("station", "undo", "--db", url).code == 0
+    assert first_sample(url) == ("blue", {"blue"})
 
 
 def test_databases_that_cannot_be_used_are_explained(pvc, tmp_path, data, postgres):

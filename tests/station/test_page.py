@@ -67,6 +67,39 @@ def test_people_see_frames_and_name_merge_reject_and_undo(serve, stack, page):
     assert page.title() == "pvc station" and not errors
 
 
+@pytest.mark.parametrize("pause_ms", [0, 250])
+def test_a_double_click_makes_one_change(serve, page, pause_ms):
+    def click_twice(button):
+        expect(button).to_be_enabled()
+        box = button.bounding_box()
+        for _ in range(2):
+            page.mouse.click(box["x"] + box["width"] - 5, box["y"] + 5)
+            page.wait_for_timeout(pause_ms)
+        expect(page.locator("#undo")).to_be_enabled()
+
+    page.goto(serve(page_port=0).page)
+    names = page.locator("#classes h3")
+    for left in (["green", "red"], ["red"]):
+        click_twice(page.get_by_role("button", name="Reject", exact=True).first)
+        expect(names).to_have_text(left)
+    click_twice(page.locator("#undo"))
+    expect(names).to_have_text(["green", "red"])
+
+
+def test_undoing_a_lesson_asks_first_and_can_be_redone(serve, page):
+    page.goto(serve(page_port=0).page)
+    undo, names = page.get_by_role("button", name="Undo: learn 36"), page.locator("#classes h3")
+    page.once("dialog", lambda dialog: dialog.dismiss())
+    undo.click()
+    page.reload()
+    expect(names).to_have_count(3)
+    page.once("dialog", lambda dialog: dialog.accept())
+    undo.click()
+    expect(names).to_have_count(0)
+    page.get_by_role("button", name="Redo: learn 36").click()
+    expect(page.locator("#classes img")).to_have_count(18)
+
+
 def test_other_sites_and_malformed_calls_change_nothing(pipeline):
     client = create_page(pipeline.database, None).test_client()
     before, reject = client.get("/api/state").json, {"name": "red"}

@@ -2,11 +2,14 @@ import pytest
 
 from pvc.errors import Refusal
 from pvc.tomlfile import load_toml
-from pvc_host.robot.protocol import Header, Sighting
-from pvc_host.station.rules import Rules
+from pvc_host.robot.protocol import Header
+from pvc_host.station.rules import Candidate, CannotJudge, Identity, Place, Rules, Scene
 
-CUP = Sighting(label="cup", box=(0, 0, 10, 10), score=1)
-NEAR_STRANGER = Sighting(label=None, box=(50, 0, 50, 100), score=-1)
+HEADER = Header(session="s", sequence=0)
+A_CUP = Identity(frozenset(["cup"]), known=True)
+CUP = Candidate(A_CUP, Place("left", 0.01))
+NEAR_STRANGER = Candidate(Identity(), Place("right", 0.5))
+UNRECOGNISED = Candidate(None, Place("centre", 0.01))
 
 
 @pytest.fixture
@@ -41,14 +44,39 @@ def load(tmp_path):
 )
 def test_conditions(load, conditions, objects, header, applies):
     rules = load(f'\ufeffdefault = "no"\r\n[[Rule]]\r\nAction = "yes"\n{conditions}')
-    action = rules.action("r1", Header(session="s", sequence=0, **header), objects, (100, 100))
+    scene = Scene(objects, [A_CUP] if "seen" in header else [])
+    action = rules.action("r1", Header(session="s", sequence=0, **header), scene)
     assert action.name == ("yes" if applies else "no")
+
+
+@pytest.mark.parametrize(
+    ("conditions", "scene", "outcome"),
+    [
+        ('sees = "cup"\nside = "left"', Scene(None, [A_CUP]), "rule 1 asks for a side"),
+        ("min_size = 0.1", Scene([], [A_CUP]), "rule 1 asks for a side"),
+        ('sees = "cup"\nside = "right"', Scene([CUP], [A_CUP]), "no"),
+        ('sees = "bowl"\nside = "left"', Scene(None, [A_CUP]), "no"),
+        ('robot = "r2"\nside = "left"', Scene(None, [A_CUP]), "no"),
+        ('object = "unknown"', Scene(None), "no image and no label"),
+        ('object = "none"', Scene(None), "no image and no label"),
+        ('robot = "r1"', Scene(None), "yes"),
+        ('object = "unknown"', Scene([CUP, UNRECOGNISED]), "too many"),
+        ('object = "unknown"\nmin_size = 0.1', Scene([CUP, UNRECOGNISED]), "no"),
+        ('side = "center"', Scene([CUP, UNRECOGNISED]), "yes"),
+    ],
+)
+def test_a_rule_that_cannot_be_judged_is_not_passed_over(load, conditions, scene, outcome):
+    rules = load(f'default = "no"\n[[rule]]\naction = "yes"\n{conditions}')
+    if outcome in ("yes", "no"):
+        assert rules.action("r1", HEADER, scene).name == outcome
+    else:
+        with pytest.raises(CannotJudge, match=outcome):
+            rules.action("r1", HEADER, scene)
 
 
 def test_the_first_rule_that_applies_wins(load):
     rules = load('[[rule]]\nsees = "cup"\naction = "first"\n[[rule]]\naction = "second"')
-    header = Header(session="s", sequence=0)
-    chosen = [rules.action("r1", header, objects, (100, 100)).name for objects in ([CUP], [])]
+    chosen = [rules.action("r1", HEADER, Scene(objects)).name for objects in ([CUP], [])]
     assert chosen == ["first", "second"]
 
 

@@ -318,9 +318,9 @@ def _add_change(name: str, summary: str, done: str, *arguments: str) -> None:
     @station.command(name, help=summary, params=[click.Argument([word]) for word in arguments])
     @_db
     def command(url: str, **names: str) -> None:
-        from pvc_host.station.store import catalogue
+        from pvc_host.station.store import edits
 
-        change = _edit(url, getattr(catalogue, name), *(names[word] for word in arguments))
+        change = _edit(url, getattr(edits, name), *(names[word] for word in arguments))
         click.echo(f"{done}: {change}")
 
 
@@ -328,3 +328,4 @@ _add_change("rename", "Give a class another name.", "Done", "old", "new")
 _add_change("merge", "Move the class NAME into the class INTO.", "Done", "name", "into")
 _add_change("reject", "Stop naming a class, and do not learn it again.", "Done", "name")
 _add_change("undo", "Take back the last change that a person made.", "Undone")
+_add_change("redo", "Make the change that was last undone again.", "Redone")

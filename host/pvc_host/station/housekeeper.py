@@ -9,9 +9,8 @@ from pvc.errors import Refusal
 from pvc.tomlfile import load_toml
 from pvc_host.station import learner
 from pvc_host.station.knowledge import Knowledge
-from pvc_host.station.names import name_key
 from pvc_host.station.rules import Rules
-from pvc_host.station.store import catalogue
+from pvc_host.station.store import catalogue, rule_names
 from pvc_host.station.store.database import count, counter
 from pvc_host.station.store.frames import ExpiryClock, Retention, expire
 from pvc_host.station.store.space import SpaceKeeper
@@ -36,6 +35,9 @@ class Housekeeper:
         self._next_sift = self._next_expiry = 0.0
         self._troubles: dict[str, str] = {}
         self._follow_rules()
+        if rules is None:
+            with self._database.editing() as link:
+                rule_names.register(link, [])
 
     def work(self, stopping: threading.Event) -> None:
         # Expiry comes early, since on a full disk it may be what lets the others go on.
@@ -60,11 +62,13 @@ class Housekeeper:
         rules = load_toml(self._rules, Rules)
         if not rules.model_fields_set:  # as it is for a moment while an editor saves it
             raise Refusal(f"{self._rules}: the file is empty; give it a `default` or a [[rule]]")
-        self._worker.rules, self._rules_saved = rules, saved
-        known = set(map(name_key, self._pipeline.knowledge.names))
-        named = {name for rule in rules.rule for name in rule.sees or ()}
-        if strange := sorted(name for name in named if name_key(name) not in known):
-            _log.warning("%s: the station has no class %s yet.", self._rules, ", ".join(strange))
+        self._follow_classes()  # the rules may use a name that a class has only just been given
+        self._worker.rules = rules
+        with self._database.editing() as link:
+            absent = rule_names.register(link, rules.class_names)
+        self._rules_saved = saved
+        if absent:
+            _log.warning("%s: the station has no class %s yet.", self._rules, ", ".join(absent))
 
     def _follow_classes(self) -> None:
         with self._database.reading() as link:

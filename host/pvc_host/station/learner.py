@@ -36,7 +36,7 @@ def sift(link: sa.Connection, knowledge: Knowledge, views: int = VIEWS_FOR_A_CLA
     if not unknown:
         return []
     features = catalogue.unpack([row.features for row in unknown])
-    room, names = catalogue.MAX_CLASSES - len(knowledge.classes), list[str]()
+    room, names = catalogue.room(link), list[str]()
     for cluster in find_clusters(features, knowledge.reach):
         rows = [unknown[row] for row in cluster.rows]
         key = min(row.id for row in rows)

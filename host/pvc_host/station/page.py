@@ -11,18 +11,19 @@ from pydantic import ValidationError, validate_call
 from pvc.errors import Refusal
 from pvc_host import web
 from pvc_host.robot.protocol import first_fault
-from pvc_host.station.store import catalogue
+from pvc_host.station.store import edits
 from pvc_host.station.store.database import Database
 from pvc_host.station.store.overview import overview
 from pvc_host.station.store.tables import images
 
 _CHANGES: tuple[Callable[..., str], ...] = (
-    catalogue.rename,
-    catalogue.merge,
-    catalogue.reject,
-    catalogue.name_cluster,
-    catalogue.reject_cluster,
-    catalogue.undo,
+    edits.rename,
+    edits.merge,
+    edits.reject,
+    edits.name_cluster,
+    edits.reject_cluster,
+    edits.undo,
+    edits.redo,
 )
 
 

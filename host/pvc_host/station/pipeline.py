@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -20,19 +20,25 @@ from pvc_host.station.backbone.session import Backbone
 from pvc_host.station.knowledge import Knowledge
 from pvc_host.station.names import check_name, name_key
 from pvc_host.station.repeats import sketch
-from pvc_host.station.segment import Box, segment
-from pvc_host.station.store import catalogue
+from pvc_host.station.rules import Candidate, place_of
+from pvc_host.station.segment import Box, segment, why_unusable
+from pvc_host.station.store import catalogue, edits
 from pvc_host.station.store.catalogue import Sample, State
 from pvc_host.station.store.database import Database, count, open_database, put, setting
 from pvc_host.station.store.tables import samples, settings
 
+MAX_OBJECTS = 16  # that are recognised in one frame
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class View:
-    objects: list[Sighting]
-    unknown: list[Sample]  # worth learning from
+@dataclass
+class Recognition:
+    """What was found in one frame."""
+
+    objects: list[Sighting] = field(default_factory=list)  # as the robot is told of them
+    candidates: list[Candidate] = field(default_factory=list)  # as the rules meet them
+    unknown: list[Sample] = field(default_factory=list)  # worth learning from
+    unusable: str | None = None  # why the frame shows nothing
 
 
 class Pipeline:
@@ -43,19 +49,27 @@ class Pipeline:
         with database.reading() as link:
             self.knowledge = Knowledge(link)
 
-    def recognize(self, pixels: Pixels, *, whole: bool = False) -> View:
-        frame = (0, 0, pixels.shape[1], pixels.shape[0])
-        view, knowledge = View([], []), self.knowledge
-        for box in [frame] if whole else segment(pixels).boxes:
+    def recognize(self, pixels: Pixels, *, whole: bool = False) -> Recognition:
+        height, width = pixels.shape[:2]
+        frame = (0, 0, width, height)
+        result, knowledge, boxes = Recognition(), self.knowledge, [frame]
+        if not whole:
+            found = segment(pixels)
+            if reason := why_unusable(pixels, found):
+                return Recognition(unusable=reason)
+            boxes = found.boxes
+        for box in boxes[:MAX_OBJECTS]:
             part = pictures.crop(pixels, box)
             features = self.backbone.features(part)
             [(match, margin)] = knowledge.match(features[None], whole=box == frame)
             label = match.name if match and match.state != State.REJECTED else None
-            view.objects.append(Sighting(label=label, box=box, score=round(margin, 3)))
+            result.objects.append(Sighting(label=label, box=box, score=round(margin, 3)))
+            result.candidates.append(Candidate(knowledge.identity(match), place_of(box, frame)))
             if match is None:
                 sample = Sample(features, pictures.thumbnail(part), sketch=sketch(pixels, box))
-                view.unknown.append(sample)
-        return view
+                result.unknown.append(sample)
+        result.candidates += [Candidate(None, place_of(box, frame)) for box in boxes[MAX_OBJECTS:]]
+        return result
 
     def learn(self, classes: Mapping[str, Sequence[Path]]) -> dict[str, int]:
         """Add all the images or none. Return how many of each class's were new."""
@@ -73,7 +87,7 @@ class Pipeline:
         for source, (name, path) in progress(new.items(), "Learning", len(new)):
             examples[name].append(self._example(read_image(path), source))
         with self.database.editing() as link:
-            catalogue.learn(link, examples)
+            edits.learn(link, examples)
             self.knowledge = Knowledge(link)
         return {name: len(own) for name, own in examples.items()}
 

@@ -2,14 +2,53 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from pvc.tomlfile import Table
 from pvc.units import parse_share
-from pvc_host.robot.protocol import Action, Header, Name, Sighting
+from pvc_host.robot.protocol import Action, Header, Name
 from pvc_host.station.names import name_key
+
+
+class CannotJudge(Exception):
+    """A rule may or may not apply, because the frame lacks something that the rule asks about."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What an object is."""
+
+    names: frozenset[str] = frozenset()  # its class's present and former ones, by `name_key`
+    known: bool = False  # a person has named it, and has not rejected it
+
+
+@dataclass(frozen=True)
+class Place:
+    side: str
+    size: float  # the share of the frame that its box covers
+
+
+def place_of(box: Sequence[int], frame: Sequence[int]) -> Place:
+    x, _, width, height = box
+    third = int(3 * (x + width / 2) / frame[2])
+    return Place(("left", "centre", "right")[third], width * height / (frame[2] * frame[3]))
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """An object in the image."""
+
+    identity: Identity | None  # None if the frame had too many objects to recognise this one
+    place: Place
+
+
+@dataclass(frozen=True)
+class Scene:
+    objects: Sequence[Candidate] | None  # None if the robot sent no image
+    labels: Sequence[Identity] = ()  # what the robot recognised itself; they have no place
 
 
 def _listed(value: Any) -> Any:
@@ -73,31 +112,40 @@ class Rule(Table):
             raise ValueError('object = "none" has no side and no size')
         return self
 
-    def applies(
-        self, robot: str, header: Header, objects: Sequence[Sighting], size: tuple[int, int]
-    ) -> bool:
+    def applies(self, robot: str, header: Header, scene: Scene) -> bool:
         if self.robot and name_key(robot) not in map(name_key, self.robot):
             return False
         if not (_within(header.position, self.position) and _within(header.sensors, self.sensors)):
             return False
+        if not (self.sees or self.object or self.side or self.min_size):
+            return True
+        if scene.objects is None and not scene.labels:
+            raise CannotJudge("asks about objects, and the frame has no image and no label")
         if self.object == "none":
-            return not (objects or header.seen)
-        if self.side or self.min_size:
-            return any(self._takes(o.label) and self._is_placed(o, size) for o in objects)
-        labels = [*(sighting.label for sighting in objects), *header.seen]
-        return not (self.sees or self.object) or any(map(self._takes, labels))
+            return not (scene.objects or scene.labels)
+        return self._finds_object(scene.objects or (), scene.labels)
 
-    def _takes(self, label: str | None) -> bool:
-        if label is None:
-            return not self.sees and self.object != "known"
-        named = not self.sees or name_key(label) in map(name_key, self.sees)
-        return named and self.object != "unknown"
+    def _finds_object(self, objects: Sequence[Candidate], labels: Sequence[Identity]) -> bool:
+        placed = [found.identity for found in objects if self._accepts_place(found.place)]
+        if any(identity and self._accepts(identity) for identity in placed):
+            return True
+        if any(map(self._accepts, labels)) and not (self.side or self.min_size):
+            return True
+        in_image = {found.identity for found in objects}
+        if any(self._accepts(label) and label not in in_image for label in labels):
+            raise CannotJudge("asks for a side or a size, and an on-board label has neither")
+        if None in placed and (self.sees or self.object in ("known", "unknown")):
+            raise CannotJudge("asks what an object is, and the frame has too many to recognise")
+        return None in placed
 
-    def _is_placed(self, sighting: Sighting, size: tuple[int, int]) -> bool:
-        x, _, width, height = sighting.box
-        third = (("left",), ("centre", "center"), ("right",))[int(3 * (x + width / 2) / size[0])]
-        large = width * height >= (self.min_size or 0) * size[0] * size[1]
-        return large and self.side in (None, *third)
+    def _accepts(self, identity: Identity) -> bool:
+        if self.sees and identity.names.isdisjoint(map(name_key, self.sees)):
+            return False
+        return self.object != ("unknown" if identity.known else "known")
+
+    def _accepts_place(self, place: Place) -> bool:
+        side = "centre" if self.side == "center" else self.side
+        return place.size >= (self.min_size or 0) and side in (None, place.side)
 
 
 def _within(readings: Mapping[str, float], ranges: Mapping[str, Range]) -> bool:
@@ -113,11 +161,17 @@ class Rules(Table):
     default: ActionName = "continue"
     rule: Annotated[list[Rule], BeforeValidator(_listed)] = Field(default=[], max_length=1000)
 
-    def action(
-        self, robot: str, header: Header, objects: Sequence[Sighting], size: tuple[int, int]
-    ) -> Action:
-        """The first rule's that applies. `size` is the frame's width and height."""
-        for rule in self.rule:
-            if rule.applies(robot, header, objects, size):
-                return Action(name=rule.action, parameters=rule.parameters)
+    def action(self, robot: str, header: Header, scene: Scene) -> Action:
+        """The action of the first rule that applies, unless an earlier one cannot be judged."""
+        for number, rule in enumerate(self.rule, start=1):
+            try:
+                if rule.applies(robot, header, scene):
+                    return Action(name=rule.action, parameters=rule.parameters)
+            except CannotJudge as doubt:
+                raise CannotJudge(f"rule {number} {doubt}") from None
         return Action(name=self.default)
+
+    @property
+    def class_names(self) -> list[list[str]]:
+        """The names in each rule's `sees`, by `name_key`."""
+        return [[name_key(name) for name in rule.sees or ()] for rule in self.rule]

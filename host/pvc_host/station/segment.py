@@ -13,7 +13,6 @@ from pvc_host.robot.protocol import shrunk_size
 
 Box = tuple[int, int, int, int]  # x, y, width, height
 
-MAX_OBJECTS = 16
 _WORKING_SIDE = 320
 _SMALLEST_SHARE = 0.002  # of the frame's area
 _WEAKEST_EDGE = 30.0  # Sobel's response to a step of about 10 levels
@@ -21,6 +20,8 @@ _THINNEST = 6  # working pixels
 _BACKGROUND_SHARE = 0.07
 _CLUTTERED_SHARE = 0.3
 _LEAST_CONTRAST = (24.0, 7.0, 7.0)  # in L*a*b* bytes; lightness counts less, for shadows
+_LEAST_SIDE = 16  # pixels; a smaller frame has no room for an object and its background
+_DARK, _WASHED_OUT = 32, 245  # levels; a covered lens gives up to about 16, and its noise
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,23 @@ def segment(pixels: Pixels) -> Segments:
     ]
     scale = np.tile([width / size[0], height / size[1]], 2)
     corners = [np.r_[line.min(axis=0)[0], line.max(axis=0)[0] + 1] * scale for line in objects]
-    return Segments(_joined(corners)[:MAX_OBJECTS], _painted(objects, found) > 0)
+    return Segments(_joined(corners), _painted(objects, found) > 0)
+
+
+def why_unusable(pixels: Pixels, found: Segments) -> str | None:
+    """Why an obstacle could be in front of the camera and not show in this frame, if it could."""
+    if min(pixels.shape[:2]) < _LEAST_SIDE:
+        return "the frame is too small to show an object"
+    coarse = cv2.resize(pixels, (_LEAST_SIDE, _LEAST_SIDE), interpolation=cv2.INTER_AREA)
+    brightest, darkest = coarse.max(axis=2), coarse.min(axis=2)
+    # An object that stands out on a black or white backdrop shows that the camera sees.
+    stands_out = found.mask.any() and not found.mask.all()
+    share = 0.9 if found.boxes else 0.5  # a frame with no background is recognised as a whole
+    if np.quantile(brightest, share) < _DARK and not stands_out:
+        return "the frame is too dark to show an object"
+    if np.quantile(darkest, 1 - share) > _WASHED_OUT and not stands_out:
+        return "the frame is too bright to show an object"
+    return None
 
 
 def _is_object(outline: MatLike, distance: NDArray[np.float32]) -> bool:

@@ -11,11 +11,10 @@ import paho.mqtt.client as mqtt
 from pvc.errors import Refusal
 from pvc_host.robot import protocol
 from pvc_host.robot.connection import Client
-from pvc_host.robot.protocol import Answer, Header, Status
+from pvc_host.robot.protocol import STOP, Action, Answer, Header, Status
 from pvc_host.station import pictures
 from pvc_host.station.inbox import MAX_FRAMES, Inbox, Job
-from pvc_host.station.pipeline import Pipeline, View
-from pvc_host.station.rules import Rules
+from pvc_host.station.rules import CannotJudge, Rules, Scene
 from pvc_host.station.store.accounts import check_not_removed
 from pvc_host.station.store.database import Unavailable
 from pvc_host.station.store.frames import store_frame, stored_answer
@@ -98,23 +97,35 @@ class Worker:
             check_not_removed(link, job.robot)
             if repeated := stored_answer(link, job.robot, header):
                 return repeated
-        view, picture = View([], []), None
+        found, picture = Recognition(), None
         if job.image:
             pixels = pictures.decode(job.image)
-            view = self.pipeline.recognize(pixels)
+            found = self.pipeline.recognize(pixels)
             picture = pictures.frame_picture(pixels, job.image)
-        size = (picture.width, picture.height) if picture else (0, 0)
+        action, reason = self._decide(job, found)
         answer = Answer(
             session=header.session,
             sequence=header.sequence,
             status=Status.OK,
-            objects=view.objects,
-            action=self.rules.action(job.robot, header, view.objects, size),
+            objects=found.objects,
+            action=action,
+            reason=reason,
         )
         with self.pipeline.database.writing() as link:
-            answer = store_frame(link, job.robot, header, answer, picture, view.unknown)
+            answer = store_frame(link, job.robot, header, answer, picture, found.unknown)
         self._usual_seconds += (time.monotonic() - start - self._usual_seconds) / 8
         return answer
+
+    def _decide(self, job: Job, found: Recognition) -> tuple[Action, str | None]:
+        """The rules' action; or `stop`, with the reason why they could not choose."""
+        if found.unusable:
+            return STOP, found.unusable
+        labels = [self.pipeline.knowledge.identity_of_label(label) for label in job.header.seen]
+        scene = Scene(found.candidates if job.image else None, labels)
+        try:
+            return self.rules.action(job.robot, job.header, scene), None
+        except CannotJudge as doubt:
+            return STOP, str(doubt)
 
     def _expire(self, job: Job) -> None:
         self._tally.add(Status.EXPIRED)

@@ -4,8 +4,31 @@ const create = (tag, properties) => Object.assign(document.createElement(tag), p
 const plural = (count, word) => `${count} ${word}${count === 1 ? "" : "s"}`;
 const nameKey = (name) => name.trim().toLowerCase().normalize();
 const OFFLINE = "The station does not answer.";
+const SETTLE_MS = 700; // longer than a double click
 let state;
 let lastAsked = 0;
+let changing = false;
+let settling = null;
+
+// After a change, another card or another step of the history lies under the pointer. Buttons that
+// act on one click wait until a person can have seen that.
+function settle() {
+  clearTimeout(settling);
+  settling = setTimeout(() => {
+    settling = null;
+    showButtons();
+  }, SETTLE_MS);
+  showButtons();
+}
+
+function showButtons() {
+  const waiting = changing || settling !== null;
+  for (const button of document.querySelectorAll(".one-click")) button.disabled = waiting;
+}
+
+const onFirstClick = (act) => (event) => {
+  if (event.detail <= 1) act();
+};
 
 async function call(path, body) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" } };
@@ -17,21 +40,28 @@ async function call(path, body) {
 }
 
 async function change(path, body, form) {
+  if (form?.inert) return;
+  if (form) form.inert = true;
+  changing = true;
+  showButtons();
   try {
     await call(path, body);
     byId("message").textContent = "";
     form?.reset();
-    document.activeElement.blur();
   } catch (error) {
     byId("message").textContent = error.message;
   }
   await refresh();
+  if (form) form.inert = false;
+  changing = false;
+  settle();
 }
 
-// Cards are kept between refreshes, so that what is being typed survives.
+// Cards are kept between refreshes, so that what is being typed survives. They keep their order
+// while a person types in one or points at one.
 function showCards(section, template, items, fill) {
   const old = new Map([...section.children].map((card) => [card.item.id, card]));
-  const typing = section.contains(document.activeElement);
+  const inUse = section.contains(document.activeElement) || section.matches(":hover");
   const cards = items.map((item) => {
     const card = old.get(item.id) ?? byId(template).content.firstElementChild.cloneNode(true);
     old.delete(item.id);
@@ -40,9 +70,10 @@ function showCards(section, template, items, fill) {
     return card;
   });
   for (const card of old.values()) card.remove();
+  if (old.size && inUse) settle();
   cards.forEach((card, place) => {
-    if (typing && card.isConnected) return;
-    const there = typing ? null : section.children[place];
+    if (inUse && card.isConnected) return;
+    const there = inUse ? null : section.children[place];
     if (there !== card) section.insertBefore(card, there);
   });
 }
@@ -56,7 +87,8 @@ function fillRobot(card, robot) {
     image.src = `/images/${robot.picture}`;
   }
   const seen = robot.seen.length ? ` (on board: ${robot.seen.join(", ")})` : "";
-  card.querySelector(".action").textContent = `Action: ${robot.action.name}${seen}`;
+  const reason = robot.reason ? `, because ${robot.reason}` : "";
+  card.querySelector(".action").textContent = `Action: ${robot.action.name}${seen}${reason}`;
   const readings = [...Object.entries(robot.position), ...Object.entries(robot.sensors)];
   card.querySelector(".detail").textContent = [
     new Date(robot.created * 1000).toLocaleString(),
@@ -93,7 +125,7 @@ function fillGroup(card, group, { title, detail, verb, submit, reject }) {
     event.preventDefault();
     change(...submit(input.value, namesake()), form);
   };
-  rejectButton.onclick = () => change(...reject);
+  rejectButton.onclick = onFirstClick(() => change(...reject));
 }
 
 function fillCluster(card, cluster) {
@@ -110,7 +142,7 @@ function fillClass(card, entry) {
   card.className = entry.state;
   fillGroup(card, entry, {
     title: entry.name,
-    detail: plural(entry.samples, "image") + (entry.state === "provisional" ? ", provisional" : ""),
+    detail: plural(entry.samples, "image") + (entry.state === "provisional" ? ", not yet named" : ""),
     verb: "Rename",
     submit: (name, other) =>
       other
@@ -128,20 +160,29 @@ async function refresh() {
   if (!fresh || message.textContent === OFFLINE) message.textContent = fresh ? "" : OFFLINE;
   if (!fresh) return;
   const renamed = JSON.stringify(state?.classes) !== JSON.stringify(fresh.classes);
+  if (state && state.last_change?.id !== fresh.last_change?.id) settle();
   state = fresh;
   const { stored, refused, expired } = state.counts;
   byId("counts").textContent = `${plural(stored, "frame")}, ${refused} refused, ${expired} expired`;
   byId("undo").hidden = !state.last_change;
   byId("undo").textContent = `Undo: ${state.last_change?.description}`;
+  byId("redo").hidden = !state.undone_change;
+  byId("redo").textContent = `Redo: ${state.undone_change?.description}`;
   showCards(byId("robots"), "robot", state.robots, fillRobot);
   showCards(byId("clusters"), "group", state.clusters, fillCluster);
   showCards(byId("classes"), "group", state.classes, fillClass);
+  showButtons();
   if (renamed) {
     byId("names").replaceChildren(...state.classes.map(({ name }) => new Option("", name)));
   }
 }
 
-byId("undo").onclick = () => change("undo", { expected: state.last_change.id });
+byId("undo").onclick = onFirstClick(() => {
+  const { id, images_removed: removed } = state.last_change;
+  if (removed && !confirm(`Remove ${plural(removed, "learned image")} from the station?`)) return;
+  change("undo", { expected: id });
+});
+byId("redo").onclick = onFirstClick(() => change("redo", { expected: state.undone_change.id }));
 for (;;) {
   if (!document.hidden || !state) await refresh();
   await new Promise((wake) => setTimeout(wake, 1000));

@@ -12,7 +12,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from pvc.errors import Refusal
 from pvc_host.station.store.tables import counters, settings
 
-FORMAT = "1"
+FORMAT = "2"
 _DRIVERS = {
     "sqlite": "sqlite",
     "postgresql": "postgresql+psycopg",

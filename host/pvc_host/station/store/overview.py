@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from pvc_host.robot.protocol import Status
-from pvc_host.station.store import catalogue
+from pvc_host.station.store import catalogue, history
 from pvc_host.station.store.database import counter
 from pvc_host.station.store.tables import frames, images, robots, samples
 
@@ -17,7 +17,6 @@ _MOST_CLUSTERS = 60
 
 def overview(link: sa.Connection) -> dict[str, Any]:
     """A picture is given as its `id` in the table of images."""
-    change = catalogue.last_change(link)
     return {
         "counts": {
             "stored": int(link.scalar(sa.select(sa.func.sum(robots.c.frames))) or 0),
@@ -26,8 +25,16 @@ def overview(link: sa.Connection) -> dict[str, Any]:
         "robots": _robots(link),
         "classes": _classes(link),
         "clusters": _clusters(link),
-        "last_change": change and {"id": change.id, "description": change.description},
+        "last_change": _change(history.next_change(link, undone=False)),
+        "undone_change": _change(history.next_change(link, undone=True)),
     }
+
+
+def _change(change: history.Change | None) -> dict[str, Any] | None:
+    if change is None:
+        return None
+    removed = sum(len(ids) for owner, ids in change.patch.moves if owner == catalogue.TRASH)
+    return {"id": change.id, "description": change.description, "images_removed": removed}
 
 
 def _robots(link: sa.Connection) -> list[dict[str, Any]]:
@@ -45,7 +52,8 @@ def _robots(link: sa.Connection) -> list[dict[str, Any]]:
     )
     listed = [row._asdict() for row in link.execute(query)]
     for robot in listed:
-        robot["action"] = robot.pop("answer")["action"]
+        answer = robot.pop("answer")
+        robot["action"], robot["reason"] = answer["action"], answer.get("reason")
         robot["objects"] = (robot.pop("pictured") or {}).get("objects", [])
     return sorted(listed, key=lambda robot: robot["id"])
 
@@ -61,7 +69,8 @@ def _classes(link: sa.Connection) -> list[dict[str, Any]]:
     for row in link.execute(sa.select(ranked).where(ranked.c.place <= _PICTURES)):
         pictures.setdefault(row.class_id, []).append(row.id)
     return [
-        vars(entry) | {"pictures": pictures.get(entry.id, [])}
+        {"id": entry.id, "name": entry.name, "state": entry.state, "samples": entry.samples}
+        | {"pictures": pictures.get(entry.id, [])}
         for entry in catalogue.list_classes(link)
         if entry.state != catalogue.State.REJECTED
     ]

@@ -3,6 +3,7 @@
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     Column,
     Double,
     ForeignKey,
@@ -12,6 +13,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
 )
 
 metadata = MetaData()
@@ -43,8 +45,17 @@ classes = Table(
     metadata,
     Column("id", _Id, primary_key=True),
     Column("name", Text, nullable=False),
-    Column("state", Text, nullable=False),  # named, provisional or rejected
+    Column("state", Text, nullable=False),  # see `catalogue.State`
+    Column("rejected_after", BigInteger),  # the newest sample's ID when the class was rejected
     sqlite_autoincrement=True,
+)
+
+# Rules still find a class by a name that it had before it was renamed, merged or rejected.
+former_names = Table(
+    "former_names",
+    metadata,
+    Column("name", Text, primary_key=True),  # as `name_key` gives it
+    Column("class_id", _Id, ForeignKey("classes.id", ondelete="CASCADE"), nullable=False),
 )
 
 # One view of one object. Without a class, it is unknown.
@@ -107,6 +118,7 @@ changes = Table(
     metadata,
     Column("id", _Id, primary_key=True),
     Column("description", Text, nullable=False),
-    Column("undo", JSON, nullable=False),
+    Column("patch", JSON, nullable=False),  # a `history.Patch` that undoes it, or else redoes it
+    Column("undone", Boolean, nullable=False, server_default=false()),
     sqlite_autoincrement=True,
 )
