@@ -159,6 +159,21 @@ def test_a_rejected_class_that_is_taught_again_is_recognised(pipeline, tmp_path,
     assert labels_of(pipeline, "red") == [None] * 14
 
 
+def test_a_folder_that_is_learned_again_follows_its_class_and_its_corrections(pipeline, tmp_path):
+    def sizes():
+        return {entry["name"]: entry["samples"] for entry in state(pipeline)["classes"]}
+
+    folder = toys.write_classes(tmp_path / "data", {"red": "red", "blue": "blue"}, count=13)
+    (folder / "blue" / "0.png").rename(folder / "red" / "moved.png")
+    edit(pipeline, edits.rename, "red", "cherry")
+    assert pipeline.learn(read_classes(folder)) == {"blue": 1, "cherry": 2}
+    assert sizes() == {"blue": 12, "green": 12, "cherry": 14}
+    edit(pipeline, edits.reject, "green")
+    edit(pipeline, edits.undo)
+    edit(pipeline, edits.undo)
+    assert sizes() == {"blue": 12, "green": 12, "cherry": 12}
+
+
 def test_a_taught_class_replaces_the_one_that_the_station_learned(pipeline, tmp_path):
     assert meet(pipeline, "yellow", 16) == ["object-1"]
     pipeline.learn(read_classes(toys.write_classes(tmp_path / "more", {"lemon": "yellow"})))

@@ -73,19 +73,25 @@ class Pipeline:
 
     def learn(self, classes: Mapping[str, Sequence[Path]]) -> dict[str, int]:
         """Add all the images or none. Return how many of each class's were new."""
+        files = {name: {_digest(path): path for path in paths} for name, paths in classes.items()}
         with self.database.reading() as link:
             learned, known = catalogue.sources(link), catalogue.class_ids(link)
-            catalogue.check_room(link, len({name_key(name) for name in classes} - known.keys()))
+            homes = {name: edits.class_for_folder(link, name, own) for name, own in files.items()}
+            catalogue.check_room(link, len(set(map(name_key, homes.values())) - known.keys()))
+        offered = {(name_key(homes[name]), source) for name in files for source in files[name]}
+        taught = {key for key, _ in offered}
+        for source, name in list(learned.items()):
+            if name_key(name) in taught and (name_key(name), source) not in offered:
+                del learned[source]  # if another folder has it now, a person has moved it there
         new: dict[str, tuple[str, Path]] = {}
-        for name, paths in classes.items():
-            for path in paths:
-                source = hashlib.sha256(path.read_bytes()).hexdigest()
-                first = learned.get(source) or new.setdefault(source, (check_name(name), path))[0]
-                if name_key(first) != name_key(name):
+        for name, own in files.items():
+            for source, path in own.items():
+                first = learned.get(source) or homes[new.setdefault(source, (name, path))[0]]
+                if name_key(first) != name_key(homes[name]):
                     _log.warning("%s is left out: the same image is in the class %s", path, first)
-        examples: dict[str, list[Sample]] = {check_name(name): [] for name in classes}
+        examples: dict[str, list[Sample]] = {home: [] for home in homes.values()}
         for source, (name, path) in progress(new.items(), "Learning", len(new)):
-            examples[name].append(self._example(read_image(path), source))
+            examples[homes[name]].append(self._example(read_image(path), source))
         with self.database.editing() as link:
             edits.learn(link, examples)
             self.knowledge = Knowledge(link)
@@ -100,6 +106,10 @@ class Pipeline:
             cut = cut + self.backbone.features(pictures.alone(pixels, found.mask, found.boxes[0]))
             cut /= np.linalg.norm(cut) + np.float32(1e-12)
         return Sample(whole, pictures.thumbnail(pixels), cut, source)
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _has_one_subject(boxes: list[Box]) -> bool:

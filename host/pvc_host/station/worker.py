@@ -14,6 +14,7 @@ from pvc_host.robot.connection import Client
 from pvc_host.robot.protocol import STOP, Action, Answer, Header, Status
 from pvc_host.station import pictures
 from pvc_host.station.inbox import MAX_FRAMES, Inbox, Job
+from pvc_host.station.pipeline import Pipeline, Recognition
 from pvc_host.station.rules import CannotJudge, Rules, Scene
 from pvc_host.station.store.accounts import check_not_removed
 from pvc_host.station.store.database import Unavailable

@@ -20,7 +20,7 @@ from pvc_host.station.store.tables import classes, former_names, images, samples
 
 MAX_CLASSES = 500
 VERSION = "catalogue version"
-TRASH = 0  # the ID of a hidden class, which keeps the samples that `redo` may bring back
+TRASH = 0  # the ID of a hidden class, which keeps the samples that undo or redo may bring back
 
 
 class State(StrEnum):

@@ -1,6 +1,6 @@
 """The changes that people make to the classes. Each needs a transaction from `Database.editing`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,15 +12,31 @@ from pvc_host.station.store import catalogue, history
 from pvc_host.station.store.catalogue import TRASH, Sample, State
 from pvc_host.station.store.history import Change, Patch
 from pvc_host.station.store.rule_names import refuse_if_any, rules_naming
-from pvc_host.station.store.tables import classes
+from pvc_host.station.store.tables import classes, samples
+
+
+def class_for_folder(link: sa.Connection, name: str, sources: Iterable[str]) -> str:
+    """The class that a folder teaches: the one of its name, or the one that it became."""
+    key, learned = name_key(name), catalogue.sources(link)
+    if key not in catalogue.class_ids(link):
+        owner = catalogue.class_ids_for_rules(link).get(key)
+        if owner and (present := _row(link, owner)["name"]) in map(learned.get, sources):
+            return str(present)
+    return check_name(name)
 
 
 def learn(link: sa.Connection, examples: Mapping[str, Sequence[Sample]]) -> None:
-    """Add samples to the classes of these names, and make the classes that are new."""
+    """Add samples to the classes of these names, and make the classes that are new.
+
+    A file that another class has learned leaves that class.
+    """
     learned, undo_patch, added = catalogue.sources(link), Patch(), []
+    moved: set[str | None] = set()
     for name, own in examples.items():
-        if not (new := [sample for sample in own if sample.source not in learned]):
+        new = [one for one in own if name_key(learned.get(one.source or "", "")) != name_key(name)]
+        if not new:
             continue
+        moved |= {sample.source for sample in new} & learned.keys()
         class_id = catalogue.class_ids(link).get(name_key(name))
         if class_id is None:
             class_id = _create_named(link, name)
@@ -29,7 +45,11 @@ def learn(link: sa.Connection, examples: Mapping[str, Sequence[Sample]]) -> None
             undo_patch.rows += history.apply(link, Patch(rows=[row | {"state": State.NAMED}])).rows
         added += [catalogue.add_sample(link, sample, class_id) for sample in new]
     if added:
-        undo_patch.moves = [(TRASH, added)]
+        active = samples.c.class_id.in_(catalogue.class_ids(link).values())
+        copies = sa.select(samples.c.id).where(samples.c.source.in_(moved), active)
+        left = sorted(set(link.scalars(copies)) - set(added))
+        put_back = history.apply(link, Patch(moves=[(TRASH, left)])).moves
+        undo_patch.moves = [(TRASH, added), *put_back]
         history.record(link, f"learn {len(added)} images", undo_patch)
 
 

@@ -37,7 +37,10 @@ def record(link: sa.Connection, description: str, undo: Patch) -> str:
     link.execute(sa.insert(changes), {"description": description, "patch": undo.model_dump()})
     kept = sa.select(changes.c.id).order_by(changes.c.id.desc()).limit(_UNDO_DEPTH)
     link.execute(sa.delete(changes).where(changes.c.id.not_in(kept)))
-    link.execute(sa.delete(samples).where(samples.c.class_id == TRASH))
+    patches = map(Patch.model_validate, link.scalars(sa.select(changes.c.patch)).all())
+    moves = (move for patch in patches for move in patch.moves)
+    wanted = {sample for owner, ids in moves if owner != TRASH for sample in ids}
+    catalogue.delete_samples(link, set(catalogue.members(link, TRASH)) - wanted)
     count(link, catalogue.VERSION)
     return description
 
@@ -47,7 +50,7 @@ def next_change(link: sa.Connection, *, undone: bool) -> Change | None:
     order = changes.c.id if undone else changes.c.id.desc()
     query = sa.select(changes).where(changes.c.undone == undone).order_by(order).limit(1)
     row = link.execute(query).first()
-    return row and Change(row.id, row.description, Patch.model_validate(row.patch))
+    return Change(row.id, row.description, Patch.model_validate(row.patch)) if row else None
 
 
 def reverse(link: sa.Connection, change: Change) -> str:
@@ -63,7 +66,7 @@ def apply(link: sa.Connection, patch: Patch) -> Patch:
     before = {row.id: row._asdict() for row in link.execute(sa.select(classes))}
     written = [row["id"] for row in patch.rows]
     existing = (before.keys() | written) - set(patch.drop)
-    owners = dict(link.execute(sa.select(former_names)).all())
+    owners: dict[str, int] = dict(link.execute(sa.select(former_names)).all())
     reverse_patch = Patch(
         rows=[before[class_id] for class_id in written + patch.drop if class_id in before],
         names={name: owners.get(name) for name in patch.names},

@@ -28,8 +28,9 @@ def upgrade() -> None:
         sa.Column("class_id", _Id, sa.ForeignKey("classes.id", ondelete="CASCADE"), nullable=False),
     )
     link = op.get_bind()
-    history = dict(link.execute(sa.select(_changes).order_by("id")).all())
-    owners = dict(link.execute(sa.text("SELECT id, class_id FROM samples")).all())
+    history: dict[int, Any] = dict(link.execute(sa.select(_changes).order_by("id")).all())
+    listed = link.execute(sa.text("SELECT id, class_id FROM samples"))
+    owners = {row.id: row.class_id for row in listed}
     classes = {row.id: row for row in link.execute(sa.select(_classes))}
 
     # A rejection that is older than the history has left only its class.
