@@ -17,6 +17,7 @@ from pvc_host.station.knowledge import Knowledge
 from pvc_host.station.pipeline import read_classes
 from pvc_host.station.store import catalogue, edits, tables
 from pvc_host.station.store.database import open_database
+from pvc_host.station.store.overview import overview
 from support import toys
 from support.toys import scene
 
