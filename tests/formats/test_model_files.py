@@ -15,6 +15,8 @@ import pytest
 
 from pvc.errors import Refusal
 from pvc.formats import load_model
+from pvc.formats.tflite import write_tflite
+from support.graphs import network
 from support.keras_models import KERAS_2_FILES
 from support.onnx_models import CLASSIFIER, onnx_model, save_onnx
 
@@ -170,7 +172,35 @@ def test_deeply_nested_models_are_refused(tmp_path):
     assert "nest more than 32 deep" in refusal_of(tmp_path / "net.h5")
 
 
-@pytest.mark.parametrize("kind", ["onnx", "keras", "h5", "savedmodel"])
+@pytest.mark.parametrize("fault", [TypeError, AssertionError, KeyError, ValueError])
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("net.onnx", "pvc.formats.trace.layers.convolve"),
+        ("tutorial.h5", "pvc.formats.trace.layers.convolve"),
+        ("tutorial.h5", "pvc.formats.keras.file.check_shape"),
+        ("net.tflite", "pvc.formats.tflite.parse.check_shape"),
+        ("net.tflite", "pvc.formats.tflite.layers.ops.same_padding"),
+    ],
+)
+def test_a_fault_in_pvc_is_not_blamed_on_the_file(name, function, fault, tmp_path, monkeypatch):
+    def broken(*arguments):
+        raise fault
+
+    keras_file("tutorial.h5", tmp_path)
+    (tmp_path / "net.onnx").write_bytes(onnx_model(**CLASSIFIER).SerializeToString())
+    (tmp_path / "net.tflite").write_bytes(write_tflite(network("plain", 8, 1)))
+    monkeypatch.setattr(function, broken)
+    with pytest.raises(fault):
+        load_model(tmp_path / name)
+
+
+def test_an_onnx_attribute_that_pvc_does_not_know_is_not_ignored(tmp_path):
+    text = "(float[1, 4] x) => (float[1, 4] y) { y = Relu <ceiling = 3.0> (x) }"
+    assert "ceiling" in refusal_of(save_onnx(tmp_path, text))
+
+
+@pytest.mark.parametrize("kind", ["tflite", "onnx", "keras", "h5", "savedmodel"])
 def test_damaged_files_load_or_are_refused(kind):
     command = [sys.executable, "-m", "support.fuzz_readers", kind, "60"]
     environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}

@@ -88,7 +88,9 @@ def test_quantised_models_keep_their_scales(form, integers, per_channel, tmp_pat
     )
     loaded = load_model(path)
     inputs = inputs_for(loaded)
-    (expected,) = OnnxEngine(path, 1, optimize=False).run(inputs)
+    # Per-channel QLinearConv has int8 weights whatever was asked. Without VNNI their products
+    # saturate, and ONNX Runtime's cure for that is one of its optimisations.
+    (expected,) = OnnxEngine(path, 1, optimize=form == "QOperator").run(inputs)
     step = loaded.graph.outputs[0].scale
     np.testing.assert_allclose(run_imported(loaded, inputs)[0], expected, 0, 1.01 * step)
     assert loaded.kind == "quantized"

@@ -1,6 +1,6 @@
 """Damages model files at random, and reports each load that ends in neither a model nor a refusal.
 
-From `tests/`: `python -m support.fuzz_readers onnx|keras|h5|savedmodel ROUNDS [FIRST_SEED]`.
+From `tests/`: `python -m support.fuzz_readers tflite|onnx|keras|h5|savedmodel ROUNDS [FIRST_SEED]`.
 """
 
 import faulthandler
@@ -18,11 +18,15 @@ from collections import Counter
 from pathlib import Path
 
 import h5py
+import numpy as np
 from google.protobuf.message import Message
 
 from pvc.errors import Refusal
 from pvc.formats import load_model
 from pvc.formats.tflite import write_tflite
+from support import records
+from support.floats import in_float
+from support.graphs import random_graph
 from support.keras_models import KERAS_2_FILES
 from support.onnx_models import NETWORKS, onnx_model
 
@@ -30,6 +34,18 @@ MOST_BYTES = 6 * 2**30
 MOST_SECONDS = 10
 _NUMBERS = (0, 1, -1, 2, 3, -2, 7, 255, 4096, 10**5, 2**31 - 1, -(2**31), 2**40, 2**63 - 1)
 _ODD_VALUES = (None, True, "", "same", "../x", 0.5, float("nan"), float("inf"), [], {}, [[]])
+_QUANTISED = {
+    "text": """(float[1, 2, 5, 5] x) => (float[1, 3, 2, 2] y) {
+        a = QuantizeLinear(x, s, z)  b = QLinearConv(a, s, z, w, each, zeros, s, z)
+        c = MaxPool <kernel_shape = [2, 2]> (b)  d = DequantizeLinear(c, s, z)
+        e = DequantizeLinear(k, s, z)  y = Mul(d, e) }""",
+    "s": np.float32(0.1),
+    "z": np.uint8(3),
+    "k": np.uint8(9),
+    "w": np.ones((3, 2, 3, 3), np.int8),
+    "each": np.float32([0.1, 0.2, 0.3]),
+    "zeros": np.zeros(3, np.int8),
+}
 
 
 def damaged_bytes(rng, data):
@@ -91,11 +107,18 @@ def damaged_json(rng, text):
 
 
 def damaged_onnx(rng, sources, target):
-    model = onnx_model(**rng.choice(list(NETWORKS.values()))[0])
+    model = onnx_model(**rng.choice([_QUANTISED, *(network for network, *_ in NETWORKS.values())]))
     if rng.random() < 0.2:
         return target.write_bytes(damaged_bytes(rng, model.SerializeToString()))
     damage_message(rng, model.graph)
     return target.write_bytes(model.SerializeToString())
+
+
+def damaged_tflite(rng, sources, target):
+    graph = random_graph(rng.randrange(60), steps=3, size=5)
+    data = write_tflite(in_float(graph) if rng.random() < 0.4 else graph)
+    damage = records.damaged_bytes if rng.random() < 0.3 else records.damaged_records
+    target.write_bytes(damage(data, np.random.default_rng(rng.randrange(2**32))))
 
 
 def damaged_h5(rng, sources, target):
@@ -150,7 +173,7 @@ def fuzz(kind, seeds):
                 ending = "refused"
             except Exception:
                 ending = "crashed"
-                traceback.print_exc(-4)
+                traceback.print_exc(-12)
             ending = "slow" if time.process_time() - start > MOST_SECONDS else ending
             endings[ending] += 1
             if ending in ("crashed", "slow"):
@@ -163,4 +186,6 @@ if __name__ == "__main__":
     faulthandler.enable()
     warnings.simplefilter("error", RuntimeWarning)
     first = int(sys.argv[3]) if sys.argv[3:] else 0
-    print(json.dumps(fuzz(sys.argv[1], range(first, first + int(sys.argv[2])))))
+    counts = fuzz(sys.argv[1], range(first, first + int(sys.argv[2])))
+    print(json.dumps(counts))
+    sys.exit(bool(counts["crashed"] or counts["slow"]))

@@ -24,7 +24,7 @@ class Sheet:
 
     def __call__(self, code, *inputs, shape=None, kind=None, scale=None, table="NONE", **options):
         tensors = tuple(t if isinstance(t, FileTensor | None) else constant(t) for t in inputs)
-        like = next(tensor for tensor in tensors if tensor and tensor.data is None)
+        like = next((t for t in tensors if t and t.data is None), tensors[0])
         quantization = quantization_of(*scale) if scale else None if kind else like.quantization
         shapes = shape if isinstance(shape, list) else [like.shape if shape is None else shape]
         names = (f"{code.lower()}_{len(self.operators)}_{n}" for n in range(len(shapes)))

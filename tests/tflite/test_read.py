@@ -4,7 +4,6 @@ import zipfile
 import flatbuffers
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from PIL import Image
 
 from pvc.errors import Refusal
@@ -15,22 +14,13 @@ from pvc.ir.run import run_graph
 from pvc.quantize import needs_calibration, to_int8
 from support.floats import in_float, kinds, real_inputs, relative_error, run_real
 from support.graphs import network, random_graph, random_inputs
+from support.litert import run_litert
 from support.oracle import exposed, run_oracle
 from support.records import Sheet, constant, damaged_bytes, damaged_records, survives
 
 RNG = np.random.default_rng(0)
 IMAGE = (1, 4, 6, 8)
 WINDOW = {"Padding": 1, "StrideH": 1, "StrideW": 1, "DilationHFactor": 1, "DilationWFactor": 1}
-
-
-def desktop(data, x):
-    """LiteRT, for float and uint8 files, and for operators that TFLite Micro lacks."""
-    plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    model = Interpreter(model_content=data, experimental_op_resolver_type=plain)
-    model.allocate_tensors()
-    model.set_tensor(model.get_input_details()[0]["index"], x)
-    model.invoke()
-    return [model.get_tensor(output["index"]) for output in model.get_output_details()]
 
 
 def conv(s, x, weights, bias=None, **more):
@@ -145,7 +135,7 @@ def test_float_operators(case):
     data = sheet.bytes(*(outputs if isinstance(outputs, tuple) else [outputs]))
     x = np.random.default_rng(1).normal(size=IMAGE).astype(np.float32)
     graph = read_tflite(data)
-    for ours, theirs in zip(run_graph(graph, [x]), desktop(data, x), strict=True):
+    for ours, theirs in zip(run_graph(graph, [x]), run_litert(data, x), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5, strict=True)
     assert kinds(graph) == {"open batch": "Reshape", "dilated": "Conv2D"}.get(case, kinds(graph))
 
@@ -342,7 +332,7 @@ def test_the_corpus_float_models_equal_litert(corpus, name, tolerance):
     path = corpus / "models" / f"{name}.tflite"
     graph = load_model(path).graph
     x = np.random.default_rng(0).uniform(0, 9, graph.inputs[0].shape).astype(np.float32)
-    assert relative_error(run_graph(graph, [x])[0], desktop(path.read_bytes(), x)[0]) < tolerance
+    assert relative_error(run_graph(graph, [x])[0], run_litert(path.read_bytes(), x)[0]) < tolerance
 
 
 def test_the_corpus_uint8_model_keeps_its_answers(corpus):
@@ -352,7 +342,7 @@ def test_the_corpus_uint8_model_keeps_its_answers(corpus):
     for image in sorted((corpus / "data/objects").rglob("*.jpg"))[::40]:
         pixels = np.array(Image.open(image).convert("RGB").resize((128, 128)))[None]
         ours = run_graph(graph, [(pixels ^ 0x80).view(np.int8)])[0].astype(int) + 128
-        errors.append(np.abs(ours - desktop(path.read_bytes(), pixels)[0]).max())
+        errors.append(np.abs(ours - run_litert(path.read_bytes(), pixels)[0]).max())
     assert np.median(errors) < 16
 
 

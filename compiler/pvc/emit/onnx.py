@@ -10,7 +10,6 @@ import onnx
 from pvc.build.folder import ONNX_MODEL
 from pvc.build.task import Ending, ending_of
 from pvc.errors import Refusal
-from pvc.formats.limits import malformed
 from pvc.formats.load import naming
 from pvc.formats.loaded import InputSize, LoadedModel
 from pvc.formats.onnx.export import export_onnx
@@ -21,6 +20,7 @@ from pvc.formats.onnx.survey import survey
 from pvc.formats.onnx.wrap import declare, wrap
 from pvc.formats.trace.ports import Port, fixed_shapes
 from pvc.formats.trace.view import channels_last
+from pvc.formats.validate import parsed_by
 from pvc.ir.graph import Graph
 from pvc.ops.base import require
 from pvc.runtime.description import Description, End
@@ -68,7 +68,7 @@ def from_graph(graph: Graph) -> Portable:
 
 def from_file(path: Path, size: InputSize | None = None) -> Portable:
     """An ONNX file with its own nodes, so that it runs whichever operators it has."""
-    with naming(path), malformed("the file"):
+    with naming(path), parsed_by("onnx", problem="the file is no valid ONNX model"):
         model = parse_onnx(path)
         try:
             loaded = import_onnx(model, size)

@@ -7,7 +7,9 @@ from pathlib import Path
 from pvc.errors import Refusal
 from pvc.formats.limits import MAX_FILE_BYTES
 from pvc.formats.loaded import Format
+from pvc.formats.validate import parsed_by
 
+DAMAGED_ARCHIVE = "the archive is damaged or cut short. Copy or download it again"
 _ACCEPTED = "pvc takes .tflite, .onnx, .keras and .h5 files, and SavedModel folders"
 _PYTORCH = """\
 this is a PyTorch file, and loading one runs its code. Export it to ONNX where you trained it \
@@ -76,11 +78,8 @@ def _identify_folder(folder: Path) -> Format:
 
 
 def _identify_archive(path: Path) -> Format:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
-    except (zipfile.BadZipFile, ValueError, NotImplementedError):
-        raise Refusal("the archive is damaged or cut short. Copy or download it again") from None
+    with parsed_by("zipfile", problem=DAMAGED_ARCHIVE), zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
     if "config.json" in names:
         return "keras"
     if any(name.endswith(("/data.pkl", "/constants.pkl", "/archive_format")) for name in names):

@@ -17,7 +17,7 @@ _REASONS = {
     r"NonMaxSuppression.*|CombinedNonMax.*|TopK.*|(ops\.)?Arg(Max|Min|max|min)|NonZero": (
         "it is post-processing. Export the model without it, and pvc hands on the scores"
     ),
-    r"(Stateless)?Random[A-Z].*": (
+    r"(Stateless)?Random(Uniform|(Standard)?Normal|Shuffle|GetKey).*": (
         "it draws random numbers, as augmentation or dropout was left on. Export the model for "
         "inference, or give pvc the .keras file"
     ),

@@ -1,8 +1,7 @@
 """What a model file may ask for. Each limit is checked before the memory or time is spent."""
 
 import math
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 from pvc.errors import Refusal
@@ -10,6 +9,7 @@ from pvc.errors import Refusal
 MAX_FILE_BYTES = 2**31 - 1  # what protocol buffers and flatbuffers can address
 MAX_TENSOR_ELEMENTS = 2**27
 MAX_CONSTANT_BYTES = 2**31
+MAX_AXES = 16
 MAX_LAYERS = 50_000
 MAX_NESTING = 32
 MAX_STEP = 2**20  # of a stride, a dilation or a pool's window
@@ -17,6 +17,8 @@ MAX_STEP = 2**20  # of a stride, a dilation or a pool's window
 
 def check_shape(shape: Iterable[int]) -> None:
     sizes = [int(size) for size in shape]
+    if len(sizes) > MAX_AXES:
+        raise Refusal(f"a shape has {len(sizes):,} axes")
     if min(sizes, default=0) < 0:
         raise Refusal(f"the shape {sizes} has a negative size")
     if math.prod(size or 1 for size in sizes) > MAX_TENSOR_ELEMENTS:
@@ -37,28 +39,11 @@ class Allowance:
 
 def file_inside(folder: Path, name: str) -> Path:
     """A file that a model names, which may not lie outside the model's folder, even by a link."""
+    if "\0" in name:
+        raise Refusal(f"the model refers to {name!r}, which is no file name")
     path = (folder / name).resolve()
     if not path.is_relative_to(folder.resolve()):
         raise Refusal(f"the model refers to {name!r}, outside its own folder, which is not read")
     if not path.is_file():
         raise Refusal(f"its weights are in {name!r}, which is missing. Copy it beside the model")
     return path
-
-
-@contextmanager
-def malformed(what: str) -> Iterator[None]:
-    """Around code that follows a file's own description of itself, which may be any nonsense."""
-    try:
-        yield
-    except (
-        ArithmeticError,
-        AssertionError,
-        AttributeError,
-        LookupError,
-        RuntimeError,
-        StopIteration,
-        TypeError,
-        ValueError,
-    ) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:300]
-        raise Refusal(f"{what} is not valid, or has a form that pvc lacks ({cause})") from error

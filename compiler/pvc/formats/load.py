@@ -2,27 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from pvc.errors import Refusal
 from pvc.formats.identify import identify
-from pvc.formats.limits import malformed
 from pvc.formats.loaded import InputSize, LoadedModel
 
 
 def load_model(path: Path | str, input_size: InputSize | None = None) -> LoadedModel:
     """Read a model. `input_size` is the height and width, where the file leaves them open."""
     path = Path(path)
-    with naming(path), malformed("the file"):
+    with naming(path):
         match identify(path):
             case "tflite":
-                from pvc.formats.pixels import told_by_first_layers
-                from pvc.formats.tflite import load_tflite
+                from pvc.formats.tflite.read import read_tflite_file
 
-                loaded = load_tflite(path.read_bytes(), input_size)
-                told = told_by_first_layers(loaded.graph) if loaded.kind == "float" else {}
-                return replace(loaded, preprocessing={**told, **loaded.preprocessing})
+                return read_tflite_file(path, input_size)
             case "onnx":
                 from pvc.formats.onnx.read import read_onnx
 

@@ -52,6 +52,8 @@ def run_node(node: Node, values: Mapping[Tensor, Array]) -> Array:
     operands = [values[t] if t.data is None else t.data[None] for t in node.inputs]
     if is_integer(node.output):
         return node.op.run_integer(node, *operands)
+    if node.output.dtype.kind != "f" and not node.op.keeps_scale:  # arithmetic on shapes
+        operands = [operand.astype(np.float64) for operand in operands]
     with np.errstate(all="ignore"):
         return _rounded(node.output, node.op.run_float(node, *operands))
 

@@ -11,13 +11,13 @@ from pvc.ir import Tensor
 from pvc.passes.exact import only_moves
 from pvc.passes.rewrite import Rule, Site
 
-_CHANNELS_FIRST = ops.Transpose((0, 3, 1, 2))
-_CHANNELS_LAST = ops.Transpose((0, 2, 3, 1))
+CHANNELS_FIRST = ops.Transpose((0, 3, 1, 2))
+CHANNELS_LAST = ops.Transpose((0, 2, 3, 1))
 
 
 def _before_transpose(site: Site, tensor: Tensor) -> Tensor | None:
     node = site.producer(tensor)
-    return node.inputs[0] if node and node.op == _CHANNELS_FIRST and only_moves(node) else None
+    return node.inputs[0] if node and node.op == CHANNELS_FIRST and only_moves(node) else None
 
 
 def _is_free_to_turn(tensor: Tensor) -> bool:
@@ -31,11 +31,11 @@ def _turned(site: Site, tensor: Tensor) -> Tensor:
     shape = (1,) * (4 - len(tensor.shape)) + tensor.shape
     scale = tensor.quantization
     padded = site.step(ops.Reshape(shape), tensor, quantization=scale)
-    return site.step(_CHANNELS_LAST, padded, quantization=scale)
+    return site.step(CHANNELS_LAST, padded, quantization=scale)
 
 
 def _in_channels_last(op: ops.Operator) -> ops.Operator | None:
-    order, places = _CHANNELS_LAST.perm, _CHANNELS_FIRST.perm
+    order, places = CHANNELS_LAST.perm, CHANNELS_FIRST.perm
     match op:
         case ops.Unary() | ops.Binary():
             return op
@@ -62,7 +62,7 @@ def _sink_transpose(site: Site) -> Tensor | None:
     inputs = [_turned(site, tensor) for tensor in site.inputs]
     if len(site.output.shape) < 4:
         return site.emit(op, *inputs)
-    return site.emit(_CHANNELS_FIRST, site.step(op, *inputs, quantization=site.output.quantization))
+    return site.emit(CHANNELS_FIRST, site.step(op, *inputs, quantization=site.output.quantization))
 
 
 RULES: list[Rule] = [_sink_transpose]

@@ -5,8 +5,11 @@ from typing import Any
 
 from pvc import ops
 from pvc.errors import Refusal
+from pvc.formats.keras.config import CONFIG_TYPES
+from pvc.formats.keras.file import is_keras_module
 from pvc.formats.trace import arithmetic
-from pvc.formats.trace.tracer import Tracer, Value
+from pvc.formats.trace.tracer import Tracer, Value, integers
+from pvc.formats.validate import Attributes, checked
 
 UNARY: dict[str, ops.Unary] = {
     "relu": ops.Relu(),
@@ -40,19 +43,21 @@ _LAYERS = {"LeakyReLU", "ReLU", "ELU", "Softmax"}
 
 
 def activate(t: Tracer, x: Value, activation: Any, version: int) -> Value:
-    name = activation or "linear"
-    if isinstance(name, dict):
-        if name["class_name"] in _LAYERS:
-            return activation_layer(t, x, name["class_name"], name["config"])
-        module = name.get("module") or ""
-        is_built_in = name["class_name"] == "function" and module.startswith(
-            ("keras", "tensorflow")
-        )
-        name = name["config"] if is_built_in else f"{module}.{name.get('registered_name')}"
+    match activation:
+        case {"class_name": str(kind), "config": config}:
+            module = activation.get("module", "keras")
+            is_built_in = is_keras_module(module) or str(module).startswith("tensorflow.")
+            if is_built_in and kind in _LAYERS:
+                values = checked(config, dict[str, Any], "activation")
+                return activation_layer(t, x, kind, Attributes(values, CONFIG_TYPES))
+            is_function = is_built_in and kind == "function" and "module" in activation
+            name = str(config) if is_function else f"{module}.{activation.get('registered_name')}"
+        case _:
+            name = checked(activation or "linear", str, "activation")
     if name == "hard_sigmoid" and version < 3:
         return t.apply(ops.HardSigmoid(0.2), x)
     if name in _LAYERS:
-        return activation_layer(t, x, name, {})
+        return activation_layer(t, x, name, Attributes({}, CONFIG_TYPES))
     if name in UNARY:
         return t.apply(UNARY[name], x)
     if name not in _COMPOSED:
@@ -63,16 +68,16 @@ def activate(t: Tracer, x: Value, activation: Any, version: int) -> Value:
     return _COMPOSED[name](t, x)
 
 
-def activation_layer(t: Tracer, x: Value, kind: str, config: dict[str, Any]) -> Value:
+def activation_layer(t: Tracer, x: Value, kind: str, config: Attributes) -> Value:
     if kind == "LeakyReLU":
         slope = config.get("negative_slope", config.get("alpha", 0.3))
-        return t.apply(ops.LeakyRelu(float(slope)), x)
+        return t.apply(ops.LeakyRelu(slope or 0.0), x)
     if kind == "ELU":
         return arithmetic.elu(t, x, config.get("alpha", 1.0))
     if kind == "Softmax":
         axis = config.get("axis", -1)
-        (axis,) = axis if isinstance(axis, list) else [axis]
-        return arithmetic.softmax(t, x, axis)
+        axes = [-1] if axis is None else integers(axis, "axis")
+        return arithmetic.over_axes(t, arithmetic.softmax, x, axes)
     return relu(
         t, x, config.get("negative_slope"), config.get("max_value"), config.get("threshold")
     )

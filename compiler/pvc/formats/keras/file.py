@@ -8,6 +8,7 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,18 @@ import h5py
 import numpy as np
 
 from pvc.errors import Refusal
+from pvc.formats.identify import DAMAGED_ARCHIVE
+from pvc.formats.keras.config import CONFIG_TYPES
 from pvc.formats.limits import MAX_LAYERS, MAX_NESTING, Allowance, check_shape, file_inside
+from pvc.formats.validate import Attributes, checked, named, parsed_by
 from pvc.ir.graph import Array
+from pvc.ops.base import require
 
 MODELS = ("Sequential", "Functional", "Model")
 _MAX_CONFIG_BYTES = 64 * 2**20
+_MAX_JSON_DEPTH = 5 * MAX_NESTING
 _MAX_COMPRESSION = 1000
+_DAMAGED_WEIGHTS = "the weights are damaged or cut short. Copy the file again"
 _HAS_WEIGHTS = re.compile(r".*Conv(olution)?\dD.*|Dense|PReLU|.*Normalization(V1)?")
 # What Keras's releases have called a model's list of layers, with Windows's separator too.
 _LAYER_LIST = re.compile(r"(_functional/)?_operations|_layer_checkpoint_dependencies|\b_layers")
@@ -33,11 +40,15 @@ class Layer:
 
     kind: str
     name: str
-    config: dict[str, Any]
+    config: Attributes
     calls: list[Any]
     layers: list[Layer]
     weights: list[Array] = field(default_factory=list)
-    version: int = 3  # of the Keras that wrote it
+    release: str = "3"  # of the Keras that wrote it
+
+    @property
+    def version(self) -> int:
+        return int(self.release[0])
 
     def walk(self) -> Iterator[Layer]:
         yield self
@@ -45,10 +56,14 @@ class Layer:
             yield from layer.walk()
 
 
+def has_weights(layer: Layer) -> bool:
+    return bool(_HAS_WEIGHTS.fullmatch(layer.kind[:99]))
+
+
 def open_keras(path: Path) -> Layer:
     config = _member(path, "config.json", _MAX_CONFIG_BYTES)
-    metadata = json.loads(_member(path, "metadata.json", _MAX_CONFIG_BYTES))
-    model = _parse_model(config, metadata["keras_version"])
+    metadata = _json(_member(path, "metadata.json", _MAX_CONFIG_BYTES))
+    model = _parse_model(config, metadata.get("keras_version"))
     with _open_hdf5(io.BytesIO(_member(path, "model.weights.h5", 2**31))) as file:
         datasets = {
             _LAYER_LIST.sub("layers", name.replace("\\", "/")): dataset
@@ -65,13 +80,17 @@ def open_h5(path: Path) -> Layer:
                 "this file holds weights but no network, as `save_weights` leaves it. "
                 "Build the model, load them, and call `model.save('model.keras')`"
             )
+        require(
+            _text(file.attrs.get("backend", ""), "backend") != "theano",
+            "it was trained on Theano, whose convolutions are mirrored. Save it from TensorFlow",
+        )
         model = _parse_model(file.attrs["model_config"], file.attrs.get("keras_version", "2"))
         objects = _objects(file)
         allowance = Allowance()
         for layer in model.layers:
             folder = f"model_weights/{layer.name}"
             weights = {
-                name: _read(objects[f"{folder}/{name}"], allowance)
+                name: _read(named(objects, f"{folder}/{name}", "weights"), allowance)
                 for name in (_weight_names(objects[folder]) if folder in objects else [])
             }
             if layer.kind in MODELS:
@@ -85,7 +104,7 @@ def _member(path: Path, name: str, limit: int) -> bytes:
     if path.is_dir():
         _check_size(name, file_inside(path, name).stat().st_size, limit)
         return (path / name).read_bytes()
-    with zipfile.ZipFile(path) as archive:
+    with parsed_by("zipfile", problem=DAMAGED_ARCHIVE), zipfile.ZipFile(path) as archive:
         if name not in archive.namelist():
             raise Refusal(f"the archive has no {name}. Save the model with `model.save`")
         size = archive.getinfo(name).file_size
@@ -99,9 +118,28 @@ def _check_size(name: str, size: int, limit: int) -> None:
         raise Refusal(f"its {name} has {size:,} bytes, and the limit is {limit:,}")
 
 
-def _parse_model(text: str | bytes, release: str | bytes) -> Layer:
-    entry = json.loads(text, object_hook=_plain)
-    model = _parse_layer(entry, int(release[:1]), 0)
+def _text(value: object, what: str) -> str:
+    return str(checked(value, str, what))
+
+
+def _json(text: object) -> dict[str, Any]:
+    with parsed_by("json", problem="its description of the model is damaged or cut short"):
+        tree = json.loads(_text(text, "description"), object_hook=_plain)
+    level = [tree]
+    for _ in range(_MAX_JSON_DEPTH):
+        nodes = (node for node in level if isinstance(node, dict | list))
+        level = [x for node in nodes for x in (node.values() if isinstance(node, dict) else node)]
+    require(not level, f"the models nest more than {MAX_NESTING} deep")
+    return dict(checked(tree, dict[str, Any], "description"))
+
+
+def _parse_model(text: object, release: object) -> Layer:
+    entry, number = _json(text), _text(release, "keras_version")
+    require(re.match("[2-9]", number), f"it is from Keras {number[:20]!r}, and pvc reads 2 and 3")
+    match entry:
+        case {"config": dict(config), "build_config": {"input_shape": list(shape)}}:
+            config.setdefault("build_input_shape", shape)
+    model = _parse_layer(entry, number, 0)
     if model.kind not in MODELS:
         raise Refusal(
             f"the model is a Python class ({model.kind}), whose code is not in the file. "
@@ -109,67 +147,84 @@ def _parse_model(text: str | bytes, release: str | bytes) -> Layer:
         )
     if sum(1 for _ in model.walk()) > MAX_LAYERS:
         raise Refusal(f"the model has more than {MAX_LAYERS:,} layers")
-    if shape := (entry.get("build_config") or {}).get("input_shape"):
-        model.config.setdefault("build_input_shape", shape)
     return model
 
 
 def _plain(table: dict[str, Any]) -> Any:
     """The value that Keras wrote as a tagged table, since JSON has no such type."""
-    config = table.get("config")
-    match table.get("class_name"):
-        case "__tuple__" | "TensorShape":
-            items = table.get("items", config)
-            return items["value"] if isinstance(items, dict) else items
-        case "__numpy__" | "__tensor__" if config:
-            return config["value"]
-        case "__slice__" if config:
+    match table:
+        case {"class_name": "__tuple__" | "TensorShape", "items": items}:
+            return items
+        case {"class_name": "__tuple__" | "__numpy__" | "__tensor__", "config": {"value": value}}:
+            return value
+        case {"class_name": "__tuple__" | "TensorShape" | "__slice__", "config": config}:
             return config
-        case "__ellipsis__":
+        case {"class_name": "__ellipsis__"}:
             return ...
     return table
 
 
-def _parse_layer(entry: dict[str, Any], version: int, depth: int) -> Layer:
+_ENTRY_TYPES = {
+    "class_name": str,
+    "config": dict[str, Any] | list[Any],
+    "inbound_nodes": list[Any] | None,
+    "module": str | None,
+    "name": str | None,
+}
+
+
+def _parse_layer(table: object, release: str, depth: int) -> Layer:
     if depth > MAX_NESTING:
         raise Refusal(f"the models nest more than {MAX_NESTING} deep")
+    entry = Attributes(checked(table, dict[str, Any], "layer"), _ENTRY_TYPES)
     kind, config = entry["class_name"], entry["config"]
     if isinstance(config, list):  # a Sequential from before Keras 2.2.3
         config = {"layers": config}
-    module = entry.get("module") or "keras"
+    # Keras gives the user's own classes no module. An .h5 file may leave the key out for all.
+    module = entry.get("module", "keras") or "__main__"
     calls = entry.get("inbound_nodes") or []
-    # An .h5 file names no modules. There, what Keras 3 calls and cannot train is an operation.
-    is_bare = version >= 3 and "module" not in entry and calls and "trainable" not in config
-    if module.startswith("keras.src.ops") or (is_bare and kind not in MODELS):
+    # There, what Keras 3 calls and cannot train is an operation.
+    is_bare = release >= "3" and "module" not in entry.values and "trainable" not in config
+    if module.startswith("keras.src.ops") or (is_bare and calls and kind not in MODELS):
         kind = f"ops.{kind}"
-    elif not re.match(r"(tf_|tensorflow\..*)?keras(\.|$)", module):
+    elif not is_keras_module(module):
         kind = f"{module}.{kind}"  # the user's own class, whatever it is called
-    nested = config["layers"] if kind in (*MODELS, "Pipeline") else []
+    nested = []
+    if kind in (*MODELS, "Pipeline"):
+        nested = checked(config.get("layers"), list[Any], "list of layers")
     return Layer(
         kind,
-        entry.get("name") or config.get("name") or kind,
-        config,
+        _text(entry.get("name") or config.get("name") or kind, "name"),
+        Attributes(config, CONFIG_TYPES),
         calls,
-        [_parse_layer(layer, version, depth + 1) for layer in nested],
-        version=version,
+        [_parse_layer(layer, release, depth + 1) for layer in nested],
+        release=release,
     )
 
 
-def _open_hdf5(source: Path | io.BytesIO) -> h5py.File:
-    try:
-        return h5py.File(source, "r", locking=False)
-    except OSError:
-        raise Refusal("the weights are damaged or cut short. Copy the file again") from None
+def is_keras_module(module: object) -> bool:
+    return bool(re.match(r"(tf_|tensorflow\..*)?keras(\.|$)", str(module)[:200]))
+
+
+@contextmanager
+def _open_hdf5(source: Path | io.BytesIO) -> Iterator[h5py.File]:
+    with (
+        parsed_by("h5py", "_collections_abc", "collections", problem=_DAMAGED_WEIGHTS),
+        h5py.File(source, "r", locking=False) as file,
+    ):
+        yield file
 
 
 def _objects(file: h5py.File) -> dict[str, Any]:
     """Each group and dataset by its path. Links, which may lead to other files, are left out."""
     objects: dict[str, Any] = {}
     file.visititems(objects.__setitem__)
+    require(all(isinstance(name, str) for name in objects), _DAMAGED_WEIGHTS)
     return objects
 
 
 def _read(dataset: h5py.Dataset, allowance: Allowance) -> Array:
+    require(isinstance(dataset, h5py.Dataset) and dataset.shape is not None, _DAMAGED_WEIGHTS)
     if dataset.is_virtual or dataset.external:
         raise Refusal(f"the weights {dataset.name} are in another file, which is not read")
     check_shape(dataset.shape)
@@ -208,9 +263,13 @@ def _snake_case(name: str) -> str:
 
 def _weight_names(group: h5py.Group) -> list[str]:
     """HDF5 caps an attribute at 64 KiB, so a long list goes on in `weight_names0`, 1 and so on."""
-    parts = [key for key in group.attrs if key.startswith("weight_names")]
-    names = [name for key in sorted(parts, key=lambda k: (len(k), k)) for name in group.attrs[key]]
-    return [name.decode() if isinstance(name, bytes) else name for name in names]
+    parts = [key for key in group.attrs if str(key).startswith("weight_names")]
+    names = [
+        name
+        for key in sorted(parts, key=lambda k: (len(k), k))
+        for name in np.ravel(group.attrs[key])
+    ]
+    return [_text(name, "weight name") for name in names]
 
 
 def _share_out(model: Layer, weights: dict[str, Array]) -> None:
@@ -223,7 +282,7 @@ def _share_out(model: Layer, weights: dict[str, Array]) -> None:
         for skipped in range(min(owner.count("/"), MAX_NESTING) + 1):
             candidates.setdefault(owner.split("/", skipped)[-1], []).append(arrays)
     by_name = {name: found[0] for name, found in candidates.items() if len(found) == 1}
-    layers = [layer for layer in model.walk() if _HAS_WEIGHTS.fullmatch(layer.kind[:99])]
+    layers = [layer for layer in model.walk() if has_weights(layer)]
     if len(layers) == len(owners) and not all(layer.name in by_name for layer in layers):
         layers.sort(key=lambda layer: not layer.config.get("trainable", True))
         for layer, arrays in zip(layers, owners.values(), strict=True):

@@ -10,20 +10,86 @@ import numpy as np
 
 from pvc import ops
 from pvc.formats.keras.activations import activate, activation_layer
-from pvc.formats.keras.file import Layer
+from pvc.formats.keras.config import TRAINING_SUFFIXES, Border
+from pvc.formats.keras.file import Layer, has_weights
 from pvc.formats.trace import arithmetic, arrange, layers
-from pvc.formats.trace.tracer import Tracer, Value
+from pvc.formats.trace.tracer import (
+    Tracer,
+    Value,
+    as_value,
+    broadcast_shape,
+    integer,
+    require_axes,
+    require_length,
+)
+from pvc.formats.trace.view import View
+from pvc.formats.validate import Integer, checked
+from pvc.ir.compose import axis_of
 from pvc.ir.graph import Array
 from pvc.ops.base import require
 
 Handler = Callable[[Tracer, Layer, Any], Value]
 _HANDLERS: dict[str, Handler] = {}
 
-IDLE = (
-    r"(Spatial|Alpha|Gaussian)?Dropout([12]D)?|GaussianNoise|ActivityRegularization|Identity"
-    r"|Random(?!Crop)[A-Z][A-Za-z]+|RandAugment|AugMix|MixUp|CutMix|StochasticDepth"
+# The layers that change their input only in training. A name that is not here may be anything.
+IDLE = frozenset(
+    [
+        "ActivityRegularization",
+        "AlphaDropout",
+        "AugMix",
+        "CutMix",
+        "Dropout",
+        "GaussianDropout",
+        "GaussianNoise",
+        "Identity",
+        "MixUp",
+        "RandAugment",
+        "RandomBrightness",
+        "RandomColorDegeneration",
+        "RandomColorJitter",
+        "RandomContrast",
+        "RandomElasticTransform",
+        "RandomErasing",
+        "RandomFlip",
+        "RandomGaussianBlur",
+        "RandomGrayscale",
+        "RandomHeight",
+        "RandomHue",
+        "RandomInvert",
+        "RandomPerspective",
+        "RandomPosterization",
+        "RandomRotation",
+        "RandomSaturation",
+        "RandomSharpness",
+        "RandomShear",
+        "RandomTranslation",
+        "RandomWidth",
+        "RandomZoom",
+        "SpatialDropout1D",
+        "SpatialDropout2D",
+    ]
 )
-"""The layers that change their input only in training."""
+_MERGING = ("Add", "Subtract", "Multiply", "Maximum", "Minimum", "Average", "Concatenate")
+
+
+def is_tensor(x: object) -> bool:
+    return isinstance(x, View | np.ndarray | np.generic)
+
+
+def apply_layer(t: Tracer, layer: Layer, inputs: Any) -> Value:
+    handler = handler_of(layer.kind)
+    assert handler
+    if layer.kind not in IDLE:
+        # An .h5 file does not tell Keras's classes from the user's own of the same name.
+        unknown = [key for key in layer.config.unknown() if not key.endswith(TRAINING_SUFFIXES)]
+        require(not unknown, f"pvc does not know its setting {', '.join(unknown)[:200]}")
+        require(has_weights(layer) or not layer.weights, "it has weights, and Keras's has none")
+    values = [as_value(x) for x in (inputs if isinstance(inputs, list) else [inputs])]
+    require(values and all(x.ndim for x in values), "it has no input with a batch axis")
+    if layer.kind in _MERGING:
+        return handler(t, layer, values)
+    require(len(values) == 1, f"it has {len(values)} inputs")
+    return handler(t, layer, values[0])
 
 
 def handler_of(kind: str) -> Handler | None:
@@ -57,12 +123,24 @@ def _weights(layer: Layer, *present: object) -> list[Any]:
     return [next(found) if has else None for has in present]
 
 
-def _each(value: int | Sequence[int], count: int) -> list[Any]:
-    return [value] * count if isinstance(value, int) else list(value)
+def _each(value: int | Sequence[Any] | None, count: int) -> list[Any]:
+    values = [value] * count if isinstance(value, int) else list(value or ())
+    require_length(values, count, "size, stride or padding")
+    return values
 
 
-def _axes(layer: Layer) -> list[int]:
-    return sorted(_each(layer.config.get("axis", -1) or [], 1))
+def _axes(layer: Layer, x: Value) -> list[int]:
+    axis = layer.config.get("axis", -1)
+    return sorted(axis_of(a, x.ndim) for a in ([axis] if isinstance(axis, int) else axis or []))
+
+
+def _flag(layer: Layer, name: str) -> bool:
+    return bool(checked(layer.config[name], bool, name))
+
+
+def _require_float(layer: Layer) -> None:
+    """For the layers that cast their result to their dtype."""
+    require("int" not in str(layer.config.get("dtype")), "it rounds its result to integers")
 
 
 def _activated(t: Tracer, layer: Layer, x: Value) -> Value:
@@ -73,32 +151,28 @@ def _activated(t: Tracer, layer: Layer, x: Value) -> Value:
     return arrange.move_axis(t, x, 1, -1)
 
 
-_handles(IDLE)(lambda t, layer, x: x)
+_handles("|".join(IDLE))(lambda t, layer, x: x)
 _handles("Activation")(_activated)
 _handles("ReLU|LeakyReLU|ELU|Softmax")(lambda t, k, x: activation_layer(t, x, k.kind, k.config))
 _handles("PReLU")(lambda t, layer, x: arithmetic.prelu(t, x, *_weights(layer, True)))
 _handles("Add")(lambda t, layer, xs: arithmetic.combine(t, arithmetic.add, _merged(t, xs)))
-_handles("Subtract")(lambda t, layer, xs: arithmetic.subtract(t, *_merged(t, xs)))
+_handles("Subtract")(lambda t, layer, xs: arithmetic.subtract(t, *_each(_merged(t, xs), 2)))
 _handles("Multiply")(lambda t, _, xs: arithmetic.combine(t, arithmetic.multiply, _merged(t, xs)))
 _handles("Maximum")(lambda t, _, xs: arithmetic.combine(t, arithmetic.maximum, _merged(t, xs)))
 _handles("Minimum")(lambda t, _, xs: arithmetic.combine(t, arithmetic.minimum, _merged(t, xs)))
 _handles("Average")(lambda t, layer, xs: arithmetic.average(t, _merged(t, xs)))
-_handles("Concatenate")(lambda t, k, xs: arrange.concatenate(t, _listed(xs), k.config["axis"]))
+_handles("Concatenate")(
+    lambda t, k, xs: arrange.concatenate(t, xs, integer(k.config["axis"], "axis"))
+)
 _handles("Reshape")(lambda t, k, x: t.reshape(x, (x.shape[0], *k.config["target_shape"])))
 _handles("Permute")(lambda t, layer, x: t.transpose(x, (0, *layer.config["dims"])))
 _handles("Flatten")(_channels_last(lambda t, layer, x: t.reshape(x, (x.shape[0], -1))))
 
 
-def _listed(values: Value | list[Value]) -> list[Value]:
-    return values if isinstance(values, list) else [values]
-
-
-def _merged(t: Tracer, values: Value | list[Value]) -> list[Value]:
+def _merged(t: Tracer, values: list[Value]) -> list[Value]:
     """Merging layers add the missing axes behind the batch axis."""
-    rank = max(x.ndim for x in _listed(values))
-    return [
-        t.reshape(x, (*x.shape[:1], *[1] * (rank - x.ndim), *x.shape[1:])) for x in _listed(values)
-    ]
+    rank = max(x.ndim for x in values)
+    return [t.reshape(x, (*x.shape[:1], *[1] * (rank - x.ndim), *x.shape[1:])) for x in values]
 
 
 @_handles("Dense")
@@ -110,6 +184,7 @@ def _dense(t: Tracer, layer: Layer, x: Value) -> Value:
 def _convolve(t: Tracer, layer: Layer, x: Value, kernel: Array, bias: Array | None) -> Value:
     """The kernel is (*window, inputs of a group, outputs)."""
     config, window = layer.config, kernel.shape[:-2]
+    layers.require_geometry(x, window)
     stride = _each(config["strides"], len(window))
     dilation = _each(config.get("dilation_rate", 1), len(window))
     widths = _widths(layer, x, window, stride, dilation)
@@ -119,14 +194,17 @@ def _convolve(t: Tracer, layer: Layer, x: Value, kernel: Array, bias: Array | No
 def _widths(
     layer: Layer, x: Value, window: layers.Sizes, stride: layers.Sizes, dilation: layers.Sizes
 ) -> layers.Widths:
-    return {
-        "same": layers.same_widths(x, window, stride, dilation),
-        "valid": [(0, 0)] * len(window),
-        "causal": [(dilation[0] * (window[0] - 1), 0)],
-    }[layer.config["padding"].lower()]
+    padding = layer.config["padding"]
+    if padding == "same":
+        return layers.same_widths(x, window, stride, dilation)
+    if padding == "causal" and len(window) == 1:
+        return [(dilation[0] * (window[0] - 1), 0)]
+    require(padding == "valid", f"its padding is {padding}")
+    return [(0, 0)] * len(window)
 
 
 def _one_input_each(kernel: Array) -> Array:
+    require(kernel.size, "its weights are empty")
     return kernel.reshape(*kernel.shape[:-2], 1, -1)
 
 
@@ -145,7 +223,7 @@ def _separable(t: Tracer, layer: Layer, x: Value) -> Value:
     depthwise, pointwise, bias = _weights(layer, True, True, layer.config["use_bias"])
     x = _convolve(t, layer, x, _one_input_each(depthwise), None)
     ones = [1] * (x.ndim - 2)
-    x = layers.convolve(t, x, np.moveaxis(pointwise, -1, 0), bias, ones, ones, [])
+    x = layers.convolve(t, x, arrange.move_axis(t, pointwise, -1, 0), bias, ones, ones, [])
     return _activated(t, layer, x)
 
 
@@ -154,10 +232,11 @@ def _separable(t: Tracer, layer: Layer, x: Value) -> Value:
 def _transposed(t: Tracer, layer: Layer, x: Value) -> Value:
     config, count = layer.config, x.ndim - 2
     kernel, bias = _weights(layer, True, config["use_bias"])
+    layers.require_geometry(x, kernel.shape[:-2])
     stride, dilation = _each(config["strides"], count), _each(config.get("dilation_rate", 1), count)
     extra = config.get("output_padding")
     extras = [None] * count if extra is None else _each(extra, count)
-    same = config["padding"].lower() == "same"
+    same = config["padding"] == "same"
     sizes = []
     for axis, (step, more) in enumerate(zip(stride, extras, strict=True)):
         reach = (kernel.shape[axis] - 1) * dilation[axis] + 1
@@ -176,6 +255,7 @@ def _transposed(t: Tracer, layer: Layer, x: Value) -> Value:
 @_handles("(Max|Average|Avg)Pool(ing)?[12]D")
 @_channels_last
 def _pool(t: Tracer, layer: Layer, x: Value) -> Value:
+    layers.require_geometry(x)
     window = _each(layer.config["pool_size"], x.ndim - 2)
     stride = _each(layer.config.get("strides") or window, x.ndim - 2)
     kind = ops.MaxPool2D if layer.kind.startswith("Max") else ops.AveragePool2D
@@ -186,23 +266,23 @@ def _pool(t: Tracer, layer: Layer, x: Value) -> Value:
 @_channels_last
 def _global_pool(t: Tracer, layer: Layer, x: Value) -> Value:
     kind = ops.ReduceMax if "Max" in layer.kind else ops.Mean
-    return arithmetic.reduction(
-        t, kind, x, range(1, x.ndim - 1), layer.config.get("keepdims", False)
-    )
+    keep_dims = bool(layer.config.get("keepdims"))
+    return arithmetic.reduction(t, kind, x, range(1, x.ndim - 1), keep_dims)
 
 
 @_handles("(ZeroPadding|Cropping)[12]D")
 @_channels_last
 def _border(t: Tracer, layer: Layer, x: Value) -> Value:
     sign, key = (-1, "cropping") if layer.kind.startswith("Cropping") else (1, "padding")
-    sides = [layer.config[key]] if x.ndim == 3 else _each(layer.config[key], 2)
-    widths = [[sign * width for width in _each(side, 2)] for side in sides]
+    border = checked(layer.config[key], Border, key)
+    sides = [border] if x.ndim == 3 else _each(border, 2)
+    widths = [[sign * integer(width, key) for width in _each(side, 2)] for side in sides]
     return arrange.pad(t, x, [(0, 0), *widths, (0, 0)])
 
 
 @_handles("UpSampling1D")
 def _repeat(t: Tracer, layer: Layer, x: Value) -> Value:
-    return arrange.repeat(t, x, layer.config["size"], 1)
+    return arrange.repeat(t, x, integer(layer.config["size"], "size"), 1)
 
 
 @_handles("RepeatVector")
@@ -210,23 +290,30 @@ def _repeat_vector(t: Tracer, layer: Layer, x: Value) -> Value:
     return arrange.tile(t, arrange.expand_dims(t, x, [1]), (1, layer.config["n"], 1))
 
 
-def resize(t: Tracer, x: Value, size: Sequence[int], method: str) -> Value:
+def resize(t: Tracer, x: Value, size: Sequence[int], method: str, half_pixel: bool = True) -> Value:
+    require_axes(x, 4)
+    require_length(size, 2, "size")
     kinds = {"nearest": ops.ResizeNearest, "bilinear": ops.ResizeBilinear}
     require(method in kinds, f"it resizes by {method}, and pvc by nearest or bilinear only")
-    return layers.resize(t, kinds[method]((int(size[0]), int(size[1])), half_pixel=True), x)
+    return layers.resize(t, kinds[method]((int(size[0]), int(size[1])), half_pixel=half_pixel), x)
 
 
 @_handles("UpSampling2D")
 @_channels_last
 def _upsampling(t: Tracer, layer: Layer, x: Value) -> Value:
-    size = np.multiply(x.shape[1:3], layer.config["size"]).tolist()
-    return resize(t, x, size, layer.config.get("interpolation", "nearest"))
+    require_axes(x, 4)
+    size = [old * n for old, n in zip(x.shape[1:3], _each(layer.config["size"], 2), strict=True)]
+    method = layer.config.get("interpolation", "nearest")
+    # Before it became part of TensorFlow, Keras sampled at the corners of pixels.
+    at_corners = method == "bilinear" and re.fullmatch(r"2\.[0-3]\.\d+", layer.release)
+    return resize(t, x, size, method, half_pixel=not at_corners)
 
 
 @_handles("Resizing|CenterCrop|RandomCrop")
 @_channels_last
 def _to_size(t: Tracer, layer: Layer, x: Value) -> Value:
     config = layer.config
+    require_axes(x, 4)
     size, given = (config["height"], config["width"]), x.shape[1:3]
     if size == given:
         return x
@@ -240,12 +327,18 @@ def _to_size(t: Tracer, layer: Layer, x: Value) -> Value:
         and not (keeps_shape and given[0] * size[1] != given[1] * size[0]),
         f"pvc cannot resize in this way inside a model. Give the model an input of {list(size)}",
     )
+    _require_float(layer)
     return resize(t, x, size, config["interpolation"])
+
+
+def _numbers(layer: Layer, key: str) -> Array:
+    return np.asarray(as_value(layer.config[key], key), np.float32)
 
 
 @_handles("Rescaling")
 def _rescaling(t: Tracer, layer: Layer, x: Value) -> Value:
-    scale, offset = (np.asarray(layer.config[key], np.float32) for key in ("scale", "offset"))
+    _require_float(layer)
+    scale, offset = (_numbers(layer, key) for key in ("scale", "offset"))
     if scale.ndim == 1 and x.ndim == 4 and x.shape[1] == scale.size != x.shape[3]:
         scale = scale.reshape(-1, 1, 1)
     return arithmetic.add(t, arithmetic.multiply(t, x, scale), offset)
@@ -253,11 +346,20 @@ def _rescaling(t: Tracer, layer: Layer, x: Value) -> Value:
 
 @_handles("Normalization")
 def _normalization(t: Tracer, layer: Layer, x: Value) -> Value:
-    config, axes = layer.config, _axes(layer)
-    given = config.get("mean") is not None
-    statistics = [config["mean"], config["variance"]] if given else layer.weights[:2]
-    sizes = [x.shape[axis] for axis in axes]
-    mean, variance = (np.broadcast_to(np.squeeze(value), sizes) for value in statistics)
+    config, axes = layer.config, _axes(layer, x)
+    statistics = layer.weights[:2]
+    if config.get("mean") is not None:
+        statistics = [_numbers(layer, "mean"), _numbers(layer, "variance")]
+    require(len(statistics) == 2, "it has no mean and variance. Call its `adapt`, and save again")
+    sizes = tuple(x.shape[axis] for axis in axes)
+    statistics = [
+        s.reshape(sizes) if s.size == math.prod(sizes) else s.squeeze() for s in statistics
+    ]
+    require(
+        broadcast_shape(sizes, *(s.shape for s in statistics)) == sizes,
+        f"its mean and variance do not fit the shape {list(x.shape)}",
+    )
+    mean, variance = (np.broadcast_to(s, sizes) for s in statistics)
     deviation = np.maximum(np.sqrt(variance), 1e-7)
     if config.get("invert"):
         return arithmetic.scale_and_shift(t, x, axes, deviation, mean)
@@ -269,37 +371,38 @@ def _batch_norm(t: Tracer, layer: Layer, x: Value) -> Value:
     config = layer.config
     renorm = [config.get("renorm")] * 3
     gamma, beta, mean, variance, *_ = _weights(
-        layer, config["scale"], config["center"], True, True, *renorm
+        layer, _flag(layer, "scale"), config["center"], True, True, *renorm
     )
     gamma = np.ones_like(mean) if gamma is None else gamma
     beta = np.zeros_like(mean) if beta is None else beta
     return arithmetic.batch_norm(
-        t, x, _axes(layer), (gamma, beta, mean, variance), config["epsilon"]
+        t, x, _axes(layer, x), (gamma, beta, mean, variance), config["epsilon"]
     )
 
 
 @_handles("LayerNormalization")
 def _layer_norm(t: Tracer, layer: Layer, x: Value) -> Value:
-    config, axes = layer.config, _axes(layer)
+    config, axes = layer.config, _axes(layer, x)
     require(not config.get("rms_scaling"), "pvc lacks its rms_scaling")
     x = arithmetic.standardize(t, x, axes, config["epsilon"])
     return arithmetic.scale_and_shift(
-        t, x, axes, *_weights(layer, config["scale"], config["center"])
+        t, x, axes, *_weights(layer, _flag(layer, "scale"), config["center"])
     )
 
 
 @_handles("GroupNormalization")
 def _group_norm(t: Tracer, layer: Layer, x: Value) -> Value:
     config = layer.config
-    groups = x.shape[config["axis"]] if config["groups"] == -1 else config["groups"]
-    moved = arrange.move_axis(t, x, config["axis"], -1)
+    axis, groups = integer(config["axis"], "axis"), checked(config["groups"], Integer, "groups")
+    moved = arrange.move_axis(t, x, axis, -1)
+    groups = moved.shape[-1] if groups == -1 else groups
     split = t.reshape(moved, (x.shape[0], math.prod(moved.shape[1:-1]), groups, -1))
     moved = t.reshape(arithmetic.standardize(t, split, (1, 3), config["epsilon"]), moved.shape)
-    x = arrange.move_axis(t, moved, -1, config["axis"])
-    weights = _weights(layer, config["scale"], config["center"])
-    return arithmetic.scale_and_shift(t, x, [config["axis"]], *weights)
+    x = arrange.move_axis(t, moved, -1, axis)
+    weights = _weights(layer, _flag(layer, "scale"), config["center"])
+    return arithmetic.scale_and_shift(t, x, [axis], *weights)
 
 
 @_handles("UnitNormalization")
 def _unit_norm(t: Tracer, layer: Layer, x: Value) -> Value:
-    return arithmetic.l2_normalize(t, x, _axes(layer))
+    return arithmetic.l2_normalize(t, x, _axes(layer, x))

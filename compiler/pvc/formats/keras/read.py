@@ -1,8 +1,5 @@
 """Reads a `.keras` or `.h5` file."""
 
-import re
-import zipfile
-import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,22 +7,21 @@ from pathlib import Path
 from pvc.errors import Refusal
 from pvc.formats.keras.file import MODELS, Layer, open_h5, open_keras
 from pvc.formats.keras.functions import kind_of
-from pvc.formats.keras.layers import IDLE
+from pvc.formats.keras.layers import IDLE, is_tensor
 from pvc.formats.keras.wiring import CHAINS, ends, is_known, leaves, run_model
 from pvc.formats.lacking import refuse_lacking
 from pvc.formats.loaded import Format, InputSize, LoadedModel
 from pvc.formats.trace.model import trace_model
 from pvc.formats.trace.ports import Port
 from pvc.formats.trace.tracer import Tracer, Value
+from pvc.formats.validate import named
+from pvc.ops.base import require
 
 _WAY_ROUND = "For a layer of your own, call `model.export('folder')`, and give pvc that folder."
 
 
 def read_keras(path: Path, kind: Format, size: InputSize | None = None) -> LoadedModel:
-    try:
-        model = open_keras(path) if kind == "keras" else open_h5(path)
-    except (zipfile.BadZipFile, zlib.error, EOFError):
-        raise Refusal("the archive is damaged or cut short. Copy or download it again") from None
+    model = open_keras(path) if kind == "keras" else open_h5(path)
     lacking = ((kind_of(layer), layer.name) for layer in model.walk() if not is_known(layer))
     refuse_lacking(lacking, _WAY_ROUND)
     ports, told = _ports(model), {}
@@ -38,12 +34,15 @@ def read_keras(path: Path, kind: Format, size: InputSize | None = None) -> Loade
 
     def body(t: Tracer, inputs: list[Value]) -> list[tuple[str, Value]]:
         outputs = run_model(t, model, inputs if len(inputs) > 1 else inputs[0])
-        values = list(outputs.values() if isinstance(outputs, dict) else leaves(outputs))
+        by_key = isinstance(outputs, dict) and all(map(is_tensor, outputs.values()))
+        values = list(outputs.values() if by_key else leaves(outputs))
+        require(all(map(is_tensor, values)), "one of the model's outputs is no tensor")
         if model.kind in CHAINS:
             last = model.layers[-1].name
             names = [f"{last}_{i}" if i else last for i in range(len(values))]
         else:
             names = [name for name, _ in ends(model, "output_layers")]
+        require(len(names) == len(values), "the model's outputs are not those that it lists")
         return list(zip(names, values, strict=True))
 
     loaded = trace_model(kind, ports, size, body)
@@ -54,7 +53,10 @@ def _ports(model: Layer) -> list[Port]:
     if model.kind not in CHAINS:
         layers = {layer.name: layer for layer in model.layers}
         sources = ends(model, "input_layers")
-        return [Port(name, _declared(layers[source.layer])) for name, source in sources]
+        return [
+            Port(name, _declared(named(layers, source.layer, "layer"))) for name, source in sources
+        ]
+    require(model.layers, "the model has no layers")
     first = model.layers[0]
     if shape := _declared(first) or model.config.get("build_input_shape"):
         return [Port(first.name if first.kind == "InputLayer" else "input", shape)]
@@ -69,4 +71,4 @@ def _declared(layer: Layer) -> list[int | None]:
 
 def _working_layers(model: Layer) -> Iterator[Layer]:
     passive = (*MODELS, *CHAINS, "InputLayer", "Rescaling")
-    return (k for k in model.walk() if k.kind not in passive and not re.fullmatch(IDLE, k.kind))
+    return (k for k in model.walk() if k.kind not in passive and k.kind not in IDLE)

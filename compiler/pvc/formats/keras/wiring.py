@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from graphlib import TopologicalSorter
 from typing import Any
 
 from pvc.formats.keras.file import MODELS, Layer
 from pvc.formats.keras.functions import function_of, kind_of
-from pvc.formats.keras.layers import handler_of
+from pvc.formats.keras.layers import IDLE, apply_layer, handler_of
 from pvc.formats.trace.tracer import Tracer
+from pvc.formats.validate import checked, in_order, named
 from pvc.ops.base import require
 
 CHAINS = ("Sequential", "Pipeline")
@@ -33,7 +33,9 @@ def ends(model: Layer, key: str) -> list[tuple[str, Source]]:
     found = _sources(model.config[key])
     if isinstance(found, dict) and all(isinstance(end, Source) for end in found.values()):
         return list(found.items())
-    return [(source.layer, source) for source in leaves(found)]
+    sources = list(leaves(found))
+    require(all(isinstance(end, Source) for end in sources), f"its {key} name no layers")
+    return [(source.layer, source) for source in sources]
 
 
 def run_model(t: Tracer, model: Layer, inputs: Any) -> Any:
@@ -43,7 +45,8 @@ def run_model(t: Tracer, model: Layer, inputs: Any) -> Any:
         return inputs
     given = ends(model, "input_layers")
     if isinstance(inputs, dict):
-        inputs = [inputs[name] for name, _ in given]
+        inputs = [named(inputs, name, "input") for name, _ in given]
+    require(len(given) == len(list(leaves(inputs))), f"it takes {len(given)} inputs")
     values = {(s.layer, 0): [x] for (_, s), x in zip(given, leaves(inputs), strict=True)}
     layers = {layer.name: layer for layer in model.layers}
     calls = {
@@ -54,71 +57,90 @@ def run_model(t: Tracer, model: Layer, inputs: Any) -> Any:
     outputs = _sources(model.config["output_layers"])
 
     def key(source: Source, is_output: bool = False) -> tuple[str, int]:
-        layer = layers[source.layer]
+        layer = named(layers, source.layer, "layer")
         return source.layer, source.call - _first_call(layer, is_output) if layer.calls[1:] else 0
 
     def value(source: Any, is_output: bool = False) -> Any:
-        return (
-            values[key(source, is_output)][source.output] if isinstance(source, Source) else source
+        if not isinstance(source, Source):
+            return source
+        results = named(values, key(source, is_output), "call")
+        require(
+            0 <= source.output < len(results), f"{source.layer!r} has no output {source.output}"
         )
+        return results[source.output]
 
     needs = {
         call: [key(leaf) for leaf in leaves(arguments) if isinstance(leaf, Source)]
         for call, arguments in calls.items()
     }
-    for call in _in_order(needs):
+    for call in in_order(needs):
         values[call] = list(leaves(_call(t, layers[call[0]], *_mapped(value, calls[call]))))
-    return _mapped(lambda source: value(source, True), outputs)
-
-
-def _in_order(needs: dict[tuple[str, int], list[tuple[str, int]]]) -> list[tuple[str, int]]:
-    return [call for call in TopologicalSorter(needs).static_order() if call in needs]
+    results = _mapped(lambda source: value(source, True), outputs)
+    # A model with one output gives a tensor, though its file lists it.
+    return results[0] if isinstance(results, list) and len(results) == 1 else results
 
 
 def _first_call(layer: Layer, is_output: bool) -> int:
     """Keras may count a nested model's own definition as its first call."""
     if layer.version >= 3:
         return int(is_output and layer.kind == "Functional")
-    return int(layer.kind in MODELS and layer.layers[0].kind == "InputLayer")
+    return int(
+        layer.kind in MODELS and [first.kind for first in layer.layers[:1]] == ["InputLayer"]
+    )
 
 
 def _call(t: Tracer, layer: Layer, arguments: list[Any], keywords: dict[str, Any]) -> Any:
     with t.at(layer.name, kind_of(layer)):
         if function := function_of(layer):
-            return function(t, *arguments, **keywords)
-        require(
-            not (keywords.get("training") and any(map(_uses_the_batch, layer.walk()))),
-            "the model calls it with training=True, so its answers depend on the batch",
-        )
-        require(layer.kind != "Softmax" or keywords.get("mask") is None, "pvc lacks its mask")
-        (inputs,) = arguments[:1] or [keywords["inputs"]]
-        if handler := handler_of(layer.kind):
-            return handler(t, layer, inputs)
+            return function(t, arguments, keywords)
+        given = dict(zip(("inputs", "second argument"), arguments, strict=False)) | keywords
+        require("inputs" in given, "it has no input")
+        inputs = given.pop("inputs")
+        if given.pop("training", None) is True:
+            require(
+                not any(map(_differs_in_training, layer.walk())),
+                "the model calls it with training=True, so its answers vary from run to run",
+            )
+        for name, extra in given.items():
+            require(all(x is None or x is False for x in leaves(extra)), f"pvc lacks its {name}")
+        if handler_of(layer.kind):
+            return apply_layer(t, layer, inputs)
         return inputs if layer.kind == "InputLayer" else run_model(t, layer, inputs)
 
 
-def _uses_the_batch(layer: Layer) -> bool:
-    return "BatchNormalization" in layer.kind and layer.config.get("trainable", True)
+def _differs_in_training(layer: Layer) -> bool:
+    if "BatchNormalization" in layer.kind:
+        return bool(layer.config.get("trainable", True))
+    # Keras 3 records training=True for its random layers, and overrides it when it predicts.
+    return layer.version < 3 and layer.kind in IDLE - {"Identity", "ActivityRegularization"}
 
 
 def _arguments(call: Any) -> list[Any]:
     """The positional and the keyword arguments, with a Source for each tensor."""
     if isinstance(call, dict) and "args" in call:
-        return [_sources(call["args"]), _sources(call["kwargs"])]
+        arguments = checked(call["args"], list[Any], "list of arguments")
+        named_ones = checked(call.get("kwargs"), dict[str, Any], "table of arguments")
+        return [[*map(_sources, arguments)], {k: _sources(v) for k, v in named_ones.items()}]
     # Keras 2 writes the first argument alone, and the keywords behind each of its tensors.
     keywords: dict[str, Any] = {}
 
     def first(entry: Any) -> Any:
-        if isinstance(entry, dict):
-            return {name: first(inner) for name, inner in entry.items()}
-        if not isinstance(entry[0], str):
-            return [first(inner) for inner in entry]
-        keywords.update(*entry[3:])
-        return entry[2] if entry[0] == "_CONSTANT_VALUE" else Source(*entry[:3])
+        match entry:
+            case dict():
+                return {name: first(inner) for name, inner in entry.items()}
+            case [str(layer), call, output, *rest] if len(rest) <= 1:
+                keywords.update(*checked(rest, list[dict[str, Any]], "table of arguments"))
+                return output if layer == "_CONSTANT_VALUE" else _source([layer, call, output])
+        return [first(inner) for inner in checked(entry, list[Any], "input")]
 
     inputs = first(call)
     is_wrapped = isinstance(call, list) and len(call) == 1
-    return [[inputs[0] if is_wrapped else inputs], _sources(keywords)]
+    named_ones = {name: _sources(value) for name, value in keywords.items()}
+    return [[inputs[0] if is_wrapped else inputs], named_ones]
+
+
+def _source(entry: object) -> Source:
+    return Source(*checked(entry, tuple[str, int, int], "input"))
 
 
 def _sources(entry: Any) -> Any:
@@ -126,7 +148,7 @@ def _sources(entry: Any) -> Any:
         case [str(layer), int(call), int(output)]:
             return Source(layer, call, output)
         case {"class_name": "__keras_tensor__", "config": {"keras_history": history}}:
-            return Source(*history)
+            return _source(history)
         case list():
             return [_sources(inner) for inner in entry]
         case dict():

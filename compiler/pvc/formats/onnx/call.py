@@ -1,22 +1,81 @@
 """One ONNX node, with the values of its inputs and attributes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
+from pydantic import InstanceOf
 
 from pvc.formats.trace.tracer import Tracer, Value, integers, scalar
+from pvc.formats.validate import Attributes, Count, Integer, Positive, parsed_by
 from pvc.ir.graph import Array
 from pvc.ops.base import require
+
+# These change nothing in float32, or only in a mode or an output that pvc refuses.
+_NO_EFFECT = [
+    "cubic_coeff_a",
+    "exclude_outside",
+    "extrapolation_value",
+    "momentum",
+    "precision",
+    "ratio",
+    "round_mode",
+    "saturate",
+    "seed",
+    "spatial",
+    "stash_type",
+    "storage_order",
+    "num_outputs",
+]
+_FLAGS = [
+    "allowzero",
+    "antialias",
+    "ceil_mode",
+    "channels_last",
+    "count_include_pad",
+    "fmod",
+    "keepdims",
+    "noop_with_empty_axes",
+    "training_mode",
+    "transA",
+    "transB",
+]
+_WORDS = [
+    "approximate",
+    "coordinate_transformation_mode",
+    "keep_aspect_ratio_policy",
+    "mode",
+    "nearest_mode",
+    "reduction",
+]
+_ATTRIBUTE_TYPES: dict[str, Any] = {
+    **dict.fromkeys(_NO_EFFECT, Any),
+    **dict.fromkeys((*_FLAGS, "axis", "start", "end", "p", "opset", "value_int"), Integer),
+    **dict.fromkeys(("to", "output_dtype", "block_size"), Count),
+    **dict.fromkeys(("group", "blocksize", "num_groups"), Positive),
+    **dict.fromkeys(("alpha", "beta", "gamma", "epsilon", "min", "max", "value_float"), float),
+    **dict.fromkeys(_WORDS, str),
+    **dict.fromkeys(("axes", "perm", "pads", "starts", "ends", "split", "shape"), list[Integer]),
+    **dict.fromkeys(("steps", "repeats", "sizes", "value_ints"), list[Integer]),
+    **dict.fromkeys(("strides", "dilations", "kernel_shape", "output_shape"), list[Positive]),
+    **dict.fromkeys(("scales", "value_floats"), list[float]),
+    "auto_pad": Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"],
+    "output_padding": list[Count],
+    "value": InstanceOf[np.ndarray] | float,
+}
+
+
+def attributes(values: dict[str, Any]) -> Attributes:
+    return Attributes(values, _ATTRIBUTE_TYPES)
 
 
 @dataclass(frozen=True)
 class Call:
     inputs: Sequence[Value | None]  # None for an optional one that is left out
-    attributes: Mapping[str, Any]
+    attributes: Attributes
     opset: int
     outputs: int = 1
     batch: int = 1  # that the model was exported with, where pvc has cut it to 1
@@ -27,8 +86,8 @@ class Call:
         assert value is not None
         return value
 
-    @property
-    def values(self) -> list[Value]:
+    def values(self, count: int | None = None) -> list[Value]:
+        require(count in (None, len(self.inputs)), f"it has {len(self.inputs)} inputs")
         return [self[index] for index in range(len(self.inputs))]
 
     def optional(self, index: int) -> Value | None:
@@ -44,7 +103,7 @@ class Call:
 
     def number(self, name: str, index: int, default: float) -> float:
         value = self.optional(index)
-        return float(self.get(name, default)) if value is None else scalar(value, name)
+        return scalar(np.asarray(self.get(name, default)) if value is None else value, name)
 
 
 Kernel = Callable[[Tracer, Call], Any]
@@ -53,15 +112,26 @@ Kernel = Callable[[Tracer, Call], Any]
 
 def array_of(tensor: onnx.TensorProto) -> Array:
     """Floats of every width become float32."""
-    array = numpy_helper.to_array(tensor)
+    with parsed_by("onnx", problem=f"the tensor {tensor.name!r} is damaged or cut short"):
+        array = numpy_helper.to_array(tensor)
     require(array.dtype.kind not in "OSUc", f"the tensor {tensor.name!r} holds no real numbers")
     return array.astype(np.float32, copy=False) if "float" in array.dtype.name else array
 
 
-def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
+def dtype_of(number: int) -> np.dtype[Any]:
+    with parsed_by("onnx", problem=f"ONNX has no type {number}"):
+        return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(number))
+
+
+def attributes_of(node: onnx.NodeProto) -> Attributes:
     def plain(value: Any) -> Any:
         if isinstance(value, onnx.TensorProto):
             return array_of(value)
-        return value.decode() if isinstance(value, bytes) else value
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
 
-    return {item.name: plain(onnx.helper.get_attribute_value(item)) for item in node.attribute}
+    with parsed_by("onnx", problem="one of its attributes is damaged"):
+        found = attributes(
+            {a.name: plain(onnx.helper.get_attribute_value(a)) for a in node.attribute}
+        )
+    require(not found.unknown(), f"pvc does not know its attribute {found.unknown()}")
+    return found

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError, Message
 
 from pvc.errors import Refusal
 from pvc.formats.limits import MAX_LAYERS, MAX_NESTING, Allowance, check_shape, file_inside
+from pvc.formats.validate import checked, parsed_by
 
 _HOLDS_TENSORS = (
     onnx.GraphProto | onnx.FunctionProto | onnx.NodeProto | onnx.AttributeProto | onnx.TensorProto
@@ -35,7 +36,8 @@ def parse_onnx(path: Path) -> onnx.ModelProto:
                 _load_side_file(part, path.parent, allowance)
     if _count_nodes(model) > MAX_LAYERS:
         raise Refusal(f"the model has more than {MAX_LAYERS:,} nodes")
-    return onnx.inliner.inline_local_functions(model) if model.functions else model
+    with parsed_by("onnx", problem="the model's functions are damaged"):
+        return onnx.inliner.inline_local_functions(model) if model.functions else model
 
 
 def model_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
@@ -63,10 +65,10 @@ def parts(message: Message) -> Iterator[Message]:
 
 def _load_side_file(tensor: onnx.TensorProto, folder: Path, allowance: Allowance) -> None:
     entries = {entry.key: entry.value for entry in tensor.external_data}
-    path = file_inside(folder, entries.get("location", ""))
+    path = file_inside(folder, str(entries.get("location", "")))
     size = path.stat().st_size
-    offset = int(entries.get("offset", 0))
-    length = int(entries.get("length", size - offset))
+    offset = checked(entries.get("offset", 0), int, "weights' offset")
+    length = checked(entries.get("length", size - offset), int, "weights' length")
     if not 0 <= offset <= offset + length <= size:
         raise Refusal(f"{path.name} is cut short, or belongs to another export of the model")
     allowance.spend(length)

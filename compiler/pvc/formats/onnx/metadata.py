@@ -1,14 +1,17 @@
 """What an ONNX file's metadata tells of its pixels and labels: pvc's own, ONNX's, and YOLO's."""
 
-import json
 import re
-from typing import Any
+from typing import Annotated, Any
 
 import onnx
+from pydantic import Json
 
 from pvc.formats.onnx.file import model_inputs
+from pvc.formats.validate import checked
 from pvc.runtime.onnx import METADATA_PREFIX
 
+_TABLE = Annotated[dict[str, Any] | None, Json]
+_LABELS = Annotated[list[Any], Json]
 _RANGES = {
     "nominalrange_0_255": (0.0, 255.0),
     "normalized_0_1": (0.0, 1.0),
@@ -18,7 +21,7 @@ _RANGES = {
 
 def told_by_metadata(model: onnx.ModelProto) -> tuple[dict[str, Any], tuple[str, ...]]:
     """The preprocessing by the keys of pvc.toml, and the labels."""
-    entries = {entry.key.lower(): entry.value for entry in model.metadata_props}
+    entries = {str(entry.key).lower(): str(entry.value) for entry in model.metadata_props}
     if f"{METADATA_PREFIX}preprocessing" in entries:
         return _own(entries)
     told: dict[str, Any] = {}
@@ -39,8 +42,9 @@ def told_by_metadata(model: onnx.ModelProto) -> tuple[dict[str, Any], tuple[str,
 def _own(entries: dict[str, str]) -> tuple[dict[str, Any], tuple[str, ...]]:
     from pvc.settings import Settings
 
-    table = json.loads(entries[f"{METADATA_PREFIX}preprocessing"]) or {}
+    text = entries[f"{METADATA_PREFIX}preprocessing"]
+    table = checked(text, _TABLE, "preprocessing") or {}
     keys = table.keys() & {"pixel_range", "mean", "std", "channel_order", "resize", "binarize"}
-    checked = Settings.model_validate({key: table[key] for key in keys})
-    labels = json.loads(entries.get(f"{METADATA_PREFIX}labels", "[]"))
-    return {key: getattr(checked, key) for key in keys}, tuple(map(str, labels))
+    settings = checked({key: table[key] for key in keys}, Settings, "preprocessing")
+    labels = checked(entries.get(f"{METADATA_PREFIX}labels", "[]"), _LABELS, "labels")
+    return {key: getattr(settings, key) for key in keys}, tuple(map(str, labels))

@@ -21,11 +21,11 @@ def _unary(op: ops.Unary) -> Kernel:
 
 
 def _over_all(function: arithmetic.Binary) -> Kernel:
-    return lambda t, call: arithmetic.combine(t, function, call.values)
+    return lambda t, call: arithmetic.combine(t, function, call.values())
 
 
 def _divide(t: Tracer, call: Call) -> Value:
-    a, b = call.values
+    a, b = call.values(2)
     if isinstance(a, View) or a.dtype.kind == "f":
         return arithmetic.divide(t, a, b)
     return fold(t, lambda x, y: (x - np.fmod(x, y)) // y, a, b)  # towards zero
@@ -83,6 +83,7 @@ def _reduction(
 
 
 def _gemm(t: Tracer, call: Call) -> Value:
+    require(call[0].ndim == call[1].ndim == 2, "its inputs are no matrices")
     a = arrange.move_axis(t, call[0], -1, -2) if call.get("transA") else call[0]
     b = t.transpose(call[1]) if call.get("transB") else call[1]
     alpha, shift = call.get("alpha", 1.0), call.optional(2)
@@ -117,7 +118,8 @@ def _layer_norm(t: Tracer, call: Call) -> Value:
 
 def _group_norm(t: Tracer, call: Call) -> Value:
     shape = call[0].shape
-    groups = t.reshape(call[0], (shape[0], call.get("num_groups"), -1, math.prod(shape[2:])))
+    require(len(shape) > 1, "its input has no channels")
+    groups = t.reshape(call[0], (shape[0], call.attributes["num_groups"], -1, math.prod(shape[2:])))
     x = arithmetic.standardize(t, groups, (2, 3), call.get("epsilon", 1e-5))
     if call[1].size != shape[1]:  # before opset 21, a scale was a whole group's
         return t.reshape(arithmetic.scale_and_shift(t, x, [1], call[1], call[2]), shape)
@@ -139,7 +141,7 @@ KERNELS: dict[str, Kernel] = {
     "Min": _over_all(arithmetic.minimum),
     "PRelu": _over_all(arithmetic.prelu),
     "MatMul": _over_all(layers.matmul),
-    "Mean": lambda t, call: arithmetic.average(t, call.values),
+    "Mean": lambda t, call: arithmetic.average(t, call.values()),
     "Div": _divide,
     "Neg": lambda t, call: arithmetic.negative(t, call[0]),
     "Abs": _absolute,

@@ -9,7 +9,7 @@ import onnx
 
 from pvc import ops
 from pvc.formats.onnx import numeric, shaping, spatial
-from pvc.formats.onnx.call import Call, Kernel
+from pvc.formats.onnx.call import Call, Kernel, attributes, dtype_of
 from pvc.formats.trace import arithmetic
 from pvc.formats.trace.arithmetic import fold, number
 from pvc.formats.trace.constants import with_scales
@@ -54,13 +54,21 @@ def _along(values: Array, x: Value, axis: int, block: int = 0) -> Array:
         return values.reshape(())
     axis = axis_of(axis, x.ndim)
     if block:
+        require(
+            values.ndim == x.ndim and values.shape[axis] * block >= x.shape[axis],
+            "its blocks do not fit its input",
+        )
         return values.take(np.arange(x.shape[axis]) // block, axis)
+    require(
+        values.size == x.shape[axis], f"it has {values.size} scales for {x.shape[axis]} channels"
+    )
     return values.reshape(-1, *[1] * (x.ndim - 1 - axis))
 
 
 def _quantize(t: Tracer, call: Call) -> Stored:
     x, scale = call[0], known(call[1], "scale")
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(call.get("output_dtype") or onnx.TensorProto.UINT8)
+    require(not isinstance(x, Steps), "its input is quantised already")
+    dtype = dtype_of(call.get("output_dtype") or onnx.TensorProto.UINT8)
     point = np.zeros((), dtype) if call.optional(2) is None else known(call[2], "zero point")
     require(point.dtype.kind in "iu", "pvc takes integers of 8 or 16 bits only")
     if isinstance(x, View):
@@ -103,13 +111,15 @@ def _operand(t: Tracer, call: Call, first: int, axis: int = 1) -> Value:
 
 
 def _result(t: Tracer, call: Call, real: Value, first: int) -> Stored:
-    return _quantize(t, Call([real, call[first], call.optional(first + 1)], {}, call.opset))
+    return _quantize(
+        t, Call([real, call[first], call.optional(first + 1)], attributes({}), call.opset)
+    )
 
 
 def _bias(t: Tracer, call: Call, index: int) -> Value | None:
     if call.optional(index) is None:
         return None
-    scales = arithmetic.multiply(t, call[1], call[4])
+    scales = arithmetic.multiply(t, known(call[1], "scale"), known(call[4], "scale"))
     return arithmetic.multiply(t, fold(t, np.float32, call[index]), scales)
 
 
@@ -129,8 +139,8 @@ def _convolution(t: Tracer, call: Call) -> Stored:
 def _gemm(t: Tracer, call: Call) -> Stored:
     weights = _operand(t, call, 3, 0 if call.get("transB") else 1)
     inputs = [_operand(t, call, 0), weights, _bias(t, call, 6)]
-    attributes = {**call.attributes, "beta": call.get("alpha", 1.0)}
-    real = numeric.KERNELS["Gemm"](t, replace(call, inputs=inputs, attributes=attributes))
+    scaled = attributes({**call.attributes.values, "beta": call.get("alpha", 1.0)})
+    real = numeric.KERNELS["Gemm"](t, replace(call, inputs=inputs, attributes=scaled))
     return real if call.optional(7) is None else _result(t, call, real, 7)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import onnx
 from pvc.formats.lacking import refuse_lacking
 from pvc.formats.loaded import InputSize, LoadedModel
 from pvc.formats.onnx import numeric, quantized, shaping, spatial
-from pvc.formats.onnx.call import Call, array_of, attributes_of
+from pvc.formats.onnx.call import Call, array_of, attributes_of, dtype_of
 from pvc.formats.onnx.file import declared_shape, model_inputs, parse_onnx
 from pvc.formats.onnx.metadata import told_by_metadata
 from pvc.formats.onnx.quantized import Steps, Stored
@@ -20,6 +19,7 @@ from pvc.formats.trace.model import trace_model
 from pvc.formats.trace.ports import Port
 from pvc.formats.trace.tracer import Tracer, Value
 from pvc.formats.trace.view import View
+from pvc.formats.validate import in_order, named
 from pvc.ops.base import require
 
 KERNELS = {
@@ -64,12 +64,14 @@ def import_onnx(model: onnx.ModelProto, size: InputSize | None) -> LoadedModel:
             values[port.name] = quantized.rounded(t, x, 1, 0, dtype) if dtype.itemsize == 1 else x
         for node in nodes:
             with t.at(_name(node), _kind(node)):
-                operands = [values[name] if name else None for name in node.input]
+                operands = [named(values, name, "tensor") if name else None for name in node.input]
                 call = Call(operands, attributes_of(node), opset, len(node.output), batch)
                 made = _run(t, _kind(node), call)
                 require(read.isdisjoint(node.output[len(made) :]), "pvc has its first output only")
                 values.update(zip(node.output, made, strict=False))
-        results = [(value.name, values[value.name]) for value in model.graph.output]
+        results = [
+            (value.name, named(values, value.name, "tensor")) for value in model.graph.output
+        ]
         return [(name, x.real if isinstance(x, Steps) else x) for name, x in results]
 
     loaded = trace_model("onnx", ports, size, body)
@@ -83,8 +85,8 @@ def import_onnx(model: onnx.ModelProto, size: InputSize | None) -> LoadedModel:
 
 
 def _run(t: Tracer, kind: str, call: Call) -> list[Stored]:
-    operands: list[Any] = list(call.inputs)
-    cast = onnx.helper.tensor_dtype_to_np_dtype(call.get("to")) if kind == "Cast" else None
+    operands: list[Any] = list(call.inputs) or [None]
+    cast = dtype_of(call.attributes["to"]) if kind == "Cast" else None
     if cast is not None and isinstance(operands[0], Steps) and operands[0].dtype == cast:
         return operands  # PyTorch casts each quantised tensor to the type that it has
     steps = operands[0] if kind in _PICKING and isinstance(operands[0], Steps) else None
@@ -102,7 +104,7 @@ def _run(t: Tracer, kind: str, call: Call) -> list[Stored]:
 
 
 def _kind(node: onnx.NodeProto) -> str:
-    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+    return str(node.op_type) if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
 
 
 def _name(node: onnx.NodeProto) -> str:
@@ -110,7 +112,7 @@ def _name(node: onnx.NodeProto) -> str:
 
 
 def _dtype(value: onnx.ValueInfoProto) -> np.dtype[Any]:
-    dtype: np.dtype[Any] = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+    dtype = dtype_of(value.type.tensor_type.elem_type)
     require(
         dtype.name in ("float32", "float16", "float64", "bfloat16", "uint8", "int8"),
         f"the input {value.name!r} is {dtype.name}, and pvc takes floats and bytes. {_WAY_ROUND}",
@@ -128,7 +130,7 @@ def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
             reads[index] = [makers[name] for name in graph.node[index].input if name in makers]
             waiting += reads[index]
     is_sorted = all(maker < index for index, found in reads.items() for maker in found)
-    order = sorted(reads) if is_sorted else TopologicalSorter(reads).static_order()
+    order = sorted(reads) if is_sorted else in_order(reads)
     return [graph.node[index] for index in order]
 
 

@@ -1,16 +1,13 @@
 """ONNX's operators that rearrange a tensor, and those that only compute shapes."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-import onnx
 
-from pvc.formats.onnx.call import Call, Kernel
-from pvc.formats.trace import arrange
+from pvc.formats.onnx.call import Call, Kernel, dtype_of
+from pvc.formats.trace import arithmetic, arrange
 from pvc.formats.trace.arithmetic import fold, number
-from pvc.formats.trace.tracer import Tracer, Value, known
+from pvc.formats.trace.tracer import Tracer, Value, known, require_length
 from pvc.formats.trace.view import View
 from pvc.ir.compose import axis_of
 from pvc.ops.base import require
@@ -27,6 +24,7 @@ def _shape(call: Call) -> list[int]:
 def _reshape(t: Tracer, call: Call) -> Value:
     shape = _shape(call)
     if not call.get("allowzero"):
+        require(0 not in shape[call[0].ndim :], f"its input cannot become {shape}")
         shape = [size or call[0].shape[axis] for axis, size in enumerate(shape)]
     return t.reshape(call[0], shape)
 
@@ -39,10 +37,11 @@ def _slice(t: Tracer, call: Call) -> Value:
     starts, ends = call.integers("starts", 1), call.integers("ends", 2)
     axes = call.integers("axes", 3, range(len(starts)))
     steps = call.integers("steps", 4, [1] * len(starts))
+    require(len(starts) == len(ends) == len(axes) == len(steps), "its lists differ in length")
     parts = {}
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         # Python takes nothing backwards from before the start, where ONNX takes the first.
-        parts[axis] = slice(max(start, -call[0].shape[axis]), end, step)
+        parts[axis] = slice(max(start, -call[0].shape[axis_of(axis, call[0].ndim)]), end, step)
     return arrange.cut(t, call[0], parts)
 
 
@@ -54,29 +53,22 @@ def _pad(t: Tracer, call: Call) -> Value:
     x, pads = call[0], call.integers("pads", 1)
     widths = [(0, 0)] * x.ndim
     axes = call.integers("axes", 3, range(x.ndim))
+    require_length(pads, 2 * len(axes), "padding")
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         widths[axis_of(axis, x.ndim)] = before, after
     return arrange.pad(t, x, widths, call.get("mode", "constant"), call.number("value", 2, 0.0))
 
 
-def _cast(t: Tracer, x: Value, dtype: np.dtype[Any]) -> Value:
-    if "float" in dtype.name:
-        is_float = isinstance(x, View) or x.dtype == np.float32
-        return x if is_float else fold(t, lambda values: values.astype(np.float32), x)
-    require(not isinstance(x, View), f"pvc cannot cast a tensor to {dtype.name}")
-    require(dtype.kind in "iub", f"pvc lacks the type {dtype.name}")
-    return fold(t, lambda values: values.astype(dtype), x)
-
-
 def _cast_like(t: Tracer, call: Call) -> Value:
     like = call[1]
-    return _cast(t, call[0], np.dtype(np.float32) if isinstance(like, View) else like.dtype)
+    return arithmetic.cast(t, call[0], "float32" if isinstance(like, View) else like.dtype.name)
 
 
 def _constant(t: Tracer, call: Call) -> Value:
-    ((name, value),) = call.attributes.items()
-    require("string" not in name, "it holds text")
-    return np.asarray(value, np.float32 if "float" in name else None)
+    require_length(call.attributes.values, 1, "list of values")
+    (name,) = call.attributes.values
+    require(name.startswith("value"), "its value is missing")
+    return np.asarray(call.attributes[name], np.float32 if "float" in name else None)
 
 
 def _identity(t: Tracer, call: Call) -> Value:
@@ -90,19 +82,25 @@ def _dropout(t: Tracer, call: Call) -> Value:
     return call[0]
 
 
-def _folded(function: Callable[..., Any]) -> Kernel:
-    return lambda t, call: fold(t, function, *call.values)
+def _folded(function: np.ufunc) -> Kernel:
+    return lambda t, call: fold(t, function, *call.values(function.nin))
 
 
 def _product(t: Tracer, call: Call) -> Value:
-    axes = tuple(call.integers("axes", 1)) or None
-    return np.asarray(known(call[0], "input").prod(axes, keepdims=bool(call.get("keepdims", 1))))
+    axes = call.integers("axes", 1) or ([] if call.get("noop_with_empty_axes") else None)
+    return arithmetic.product(t, call[0], axes, call.get("keepdims", 1))
 
 
 def _scatter(t: Tracer, call: Call) -> Value:
     require(call.get("reduction", "none") == "none", "pvc lacks its reduction")
     target = fold(t, np.copy, call[0])
-    target[tuple(np.moveaxis(known(call[1], "index"), -1, 0))] = known(call[2], "update")
+    indices, updates = known(call[1], "index"), known(call[2], "update")
+    depth = indices.shape[-1] if indices.ndim else 0
+    require(indices.dtype.kind == "i" and 0 < depth <= target.ndim, "its indices do not fit")
+    sizes = np.array(target.shape[:depth])
+    require(((-sizes <= indices) & (indices < sizes)).all(), "an index is outside its input")
+    require(updates.shape == indices.shape[:-1] + target.shape[depth:], "its updates do not fit")
+    target[tuple(np.moveaxis(indices, -1, 0))] = updates
     return target
 
 
@@ -123,21 +121,21 @@ MOVEMENTS: dict[str, Kernel] = {
 }
 KERNELS: dict[str, Kernel] = {
     **MOVEMENTS,
-    "Concat": lambda t, call: arrange.concatenate(t, call.values, call.get("axis")),
+    "Concat": lambda t, call: arrange.concatenate(t, call.values(), call.attributes["axis"]),
     "Pad": _pad,
     "Dropout": _dropout,
-    "Cast": lambda t, c: _cast(t, c[0], onnx.helper.tensor_dtype_to_np_dtype(c.get("to"))),
+    "Cast": lambda t, c: arithmetic.cast(t, c[0], dtype_of(c.attributes["to"]).name),
     "CastLike": _cast_like,
     "Constant": _constant,
 }
 ON_CONSTANTS: dict[str, Kernel] = {
     "ConstantOfShape": lambda t, c: arrange.filled(
-        t, c.integers("shape", 0), c.get("value", number(0))
+        t, c.integers("shape", 0), np.asarray(c.get("value", number(0)))
     ),
-    "Range": lambda t, call: arrange.arange(t, *call.values),
+    "Range": lambda t, call: arrange.arange(t, *call.values(3)),
     "ReduceProd": _product,
     "ScatterND": _scatter,
-    "Mod": lambda t, call: fold(t, np.fmod if call.get("fmod") else np.mod, *call.values),
+    "Mod": lambda t, call: fold(t, np.fmod if call.get("fmod") else np.mod, *call.values(2)),
     "Floor": _folded(np.floor),
     "Ceil": _folded(np.ceil),
     "Round": _folded(np.rint),
@@ -152,5 +150,5 @@ ON_CONSTANTS: dict[str, Kernel] = {
     "Not": _folded(np.logical_not),
     "And": _folded(np.logical_and),
     "Or": _folded(np.logical_or),
-    "Where": _folded(np.where),
+    "Where": lambda t, call: fold(t, np.where, *call.values(3)),
 }

@@ -6,9 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from pvc import ops
+from pvc.formats.limits import MAX_STEP
 from pvc.formats.onnx.call import Call, Kernel
 from pvc.formats.trace import arithmetic, arrange, layers
-from pvc.formats.trace.tracer import Tracer, Value, known, order_of
+from pvc.formats.trace.tracer import Tracer, Value, known, order_of, require_length
 from pvc.formats.trace.view import inverse
 from pvc.ir.compose import axis_of
 from pvc.ir.graph import Array
@@ -26,12 +27,17 @@ def _planar(function: Callable[[Tracer, Call, Value], Value]) -> Kernel:
 
 def _steps(call: Call, x: Value) -> tuple[list[int], list[int]]:
     ones = [1] * (x.ndim - 2)
-    return call.get("strides", ones), call.get("dilations", ones)
+    stride, dilation = call.get("strides") or ones, call.get("dilations") or ones
+    layers.require_geometry(x, stride, dilation)
+    return stride, dilation
 
 
 def _stated_widths(call: Call, x: Value) -> layers.Widths:
     pads = call.get("pads") if call.get("auto_pad", "NOTSET") in ("NOTSET", "") else None
-    return list(np.reshape(pads or [0, 0] * (x.ndim - 2), (2, x.ndim - 2)).T.tolist())
+    count = x.ndim - 2
+    pads = pads or [0, 0] * count
+    require_length(pads, 2 * count, "padding")
+    return list(zip(pads[:count], pads[count:], strict=True))
 
 
 def _widths(call: Call, x: Value, window: layers.Sizes) -> layers.Widths:
@@ -52,11 +58,13 @@ def _convolution(t: Tracer, call: Call, x: Value) -> Value:
 
 
 def _transposed(t: Tracer, call: Call, x: Value) -> Value:
+    layers.require_geometry(x, call[1].shape[2:])
     groups, (inputs, outputs, *window) = call.get("group", 1), call[1].shape
     by_group = t.reshape(call[1], (groups, inputs // groups, outputs, *window))
     kernel = t.reshape(arrange.move_axis(t, by_group, 1, -1), (groups * outputs, *window, -1))
     stride, dilation = _steps(call, x)
     extra, mode = call.get("output_padding", [0] * len(window)), call.get("auto_pad", "")
+    require_length(extra, len(window), "output padding")
     sizes = call.get("output_shape")
     if not sizes and mode.startswith("SAME"):
         sizes = [size * step for size, step in zip(x.shape[1:-1], stride, strict=True)]
@@ -72,7 +80,8 @@ def _transposed(t: Tracer, call: Call, x: Value) -> Value:
 
 def _pool(kind: type[ops.Pool]) -> Kernel:
     def pool(t: Tracer, call: Call, x: Value) -> Value:
-        window, (stride, dilation) = call.get("kernel_shape"), _steps(call, x)
+        window, (stride, dilation) = call.attributes["kernel_shape"], _steps(call, x)
+        layers.require_geometry(x, window)
         require(set(dilation) == {1}, "pvc lacks dilated pools")
         widths = _widths(call, x, window)
         extra = [0] * len(window)
@@ -98,14 +107,20 @@ def _new_sizes(call: Call) -> tuple[list[int], list[float]]:
     shape = call[0].shape
     axes = [axis_of(axis, len(shape)) for axis in call.get("axes", range(len(shape)))]
     sizes, scales = list(shape), [1.0] * len(shape)
+    require(call[0].size, "its input is empty")
     if wanted := call.integers("sizes", 3):
+        require_length(wanted, len(axes), "size")
         policy = call.get("keep_aspect_ratio_policy", "stretch")
         require(policy == "stretch", f"pvc lacks its policy {policy}")
         for axis, size in zip(axes, wanted, strict=True):
             sizes[axis] = 1 if (axis, size, shape[0]) == (0, call.batch, 1) else size
             scales[axis] = sizes[axis] / shape[axis]
     else:
-        given = call.get("scales") or known(call[1 if call.opset < 11 else 2], "scale").tolist()
+        given = (
+            call.get("scales") or known(call[1 if call.opset < 11 else 2], "scale").ravel().tolist()
+        )
+        require_length(given, len(axes), "scale")
+        require(all(0 < scale < MAX_STEP for scale in given), f"its scales are {given}")
         for axis, scale in zip(axes, given, strict=True):
             sizes[axis], scales[axis] = math.floor(np.float32(scale) * shape[axis]), scale
     require_sane(sizes)
@@ -118,31 +133,38 @@ def _places(call: Call, old: int, new: int, scale: float) -> Array:
     index, factor = np.arange(new, dtype=np.float32), np.float32(scale)
     centred = (index + 0.5) / factor - 0.5
     mapping = call.get("coordinate_transformation_mode", usual)
-    require(mapping != "tf_crop_and_resize", "pvc lacks its cropping")
-    places = {
+    mappings = {
         "half_pixel": centred,
         "pytorch_half_pixel": centred * (new > 1),
         "half_pixel_symmetric": centred + old / 2 * (1 - new / (old * scale)),
         "align_corners": index * (old - 1) / max(new - 1, 1),
         "asymmetric": index / factor,
         "tf_half_pixel_for_nn": centred + 0.5,
-    }[mapping]
+    }
+    require(mapping in mappings, f"pvc lacks its mapping {mapping}")
+    places = mappings[mapping]
     if call.get("mode", "nearest") == "nearest":
         oldest = "floor" if scale >= 1 else "ceil"
-        places = {
+        roundings = {
             "round_prefer_floor": np.ceil(places - 0.5),
             "round_prefer_ceil": np.floor(places + 0.5),
             "floor": np.floor(places),
             "ceil": np.ceil(places),
-        }[call.get("nearest_mode", "round_prefer_floor" if call.opset >= 11 else oldest)]
+        }
+        rounding = call.get("nearest_mode", "round_prefer_floor" if call.opset >= 11 else oldest)
+        require(rounding in roundings, f"pvc lacks its rounding {rounding}")
+        places = roundings[rounding]
     return np.asarray(np.clip(places, 0, old - 1))
 
 
 def _resize(t: Tracer, call: Call) -> Value:
     x, mode = call[0], call.get("mode", "nearest")
-    require(mode != "cubic", "it resizes by cubic, and pvc by nearest or bilinear only")
+    require(
+        mode in ("nearest", "linear", "bilinear"),
+        f"it resizes by {mode}, and pvc by nearest or bilinear only",
+    )
     sizes, scales = _new_sizes(call)
-    require(not call.get("antialias") or min(scales) >= 1, "pvc lacks its antialiasing")
+    require(not call.get("antialias") or min(scales, default=1) >= 1, "pvc lacks its antialiasing")
     changed = {axis for axis in range(x.ndim) if scales[axis] != 1}
     if not changed:
         return x
@@ -156,7 +178,9 @@ def _resize(t: Tracer, call: Call) -> Value:
 
 
 def _in_blocks(function: Callable[[Tracer, Value, int, bool], Value]) -> Kernel:
-    return _planar(lambda t, c, x: function(t, x, c.get("blocksize"), c.get("mode") == "CRD"))
+    return _planar(
+        lambda t, c, x: function(t, x, c.attributes["blocksize"], c.get("mode") == "CRD")
+    )
 
 
 KERNELS: dict[str, Kernel] = {

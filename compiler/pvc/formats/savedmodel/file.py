@@ -10,6 +10,8 @@ from google.protobuf.message import DecodeError
 
 from pvc.errors import Refusal
 from pvc.formats.limits import Allowance, check_shape, file_inside
+from pvc.formats.savedmodel.kernels import ATTRIBUTE_TYPES
+from pvc.formats.validate import Attributes, named, parsed_by
 from pvc.ir.graph import Array
 from pvc.ops.base import require
 
@@ -24,6 +26,8 @@ except ImportError:
         "reading a SavedModel needs TensorFlow: install pvc with its `keras` extra. "
         "A .keras or .h5 file of the same model needs nothing more"
     ) from None
+
+_DAMAGED_VARIABLES = "its variables are damaged or cut short. Copy the folder again"
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ def serving_graph(folder: Path) -> Any:
     raise Refusal("it has no graph for serving. Call `model.export('folder')`")
 
 
-def attributes_of(node: Any, allowance: Allowance) -> dict[str, Any]:
+def attributes_of(node: Any, allowance: Allowance) -> Attributes:
     """A NodeDef's attributes. Those that no kernel reads, such as shapes, are left out."""
     found: dict[str, Any] = {}
     for name, attribute in node.attr.items():
@@ -56,19 +60,21 @@ def attributes_of(node: Any, allowance: Allowance) -> dict[str, Any]:
             case "s":
                 found[name] = attribute.s.decode(errors="replace")
             case "type":
-                found[name] = tf.as_dtype(attribute.type).name
+                with parsed_by("tensorflow", problem=f"TensorFlow has no type {attribute.type}"):
+                    found[name] = tf.as_dtype(attribute.type).name
             case "list":
                 found[name] = list(attribute.list.i)
             case "tensor":
                 found[name] = _array(attribute.tensor, allowance)
-    return found
+    return Attributes(found, ATTRIBUTE_TYPES)
 
 
 def _array(tensor: Any, allowance: Allowance) -> Array:
     shape = [size.size for size in tensor.tensor_shape.dim]
     check_shape(shape)
     allowance.spend(8 * int(np.prod(shape)))  # one stored value may stand for them all
-    return _plain(tf.make_ndarray(tensor))
+    with parsed_by("tensorflow", problem="one of its constants is damaged"):
+        return _plain(tf.make_ndarray(tensor))
 
 
 def _plain(array: Array) -> Array:
@@ -84,10 +90,8 @@ class Checkpoint:
 
     def __getitem__(self, variable: Variable) -> Array:
         if variable not in self._read:
-            try:
+            with parsed_by("tensorflow", problem=_DAMAGED_VARIABLES):
                 self._read[variable] = self._array(variable.key)
-            except tf.errors.OpError as error:
-                raise Refusal(f"its variables are damaged or cut short ({error.message})") from None
         return self._read[variable]
 
     def _array(self, key: str) -> Array:
@@ -99,7 +103,9 @@ class Checkpoint:
             self._reader = tf.compat.v1.train.NewCheckpointReader(str(prefix))
             self._shapes = self._reader.get_variable_to_shape_map()
             self._types = self._reader.get_variable_to_dtype_map()
-        require(self._types[key].is_numeric, f"the variable {key} holds no numbers")
+        require(
+            named(self._types, key, "variable").is_numeric, f"the variable {key} holds no numbers"
+        )
         check_shape(self._shapes[key])
         self._allowance.spend(8 * int(np.prod(self._shapes[key])))
         return _plain(self._reader.get_tensor(key))

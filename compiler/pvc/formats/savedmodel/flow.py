@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from graphlib import TopologicalSorter
 from typing import Any
 
 from pvc.formats.limits import MAX_LAYERS, MAX_NESTING
+from pvc.formats.validate import Count, checked, in_order, named
 from pvc.ops.base import require
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -35,23 +35,25 @@ class Flow:
         by_name = {node.name: node for node in nodes}
         reads = {
             # A loop of TensorFlow 1 goes back through this operator, which is refused later.
-            node.name: [] if node.op == "NextIteration" else [r for r in node.input if r[0] != "^"]
+            node.name: [] if node.op == "NextIteration" else [r for r in node.input if r[:1] != "^"]
             for node in nodes
         }
         needs = {name: [r.partition(":")[0] for r in found] for name, found in reads.items()}
-        for name in TopologicalSorter(needs).static_order():
-            if (node := by_name.get(name)) is None:
-                continue
+        for name in in_order(needs):
+            node = by_name[name]
             self._calls += 1
             require(self._calls <= 10 * MAX_LAYERS, f"it has more than {10 * MAX_LAYERS:,} nodes")
             inputs = tuple(_find(scope, reference) for reference in reads[name])
             callee = node.attr["f"].func.name if node.op in _CALLS else node.op
             if function := self._functions.get(callee):
-                names = (argument.name for argument in function.signature.input_arg)
+                names = [argument.name for argument in function.signature.input_arg]
+                require(len(names) == len(inputs), f"{name!r} has {len(inputs)} inputs")
                 given = {name: [value] for name, value in zip(names, inputs, strict=True)}
                 inner = self._expand(function.node_def, given, depth + 1)
                 results = function.signature.output_arg
-                scope[name] = [_find(inner, function.ret[result.name]) for result in results]
+                scope[name] = [
+                    _find(inner, named(function.ret, result.name, "result")) for result in results
+                ]
             else:
                 scope[name] = Step(node, inputs)
                 self.steps.append(scope[name])
@@ -76,14 +78,14 @@ class Flow:
     def restored(self) -> Iterator[tuple[Step, Step, int]]:
         """Each variable that is restored, the constant that lists the keys, and its place."""
         for step in self.steps:
-            if step.node.op in ("AssignVariableOp", "Assign"):
+            if step.node.op in ("AssignVariableOp", "Assign") and len(step.inputs) == 2:
                 source, place = _through_copies(step.inputs[1])
-                if source.node.op == "RestoreV2":
+                if source.node.op == "RestoreV2" and source.inputs[1:]:
                     yield _through_copies(step.inputs[0])[0], source.inputs[1][0], place
 
 
 def _through_copies(output: Output) -> Output:
-    while output[0].node.op == "Identity":
+    while output[0].node.op == "Identity" and output[0].inputs:
         output = output[0].inputs[0]
     return output
 
@@ -91,8 +93,9 @@ def _through_copies(output: Output) -> Output:
 def _find(scope: dict[str, Any], reference: str) -> Output:
     """A graph says `node:1`, and a function `node:argument:1`."""
     name, *rest = reference.split(":")
-    found, index = scope[name], int(rest[-1]) if rest else 0
+    found, index = named(scope, name, "node"), checked(rest[-1], Count, "output") if rest else 0
     if not isinstance(found, Step):
+        require(index < len(found), f"{name!r} has no output {index}")
         output: Output = found[index]
         return output
     is_statistic = found.node.op.startswith("FusedBatchNorm") and rest[:-1] not in ([], ["y"])

@@ -1,18 +1,51 @@
 """TensorFlow's operators. Each is given the tracer and the call, and gives one value or a list."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from pvc import ops
 from pvc.formats.trace import arithmetic, arrange, layers
 from pvc.formats.trace.arithmetic import fold, number
-from pvc.formats.trace.tracer import Tracer, Value, integers, known, scalar
-from pvc.formats.trace.view import View
+from pvc.formats.trace.tracer import (
+    Tracer,
+    Value,
+    integer,
+    integers,
+    known,
+    require_axes,
+    require_length,
+    scalar,
+)
+from pvc.formats.validate import Attributes, Count, Integer, Positive
 from pvc.ops.base import require
+
+_FLAGS = [
+    "adj_x",
+    "adj_y",
+    "align_corners",
+    "half_pixel_centers",
+    "is_training",
+    "keep_dims",
+    "transpose_a",
+    "transpose_b",
+]
+_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+ATTRIBUTE_TYPES: dict[str, Any] = {
+    **dict.fromkeys(_FLAGS, bool),
+    **dict.fromkeys((*_MASKS, "axis", "batch_dims", "block_size", "num_split"), Integer),
+    **dict.fromkeys(("alpha", "epsilon"), float),
+    **dict.fromkeys(("DstT", "mode"), str),  # a type is its name, such as float32 or DT_FLOAT
+    **dict.fromkeys(("strides", "dilations", "ksize"), list[Positive]),
+    "data_format": Literal["NHWC", "NCHW"],
+    "explicit_paddings": list[Count],
+    "padding": Literal["SAME", "VALID", "EXPLICIT"],
+    "squeeze_dims": list[Integer],
+    "value": Any,
+}
 
 
 @dataclass(frozen=True)
@@ -20,16 +53,24 @@ class Call:
     """A file may leave out each attribute that has its default value."""
 
     inputs: Sequence[Value]
-    attributes: Mapping[str, Any]  # a type is its name, such as float32 or DT_FLOAT
+    attributes: Attributes
 
     def __getitem__(self, index: int) -> Value:
+        require(-len(self.inputs) <= index < len(self.inputs), f"its input {index} is missing")
         return self.inputs[index]
+
+    def values(self, count: int) -> Sequence[Value]:
+        require(len(self.inputs) == count, f"it has {len(self.inputs)} inputs")
+        return self.inputs
 
     def get(self, name: str, default: Any = None) -> Any:
         return self.attributes.get(name, default)
 
     def integers(self, index: int) -> list[int]:
-        return integers(self.inputs[index], f"input {index}")
+        return integers(self[index], f"input {index}")
+
+    def integer(self, index: int) -> int:
+        return integer(self[index], f"input {index}")
 
     @property
     def channels_first(self) -> bool:
@@ -37,6 +78,7 @@ class Call:
 
     def spatial(self, name: str) -> list[int]:
         values = list(self.get(name) or [1, 1, 1, 1])
+        require_length(values, 4, name)
         return values[2:] if self.channels_first else values[1:3]
 
 
@@ -47,12 +89,12 @@ def _unary(op: ops.Unary) -> Kernel:
     return lambda t, call: t.apply(op, call[0])
 
 
-def _of_values(function: Callable[..., Value]) -> Kernel:
-    return lambda t, call: function(t, *call.inputs)
+def _of_values(function: Callable[..., Value], count: int = 2) -> Kernel:
+    return lambda t, call: function(t, *call.values(count))
 
 
-def _folded(function: Callable[..., Any]) -> Kernel:
-    return lambda t, call: fold(t, function, *call.inputs)
+def _folded(function: np.ufunc) -> Kernel:
+    return lambda t, call: fold(t, function, *call.values(function.nin))
 
 
 def _reduction(kind: type[ops.Reduction]) -> Kernel:
@@ -63,6 +105,7 @@ def _reduction(kind: type[ops.Reduction]) -> Kernel:
 
 def _on_image(function: Callable[[Tracer, Call, Value], Value], index: int = 0) -> Kernel:
     def kernel(t: Tracer, call: Call) -> Value:
+        require_axes(call[index], 4)
         if not call.channels_first:
             return function(t, call, call[index])
         result = function(t, call, arrange.move_axis(t, call[index], 1, -1))
@@ -74,7 +117,9 @@ def _on_image(function: Callable[[Tracer, Call, Value], Value], index: int = 0) 
 def _widths(call: Call, x: Value, window: Sequence[int]) -> layers.Widths:
     if call.get("padding") == "SAME":
         return layers.same_widths(x, window, call.spatial("strides"), call.spatial("dilations"))
-    pairs = np.reshape(call.get("explicit_paddings") or [0] * 8, (4, 2)).tolist()
+    widths = call.get("explicit_paddings") or [0] * 8
+    require_length(widths, 8, "padding")
+    pairs = np.reshape(widths, (4, 2)).tolist()
     return list(pairs[2:] if call.channels_first else pairs[1:3])
 
 
@@ -98,7 +143,9 @@ def _transposed(t: Tracer, call: Call, x: Value) -> Value:
 def _pool(kind: type[ops.Pool]) -> Kernel:
     def pool(t: Tracer, call: Call, x: Value) -> Value:
         window = call.spatial("ksize")
-        require(math.prod(window) == math.prod(call.get("ksize")), "it pools across channels")
+        require(
+            math.prod(window) == math.prod(call.attributes["ksize"]), "it pools across channels"
+        )
         return layers.pool(t, kind, x, window, call.spatial("strides"), _widths(call, x, window))
 
     return _on_image(pool)
@@ -106,7 +153,8 @@ def _pool(kind: type[ops.Pool]) -> Kernel:
 
 def _resize(kind: type[ops.Resize]) -> Kernel:
     def resize(t: Tracer, call: Call) -> Value:
-        height, width = call.integers(1)
+        require_length(size := call.integers(1), 2, "size")
+        height, width = size
         flags = call.get("align_corners", False), call.get("half_pixel_centers", False)
         return layers.resize(t, kind((height, width), *flags), call[0])
 
@@ -131,38 +179,23 @@ def _matmul(t: Tracer, call: Call) -> Value:
 
 
 def _cast(t: Tracer, call: Call) -> Value:
-    name = call.get("DstT").removeprefix("DT_").lower()
-    if "float" in name or name in ("half", "double"):
-        return call[0] if isinstance(call[0], View) else fold(t, np.float32, call[0])
-    require(not isinstance(call[0], View), f"pvc cannot cast a tensor to {name}")
-    return fold(t, lambda values: values.astype(name), call[0])
+    return arithmetic.cast(t, call[0], call.attributes["DstT"].removeprefix("DT_").lower())
 
 
 def _strided_slice(t: Tracer, call: Call) -> Value:
-    def has(mask: str, bit: int) -> bool:
-        return bool(call.get(f"{mask}_mask", 0) >> bit & 1)
-
-    key: list[arrange.Index] = []
-    for bit, (begin, end, step) in enumerate(zip(*map(call.integers, (1, 2, 3)), strict=True)):
-        if has("ellipsis", bit):
-            key.append(...)
-        elif has("new_axis", bit):
-            key.append(None)
-        elif has("shrink_axis", bit):
-            key.append(begin)
-        else:
-            key.append(
-                slice(None if has("begin", bit) else begin, None if has("end", bit) else end, step)
-            )
+    masks = [call.get(name, 0) for name in _MASKS]
+    key = arrange.strided_key(*map(call.integers, (1, 2, 3)), masks=masks)
     return arrange.index(t, call[0], key)
 
 
 def _slice(t: Tracer, call: Call) -> Value:
+    require(call[1].size == call[2].size, "its lists differ in length")
     parts = zip(call.integers(1), call.integers(2), strict=True)
     return arrange.index(t, call[0], [slice(a, None if n == -1 else a + n) for a, n in parts])
 
 
 def _pad(t: Tracer, call: Call) -> Value:
+    require_length(call.integers(1), 2 * call[0].ndim, "padding")
     widths = np.reshape(call.integers(1), (-1, 2)).tolist()
     fill = scalar(call[2], "value") if len(call.inputs) > 2 else 0.0
     return arrange.pad(t, call[0], widths, call.get("mode", "constant").lower(), fill)
@@ -170,7 +203,7 @@ def _pad(t: Tracer, call: Call) -> Value:
 
 def _gather(t: Tracer, call: Call) -> Value:
     require(not call.get("batch_dims"), "pvc lacks its batch_dims")
-    return arrange.gather(t, call[0], call[1], *call.integers(2))
+    return arrange.gather(t, call[0], call[1], call.integer(2))
 
 
 def _clip(t: Tracer, call: Call) -> Value:
@@ -186,8 +219,7 @@ def _bias_add(t: Tracer, call: Call) -> Value:
 
 
 def _product(t: Tracer, call: Call) -> Value:
-    values = known(call[0], "input")
-    return np.asarray(values.prod(tuple(call.integers(1)), keepdims=call.get("keep_dims", False)))
+    return arithmetic.product(t, call[0], call.integers(1), call.get("keep_dims", False))
 
 
 _PASSING = ("Identity", "StopGradient", "Snapshot", "EnsureShape", "CheckNumerics")
@@ -204,7 +236,7 @@ KERNELS: dict[str, Kernel] = {
     "Maximum": _of_values(arithmetic.maximum),
     "Minimum": _of_values(arithmetic.minimum),
     "Pow": _of_values(arithmetic.power),
-    "Neg": _of_values(arithmetic.negative),
+    "Neg": _of_values(arithmetic.negative, 1),
     "AddN": lambda t, call: arithmetic.combine(t, arithmetic.add, call.inputs),
     "SquaredDifference": lambda t, c: t.apply(ops.Power(2.0), arithmetic.subtract(t, c[0], c[1])),
     "BiasAdd": _bias_add,
@@ -218,7 +250,7 @@ KERNELS: dict[str, Kernel] = {
     "Sigmoid": _unary(ops.Logistic()),
     "Tanh": _unary(ops.Tanh()),
     "Softplus": _unary(ops.Softplus()),
-    "Softsign": _of_values(arithmetic.softsign),
+    "Softsign": _of_values(arithmetic.softsign, 1),
     "Abs": _unary(ops.Abs()),
     "Exp": _unary(ops.Exp()),
     "Log": _unary(ops.Log()),
@@ -228,8 +260,8 @@ KERNELS: dict[str, Kernel] = {
     "Rsqrt": _unary(ops.Power(-0.5)),
     "Square": _unary(ops.Power(2.0)),
     "Reciprocal": _unary(ops.Power(-1.0)),
-    "Softmax": _of_values(arithmetic.softmax),
-    "LogSoftmax": _of_values(arithmetic.log_softmax),
+    "Softmax": _of_values(arithmetic.softmax, 1),
+    "LogSoftmax": _of_values(arithmetic.log_softmax, 1),
     "Mean": _reduction(ops.Mean),
     "Sum": _reduction(ops.Sum),
     "Max": _reduction(ops.ReduceMax),
@@ -241,17 +273,23 @@ KERNELS: dict[str, Kernel] = {
     "AvgPool": _pool(ops.AveragePool2D),
     "ResizeNearestNeighbor": _resize(ops.ResizeNearest),
     "ResizeBilinear": _resize(ops.ResizeBilinear),
-    "DepthToSpace": _on_image(lambda t, c, x: arrange.depth_to_space(t, x, c.get("block_size"))),
-    "SpaceToDepth": _on_image(lambda t, c, x: arrange.space_to_depth(t, x, c.get("block_size"))),
+    "DepthToSpace": _on_image(
+        lambda t, c, x: arrange.depth_to_space(t, x, c.attributes["block_size"])
+    ),
+    "SpaceToDepth": _on_image(
+        lambda t, c, x: arrange.space_to_depth(t, x, c.attributes["block_size"])
+    ),
     "Reshape": lambda t, call: t.reshape(call[0], call.integers(1)),
     "Transpose": lambda t, call: t.transpose(call[0], call.integers(1)),
     "Squeeze": lambda t, call: arrange.squeeze(t, call[0], call.get("squeeze_dims")),
     "ExpandDims": lambda t, call: arrange.expand_dims(t, call[0], call.integers(1)),
-    "ConcatV2": lambda t, call: arrange.concatenate(t, call.inputs[:-1], *call.integers(-1)),
+    "ConcatV2": lambda t, call: arrange.concatenate(t, call.inputs[:-1], call.integer(-1)),
     "Pack": lambda t, call: arrange.stack(t, call.inputs, call.get("axis", 0)),
     "Unpack": lambda t, call: arrange.unstack(t, call[0], call.get("axis", 0)),
-    "Split": lambda t, call: arrange.split(t, call[1], call.get("num_split"), *call.integers(0)),
-    "SplitV": lambda t, call: arrange.split(t, call[0], call.integers(1), *call.integers(2)),
+    "Split": lambda t, call: arrange.split(
+        t, call[1], call.attributes["num_split"], call.integer(0)
+    ),
+    "SplitV": lambda t, call: arrange.split(t, call[0], call.integers(1), call.integer(2)),
     "StridedSlice": _strided_slice,
     "Slice": _slice,
     "ReverseV2": lambda t, c: arrange.cut(t, c[0], dict.fromkeys(c.integers(1), np.s_[::-1])),
@@ -265,7 +303,7 @@ KERNELS: dict[str, Kernel] = {
     "Fill": lambda t, call: arrange.filled(t, call.integers(0), known(call[1], "value")),
     "ZerosLike": lambda t, call: arrange.filled(t, call[0].shape, number(0)),
     "OnesLike": lambda t, call: arrange.filled(t, call[0].shape, number(1)),
-    "Range": _of_values(arrange.arange),
+    "Range": _of_values(arrange.arange, 3),
     "Prod": _product,
     "FloorDiv": _folded(np.floor_divide),
     "FloorMod": _folded(np.mod),
@@ -274,5 +312,5 @@ KERNELS: dict[str, Kernel] = {
     "Less": _folded(np.less),
     "Greater": _folded(np.greater),
     "GreaterEqual": _folded(np.greater_equal),
-    "SelectV2": _folded(np.where),
+    "SelectV2": lambda t, call: fold(t, np.where, *call.values(3)),
 }

@@ -14,7 +14,8 @@ from pvc.formats.savedmodel.flow import Flow, Step
 from pvc.formats.savedmodel.kernels import KERNELS, Call
 from pvc.formats.trace.model import trace_model
 from pvc.formats.trace.ports import Port
-from pvc.formats.trace.tracer import Tracer, Value
+from pvc.formats.trace.tracer import Tracer, Value, as_value
+from pvc.ops.base import require
 
 _SOURCES = ("Const", "Placeholder", "VarHandleOp", "VariableV2")
 _WAY_ROUND = "If TFLiteConverter can convert the model, give pvc the .tflite file."
@@ -33,10 +34,7 @@ def read_saved_model(path: Path, size: InputSize | None = None) -> LoadedModel:
 
     allowance = Allowance()
     checkpoint = Checkpoint(folder, allowance)
-    variables = {
-        variable: Variable(keys.node.attr["value"].tensor.string_val[place].decode())
-        for variable, keys, place in flow.restored()
-    }
+    variables = {variable: _stored(keys, place) for variable, keys, place in flow.restored()}
     attributes = {step: attributes_of(step.node, allowance) for step in steps}
 
     def body(t: Tracer, given: list[Value]) -> list[tuple[str, Value]]:
@@ -45,18 +43,29 @@ def read_saved_model(path: Path, size: InputSize | None = None) -> LoadedModel:
             if step in values:
                 continue
             with t.at(step.node.name, step.node.op):
-                call = Call([values[source][i] for source, i in step.inputs], attributes[step])
+                call = Call([_output(values, *source) for source in step.inputs], attributes[step])
                 result = checkpoint[variables[step]] if step in variables else _run(t, step, call)
                 values[step] = result if isinstance(result, list) else [result]
-        return [(name, values[step][i]) for (name, _), (step, i) in zip(outputs, ends, strict=True)]
+        return [(name, _output(values, *end)) for (name, _), end in zip(outputs, ends, strict=True)]
 
     return trace_model("savedmodel", [_port(name, info) for name, info in inputs], size, body)
+
+
+def _stored(keys: Step, place: int) -> Variable:
+    names = keys.node.attr["value"].tensor.string_val
+    require(place < len(names), "its list of variables is damaged")
+    return Variable(names[place].decode(errors="replace"))
+
+
+def _output(values: dict[Step, list[Any]], step: Step, index: int) -> Any:
+    require(index < len(values[step]), f"pvc lacks output {index} of {step.node.name!r}")
+    return values[step][index]
 
 
 def _run(t: Tracer, step: Step, call: Call) -> Any:
     op = step.node.op
     if op == "Const":
-        return call.get("value")
+        return as_value(call.attributes["value"], "value")
     if op in _SOURCES:
         raise Refusal("neither the signature nor the checkpoint gives it a value")
     if op in DILATING or any(isinstance(value, Spread) for value in call.inputs):

@@ -8,11 +8,14 @@ import numpy as np
 
 from pvc import ops
 from pvc.errors import Refusal
+from pvc.formats.limits import check_shape
 from pvc.formats.tflite.call import Call, Rule
 from pvc.formats.tflite.records import OWN_OPERATOR, SAME
+from pvc.formats.trace.tracer import broadcast_shape
 from pvc.ir import Array, Shape, Tensor, compose
-from pvc.ir.quantization import dequantize, for_range, is_integer, quantize
+from pvc.ir.quantization import dequantize, is_integer, quantization_of, quantize
 from pvc.ops.base import require, require_image
+from pvc.ops.fixedpoint import round_away
 
 
 def _stride(call: Call) -> ops.Pair:
@@ -52,6 +55,7 @@ def _transpose_conv(call: Call) -> Tensor:
 
 def _fully_connected(call: Call) -> Tensor:
     require(not call.options.get("WeightsFormat"), "its weights are shuffled for another runtime")
+    require(len(call[1].shape) == 2 and call[1].size, "its weights are no matrix")
     source, width = call[0], call[1].shape[-1]
     if not (call.options.get("KeepNumDims") and source.shape[-1:] == (width,)):
         source = call.builder.reshape(source, (source.size // width, width), f"{call.name}/flat")
@@ -110,7 +114,9 @@ def _unary(op: ops.Operator, call: Call) -> Tensor:
 def _divide(call: Call) -> Tensor:
     call.require_real(micro_runs_it=True)
     if call[0].dtype.kind == "i":
-        return call.builder.constant(np.fix(call.constant(0) / call.constant(1)).astype(int))
+        a, b = call.constant(0), call.constant(1)
+        check_shape(broadcast_shape(a.shape, b.shape))
+        return call.builder.constant(np.fix(a / b).astype(int))
     inverse = call.step(ops.Power(-1.0), call[1])
     return call.emit(ops.Mul(activation=call.activation), call[0], inverse)
 
@@ -149,12 +155,16 @@ def _log_softmax(call: Call) -> Tensor:
 
 def _l2_normalize(call: Call) -> Tensor:
     call.require_real(micro_runs_it=True)
+    require(call.activation is ops.Activation.NONE, "it has a fused activation")
     return compose.l2_normalize(call.builder, call[0], name=call.name)
 
 
 def _rounded(data: Array, declared: Tensor) -> Array:
     """Weights that a model trained for quantisation holds in float."""
     assert declared.quantization
+    require(
+        data.shape == declared.shape, f"the file says that its output is {list(declared.shape)}"
+    )
     if is_integer(declared):
         return quantize(data, declared.quantization, declared.dtype)
     return dequantize(quantize(data, declared.quantization), declared.quantization)
@@ -173,11 +183,25 @@ def _convert(call: Call) -> Tensor:
 
 
 def _fake_quantize(call: Call) -> Tensor:
+    """Rounds to 2^bits even steps, of a range that is shifted until it holds zero."""
     call.require_real()
-    if call.option("NumBits") != 8 or call[0].data is not None:
-        return call[0]
-    quantization = for_range(call.option("Min"), call.option("Max"))
-    return call.builder.add(ops.Requantize(), call[0], name=call.name, quantization=quantization)
+    low, high, bits = call.option("Min"), call.option("Max"), call.option("NumBits")
+    require(2 <= bits <= 16, f"it rounds to {bits} bits")
+    steps = 2**bits - 1 - bool(call.options.get("NarrowRange"))
+    scale = np.float32((high - low) / steps)
+    require(0 < scale < np.inf, f"its range is {low} to {high}")
+    zero = int(np.clip(round_away(np.array(-low / scale)), 0, steps))
+    clamp = ops.Clip(float(-zero * scale), float((steps - zero) * scale))
+    if (data := call[0].data) is not None:
+        values = np.clip(round_away(data / scale), -zero, steps - zero) * scale
+        return call.builder.constant(values, call.name)
+    if bits > 8:  # finer than the int8 that the model will have
+        return call.emit(clamp, call[0])
+    grid = quantization_of(scale, zero - 128)
+    rounded = call.builder.add(ops.Requantize(), call[0], name=call.name, quantization=grid)
+    if steps == 255:
+        return rounded
+    return call.builder.add(clamp, rounded, name=call.name, quantization=grid)
 
 
 def _own_function(kind: type[ops.Tabulated], call: Call) -> Tensor:

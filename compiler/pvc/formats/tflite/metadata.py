@@ -5,7 +5,6 @@ The numbers are the places of fields in tflite-support's metadata_schema.fbs.
 
 import io
 import zipfile
-import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,8 +12,7 @@ import numpy as np
 from flatbuffers import encode, number_types, packer
 from flatbuffers.table import Table
 
-from pvc.errors import Refusal
-from pvc.formats.tflite.parse import FLATBUFFER_ERRORS
+from pvc.formats.validate import parsed_by
 
 _SUBGRAPHS = 3  # of ModelMetadata
 _INPUTS, _OUTPUTS = 2, 3  # of SubGraphMetadata
@@ -23,7 +21,7 @@ _NORMALIZATION = 1  # a ProcessUnit's kind
 _AXIS_LABELS = 2  # an AssociatedFile's kind
 _MOST_ENTRIES = 64
 _MAX_LABEL_BYTES = 1 << 22
-_ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
+_DAMAGED = "its metadata is damaged. Copy or download the file again"
 
 
 def _field(table: Table, place: int) -> int:
@@ -72,9 +70,11 @@ def _labels(metadata: bytes, model: bytes) -> tuple[str, ...]:
     """The files that the metadata names are a zip archive at the end of the model."""
     for file in _of_first_tensor(metadata, _OUTPUTS, _FILES):
         if _kind(file, 2) == _AXIS_LABELS and zipfile.is_zipfile(io.BytesIO(model)):
-            name = file.String(file.Pos + _field(file, 0)).decode()
+            name = file.String(file.Pos + _field(file, 0)).decode(errors="replace")
             with zipfile.ZipFile(io.BytesIO(model)) as archive, archive.open(name) as text:
-                lines = text.read(_MAX_LABEL_BYTES).decode("utf-8-sig").strip().splitlines()
+                lines = (
+                    text.read(_MAX_LABEL_BYTES).decode("utf-8-sig", "replace").strip().splitlines()
+                )
             return tuple(line.strip() for line in lines)
     return ()
 
@@ -83,7 +83,5 @@ def read_metadata(metadata: bytes, model: bytes) -> tuple[dict[str, Any], tuple[
     """The preprocessing, by the keys of pvc.toml, and the labels."""
     if not metadata:
         return {}, ()
-    try:
+    with parsed_by("flatbuffers", "zipfile", problem=_DAMAGED):
         return _preprocessing(metadata), _labels(metadata, model)
-    except (*FLATBUFFER_ERRORS, *_ARCHIVE_ERRORS):
-        raise Refusal("its metadata is damaged. Copy or download the file again") from None

@@ -1,7 +1,6 @@
 """From a tflite file's bytes to records. Nothing in the bytes is trusted."""
 
 import math
-import struct
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
@@ -12,15 +11,14 @@ import tflite
 from pvc.errors import Refusal
 from pvc.formats.limits import MAX_LAYERS, check_shape
 from pvc.formats.tflite.records import DTYPES, File, FileOperator, FileTensor
+from pvc.formats.validate import named, parsed_by
 from pvc.ir import Array, Quantization
+from pvc.ops.base import require
 
 DAMAGED = "the file is damaged or cut short. Copy or download it again"
-# What the flatbuffers library raises at an offset that points nowhere.
-FLATBUFFER_ERRORS = (struct.error, LookupError, TypeError, ValueError, OverflowError)
 
 _MAX_TENSORS = 4 * MAX_LAYERS
 _MAX_INPUTS = 256
-_MAX_AXES = 16
 _MAX_NAME = 400
 _NOT_FIELDS = ("Init", "GetRootAs", "Length", "IsNone", "HasIdentifier", "Options")
 
@@ -28,10 +26,8 @@ _NOT_FIELDS = ("Init", "GetRootAs", "Length", "IsNone", "HasIdentifier", "Option
 def parse(data: bytes) -> File:
     if data[4:8] != b"TFL3":
         raise Refusal("this is not a tflite file")
-    try:
+    with parsed_by("flatbuffers", "tflite", problem=DAMAGED):
         return _Parser(data).file()
-    except FLATBUFFER_ERRORS:
-        raise Refusal(DAMAGED) from None
 
 
 @cache
@@ -96,8 +92,8 @@ class _Parser:
             raise Refusal(DAMAGED)
         return File(
             tuple(self._operator(table, codes, tensors) for table in tables),
-            tuple(tensors[index] for index in inputs),
-            tuple(tensors[index] for index in self._list(graph.OutputsAsNumpy())),
+            tuple(named(tensors, index, "tensor") for index in inputs),
+            tuple(named(tensors, index, "tensor") for index in self._list(graph.OutputsAsNumpy())),
             self._text(model.Description()),
             self._metadata(),
         )
@@ -127,14 +123,13 @@ class _Parser:
             raise Refusal(DAMAGED)
         buffer = self._model.Buffers(index)
         if buffer.Offset() > 1:  # large models keep their weights after the flatbuffer
+            require(buffer.Offset() + buffer.Size() <= len(self._data), DAMAGED)
             return np.frombuffer(self._data, np.uint8, buffer.Size(), buffer.Offset())
         return np.asarray(buffer.DataAsNumpy() if buffer.DataLength() else [], np.uint8)
 
     def _tensor(self, index: int, table: Any, alias: str | None) -> FileTensor:
         name = alias or self._text(table.Name()) or f"tensor_{index}"
         shape = tuple(self._list(table.ShapeAsNumpy()))
-        if len(shape) > _MAX_AXES:
-            raise Refusal(DAMAGED)
         try:
             check_shape(shape)
         except Refusal as problem:
@@ -149,6 +144,7 @@ class _Parser:
             kind, raw = "INT8", nibbles.ravel()[: math.prod(shape)]
         data = None
         if kind in DTYPES and (raw.size or 0 in shape):
+            require(raw.size >= math.prod(shape) * DTYPES[kind].itemsize, DAMAGED)
             data = np.frombuffer(raw, DTYPES[kind], math.prod(shape)).reshape(shape)
         signature = self._list(table.ShapeSignatureAsNumpy())
         open_axes = tuple(axis for axis, size in enumerate(signature[: len(shape)]) if size < 0)
@@ -176,9 +172,13 @@ class _Parser:
     def _operator(
         self, table: Any, codes: list[tuple[str, bool]], tensors: dict[int, FileTensor]
     ) -> FileOperator:
+        require(table.OpcodeIndex() < len(codes), DAMAGED)
         code, is_custom = codes[table.OpcodeIndex()]
-        inputs = tuple(None if n == -1 else tensors[n] for n in self._list(table.InputsAsNumpy()))
-        outputs = tuple(tensors[n] for n in self._list(table.OutputsAsNumpy()))
+        inputs = tuple(
+            None if n == -1 else named(tensors, n, "tensor")
+            for n in self._list(table.InputsAsNumpy())
+        )
+        outputs = tuple(named(tensors, n, "tensor") for n in self._list(table.OutputsAsNumpy()))
         name = _names(tflite.BuiltinOptions).get(table.BuiltinOptionsType(), "NONE")
         stored = table.BuiltinOptions()
         options = self._options(name, stored) if stored and name != "NONE" else {}

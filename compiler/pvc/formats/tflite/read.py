@@ -1,25 +1,46 @@
 """Reads a tflite file of any kind: int8, float, float16, dynamic-range or legacy uint8."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from pvc.formats.loaded import InputSize, LoadedModel
+from pvc.formats.pixels import told_by_first_layers
 from pvc.formats.tflite.call import NotExact
+from pvc.formats.tflite.layout import with_channels_last
 from pvc.formats.tflite.metadata import read_metadata
 from pvc.formats.tflite.parse import parse
-from pvc.formats.tflite.records import File
+from pvc.formats.tflite.records import AUTHOR, File
 from pvc.formats.tflite.support import unsupported
 from pvc.formats.tflite.translate import ExactTranslator, RealTranslator
 from pvc.ir import Graph
 from pvc.ir.check import check_graph, refuse_all, violation
+from pvc.ops.base import require
 from pvc.passes import simplify
+
+_CONVERSIONS = ("CAST", "DEQUANTIZE", "FAKE_QUANT", "QUANTIZE")
 
 
 def read_tflite(data: bytes) -> Graph:
     return load_tflite(data).graph
 
 
-def load_tflite(data: bytes, input_size: InputSize | None = None) -> LoadedModel:
+def read_tflite_file(path: Path, input_size: InputSize | None = None) -> LoadedModel:
+    """A user's model, whose images get their channels last as in every other format."""
+    data = path.read_bytes()
     file = parse(data)
+    loaded = _load_with_metadata(file, data, input_size)
+    if file.description != AUTHOR:
+        loaded = with_channels_last(loaded)
+    told = told_by_first_layers(loaded.graph) if loaded.kind == "float" else {}
+    return replace(loaded, preprocessing={**told, **loaded.preprocessing})
+
+
+def load_tflite(data: bytes, input_size: InputSize | None = None) -> LoadedModel:
+    """The model in the file's own layout."""
+    return _load_with_metadata(parse(data), data, input_size)
+
+
+def _load_with_metadata(file: File, data: bytes, input_size: InputSize | None) -> LoadedModel:
     refuse_all(list(unsupported(file)))
     preprocessing, labels = read_metadata(file.metadata, data)
     loaded = _load(file, input_size)
@@ -38,6 +59,10 @@ def _load(file: File, input_size: InputSize | None) -> LoadedModel:
             notes = (f"The model is requantised, as {reason}.",)
     elif "UINT8" in types:
         notes = ("The model is in the legacy uint8 form, and is converted to int8.",)
+    require(
+        file.description == AUTHOR or any(op.code not in _CONVERSIONS for op in file.operators),
+        "the model has no layers, and only hands its input on. Convert the whole model again",
+    )
     graph = simplify(check_graph(RealTranslator(file, input_size).graph()))
     has_scales = any(node.output.quantization for node in graph.nodes)
     return LoadedModel(graph, "tflite", "quantized" if has_scales else "float", notes)

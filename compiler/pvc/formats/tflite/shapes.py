@@ -11,6 +11,7 @@ import numpy as np
 from pvc import ops
 from pvc.formats.limits import check_shape
 from pvc.formats.tflite.call import Call, Rule
+from pvc.formats.trace.tracer import broadcast_shape
 from pvc.ir import Tensor, compose
 from pvc.ir.quantization import is_integer, to_real
 from pvc.ops.base import require
@@ -176,39 +177,59 @@ def _gather(call: Call) -> Tensor:
 
 def _broadcast(call: Call) -> Tensor:
     shape = call.integers(1)
+    require(call[0].size and len(shape) >= len(call[0].shape), f"its input cannot become {shape}")
     source = _shaped(call, call[0], (1,) * (len(shape) - len(call[0].shape)) + call[0].shape)
     multiples = [wanted // size for wanted, size in zip(shape, source.shape, strict=True)]
     return compose.tile(call.builder, source, multiples, call.name)
 
 
 def _known(call: Call, values: object) -> Tensor:
-    return call.builder.constant(np.asarray(values, call.declared[0].dtype), call.name)
+    return call.builder.constant(np.asarray(values).astype(call.declared[0].dtype), call.name)
 
 
 def _cast(call: Call) -> Tensor:
-    if call[0].dtype == call.declared[0].dtype:
-        return call[0]
-    return _known(call, call.constant(0))
+    """It converts the stored numbers, and knows nothing of their scale."""
+    source, stored, wanted = call[0], call.record.inputs[0], call.record.outputs[0]
+    assert stored
+    if (stored.type, stored.quantization) == (wanted.type, wanted.quantization):
+        return source
+    to_float = wanted.type.startswith("FLOAT")
+    require(to_float or not wanted.quantization, f"pvc cannot cast to {wanted.type} with a scale")
+    if source.dtype.kind == "f" and not stored.type.startswith("FLOAT"):  # held as real values
+        assert stored.quantization
+        scales, zero_points = stored.quantization.scales, stored.quantization.zero_points
+        require(to_float and len(scales) == 1 and scales[0], f"pvc cannot cast it to {wanted.type}")
+        steps = call.step(ops.Mul(), source, call.scalar(1 / scales[0]))
+        return call.emit(ops.Add(), steps, call.scalar(zero_points[0]))
+    if source.data is None:
+        require(to_float and source.dtype.kind == "f", f"pvc cannot cast a tensor to {wanted.type}")
+        return source
+    return _known(call, source.data)
 
 
 def _fill(call: Call) -> Tensor:
     shape = call.integers(0)
     check_shape(shape)
-    return replace(call[1], shape=tuple(shape), data=np.broadcast_to(call.constant(1), shape))
+    require(call[1].size == 1, "its value must be one number")
+    return replace(
+        call[1], shape=tuple(shape), data=np.broadcast_to(call.constant(1).reshape(()), shape)
+    )
 
 
 def _folded(function: np.ufunc, call: Call) -> Tensor:
-    values = call.integers(0), call.integers(1)
-    return _known(call, function(*values).reshape(max(call[0].shape, call[1].shape, key=len)))
+    a, b = (np.reshape(call.integers(index), call[index].shape) for index in (0, 1))
+    check_shape(broadcast_shape(a.shape, b.shape))
+    return _known(call, function(a, b))
 
 
 def _product(call: Call) -> Tensor:
     keep = bool(call.options.get("KeepDims"))
-    return _known(call, call.constant(0).prod(tuple(call.integers(1)), keepdims=keep))
+    axes = {compose.axis_of(axis, len(call[0].shape)) for axis in call.integers(1)}
+    return _known(call, call.constant(0).prod(tuple(axes), keepdims=keep))
 
 
 RULES: dict[str, Rule] = {
-    "BROADCAST_ARGS": lambda c: _known(c, np.broadcast_shapes(c.integers(0), c.integers(1))),
+    "BROADCAST_ARGS": lambda c: _known(c, broadcast_shape(c.integers(0), c.integers(1))),
     "BROADCAST_TO": _broadcast,
     "CAST": _cast,
     "CONCATENATION": _concatenate,

@@ -40,7 +40,7 @@ def _objection(op: FileOperator) -> str | None:
         return _RECURRENT
     if strange := [tensor.type for tensor in tensors if tensor.type not in DTYPES]:
         return f"it works on {strange[0]} values"
-    return None if op.outputs else "it has no output"
+    return None if op.outputs and op.inputs else "it has no input or no output"
 
 
 def unsupported(file: File) -> Iterator[str]:

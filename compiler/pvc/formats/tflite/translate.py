@@ -22,8 +22,6 @@ from pvc.ops.fixedpoint import round_away
 from pvc.units import format_shape
 
 _FLOAT = np.dtype(np.float32)
-# NumPy's own complaints about operands that no converter would write.
-_NONSENSE = (ValueError, TypeError, IndexError, OverflowError, ZeroDivisionError)
 
 
 def _as_stored(tensor: FileTensor) -> Tensor:
@@ -51,7 +49,8 @@ class RealTranslator:
         for tensor in self.file.inputs:
             self.values[tensor] = self.input(tensor)
         shapes = [self.values[tensor].shape for tensor in self.file.inputs]
-        if self._input_size and shapes and all(s[1:3] != tuple(self._input_size) for s in shapes):
+        sizes = [shape[start : start + 2] for shape in shapes for start in (1, 2)]
+        if self._input_size and shapes and tuple(self._input_size) not in sizes:
             raise Refusal(
                 f"--input-size is {format_shape(self._input_size)}, but the input is fixed at "
                 f"{format_shape(shapes[0])}. Leave the flag out, or export the model at that size"
@@ -61,9 +60,8 @@ class RealTranslator:
             try:
                 with np.errstate(all="ignore"):
                     self.translate(op)
-            except (Refusal, *_NONSENSE) as problem:
-                cause = problem if isinstance(problem, Refusal) else "its operands make no sense"
-                problems.append(f"{op.code} at {place_of(index, op)}: {cause}.")
+            except Refusal as problem:
+                problems.append(f"{op.code} at {place_of(index, op)}: {problem}.")
                 if not self._stand_in(op):
                     break
         refuse_all(problems)
@@ -91,6 +89,8 @@ class RealTranslator:
             )
             return shape
         self._resized = True
+        if {2, 3} <= set(tensor.open_axes) and 1 not in tensor.open_axes:  # channels first
+            return (*shape[:2], *self._input_size)
         return (shape[0], *self._input_size, shape[3])
 
     def input(self, tensor: FileTensor) -> Tensor:
@@ -103,7 +103,10 @@ class RealTranslator:
         return self.builder.input(tensor.name, shape, declared.dtype, declared.quantization)
 
     def output(self, tensor: FileTensor) -> Tensor:
-        return self.value(tensor)
+        value = self.value(tensor)
+        if value.data is None and value not in self.builder.producer and self.file.operators:
+            return self.builder.add(ops.Reshape(value.shape), value, name=tensor.name)
+        return value
 
     def declared(self, tensor: FileTensor) -> Tensor:
         """A tensor as the graph holds it."""
@@ -138,6 +141,7 @@ class RealTranslator:
 
     def translate(self, op: FileOperator) -> None:
         results = self.run_rule(op, tuple(self.operand(tensor) for tensor in op.inputs))
+        require(len(results) == len(op.outputs), f"it has {len(op.outputs)} outputs")
         for tensor, result in zip(op.outputs, results, strict=True):
             self.values[tensor] = self._as_declared(result, tensor)
 
@@ -227,8 +231,8 @@ class ExactTranslator(RealTranslator):
             return  # the input's own
         if any(tensor in self._lookups for tensor in op.inputs):
             self._continue_lookup(op)
-        elif op.code in ("DEQUANTIZE", "CAST") and op.inputs[0] and op.inputs[0].quantization:
-            self._leave_integers(op, self.value(op.inputs[0]))
+        elif op.code in ("DEQUANTIZE", "CAST") and (first := op.inputs[0]) and first.quantization:
+            self._leave_integers(op, self.value(first))
         else:
             operands = [self.value(tensor) for tensor in op.inputs if tensor]
             if any(t.dtype == _FLOAT for t in operands) and any(t.data is None for t in operands):
@@ -237,8 +241,9 @@ class ExactTranslator(RealTranslator):
 
     def _leave_integers(self, op: FileOperator, source: Tensor) -> None:
         output = op.outputs[0]
-        require(source.quantization, f"{source.name!r} has no scale")
-        assert source.quantization
+        if not (source.quantization and is_integer(source)) or output.quantization:
+            raise NotExact(f"its {op.code} does not lead from integers to plain numbers")
+        require(source.data is not None or source.dtype.itemsize == 1, "it needs int8 or uint8")
         values = _BYTES.view(source.dtype) if source.data is None else source.data
         if op.code == "DEQUANTIZE":
             values = dequantize(values, source.quantization)
@@ -257,7 +262,15 @@ class ExactTranslator(RealTranslator):
         if op.code == "QUANTIZE" and output.quantization:
             steps = round_away(table / np.float32(output.quantization.scales[0]))
             self._end_lookup(source, steps + output.quantization.zero_points[0], output)
-        elif op.code == "GATHER" and others[0].data is not None and len(others[0].shape) == 1:
+        elif (
+            op.code == "GATHER"
+            and others
+            and others[0].data is not None
+            and others[0].data.ndim == 1
+        ):
+            inside = table.dtype.kind in "iu" and 0 <= table.min() <= table.max() < others[0].size
+            if not inside:
+                raise NotExact("its GATHER is no table of 256 entries")
             self._end_lookup(source, others[0].data[table], output)
         elif (
             op.code in ELEMENTWISE

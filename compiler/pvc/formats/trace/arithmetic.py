@@ -1,6 +1,7 @@
 """Arithmetic and reductions. On constants they are NumPy's, so that shapes stay whole numbers."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -10,10 +11,11 @@ import numpy as np
 
 from pvc import ops
 from pvc.formats.trace.constants import scales_of
-from pvc.formats.trace.tracer import Tracer, Value, known, order_of, scalar
+from pvc.formats.trace.tracer import Tracer, Value, broadcast_shape, known, order_of, scalar
 from pvc.formats.trace.view import View, inverse
 from pvc.ir import compose
 from pvc.ir.graph import Array, Shape
+from pvc.ops.base import require
 
 Binary = Callable[[Tracer, Value, Value], Value]
 
@@ -25,12 +27,28 @@ def number(value: float) -> Array:
 def fold(t: Tracer, function: Callable[..., Any], *values: Value) -> Array:
     """A NumPy function that pvc has for constants alone."""
     arrays = [np.asarray(known(value, "input")) for value in values]
-    t.reserve(np.broadcast_shapes(*(array.shape for array in arrays)))
+    t.reserve(broadcast_shape(*(array.shape for array in arrays)))
     return np.asarray(function(*arrays))
 
 
+def cast(t: Tracer, x: Value, dtype: str) -> Value:
+    """Floats of every width are float32."""
+    if "float" in dtype or dtype in ("half", "double"):
+        is_float = isinstance(x, View) or x.dtype == np.float32
+        return x if is_float else fold(t, lambda values: values.astype(np.float32), x)
+    require(not isinstance(x, View), f"pvc cannot cast a tensor to {dtype}")
+    require(re.fullmatch("bool|u?int(8|16|32|64)", dtype), f"pvc lacks the type {dtype}")
+    return fold(t, lambda values: values.astype(dtype), x)
+
+
+def product(t: Tracer, x: Value, axes: Sequence[int] | None, keep_dims: bool) -> Array:
+    """Of a constant, such as a shape."""
+    chosen = None if axes is None else tuple({compose.axis_of(axis, x.ndim) for axis in axes})
+    return np.asarray(np.asarray(known(x, "input")).prod(chosen, keepdims=bool(keep_dims)))
+
+
 def binary(t: Tracer, op: ops.Binary, a: Value, b: Value) -> Value:
-    shape = np.broadcast_shapes(a.shape, b.shape)
+    shape = broadcast_shape(a.shape, b.shape)
     # The operator broadcasts by itself, so `x * gate.expand_as(x)` need not store the expansion.
     if a.shape == shape and isinstance(b, View):
         b = t.unexpanded.get(b, b)
@@ -67,7 +85,7 @@ def _with_constant(t: Tracer, op: ops.Binary, a: Value, b: Value, neutral: float
     """For an operator whose operands may change places."""
     if not isinstance(a, View):
         a, b = b, a
-    if not isinstance(b, View) and np.broadcast_shapes(a.shape, b.shape) == a.shape:
+    if not isinstance(b, View) and broadcast_shape(a.shape, b.shape) == a.shape:
         if (b == neutral).all():
             return a
         if b.size == 1:
@@ -92,7 +110,7 @@ def multiply(t: Tracer, a: Value, b: Value) -> Value:
 
 def subtract(t: Tracer, a: Value, b: Value) -> Value:
     if _are_constant(a, b):
-        return fold(t, np.subtract, a, b)
+        return fold(t, lambda x, y: x - y * np.int8(1), a, b)  # NumPy cannot subtract booleans
     if not isinstance(b, View) and scales_of(b) is None:
         return add(t, a, fold(t, lambda values: -values.astype(np.float32), b))
     return binary(t, ops.Sub(), a, b)
@@ -106,7 +124,7 @@ def divide(t: Tracer, a: Value, b: Value) -> Value:
 
 def power(t: Tracer, a: Value, b: Value) -> Value:
     if _are_constant(a, b):
-        return fold(t, np.power, a, b)
+        return fold(t, lambda x, y: np.float_power(x, y).astype(x.dtype), a, b)
     if not isinstance(a, View):
         return t.apply(ops.Exp(), multiply(t, b, fold(t, np.log, a)))
     exponent = scalar(b, "exponent")
@@ -152,6 +170,7 @@ def clip(t: Tracer, x: Value, low: float = -math.inf, high: float = math.inf) ->
 
 
 def combine(t: Tracer, function: Binary, values: Sequence[Value]) -> Value:
+    require(values, "it has no input")
     return reduce(lambda a, b: function(t, a, b), values)
 
 
@@ -183,6 +202,7 @@ def reduction(
     """Over all axes, if `axes` is None."""
     reduced = {compose.axis_of(a, x.ndim) for a in (range(x.ndim) if axes is None else axes)}
     if not isinstance(x, View) and kind is not ops.Mean:
+        require(x.size, "its input is empty")
         t.reserve(x.shape)
         return np.asarray(kind.ufunc.reduce(np.asarray(x), tuple(reduced), keepdims=keep_dims))
     order = order_of(x)
@@ -198,6 +218,19 @@ def softmax(t: Tracer, x: Value, axis: int = -1) -> Value:
     axis = compose.axis_of(axis, x.ndim)
     order = [*(other for other in order_of(x) if other != axis), axis]
     return t.result(t.add(ops.Softmax(), t.tensor(x, order)), order)
+
+
+def over_axes(
+    t: Tracer, function: Callable[[Tracer, Value, int], Value], x: Value, axes: Sequence[int] | None
+) -> Value:
+    """A softmax or its like, over several axes as if they were one. None is all of them."""
+    chosen = {compose.axis_of(axis, x.ndim) for axis in (range(x.ndim) if axes is None else axes)}
+    if len(chosen) == 1:
+        return function(t, x, chosen.pop())
+    order = sorted(order_of(x), key=lambda axis: axis in chosen)
+    moved = t.transpose(x, order)
+    rows = t.reshape(moved, (-1, math.prod(x.shape[axis] for axis in chosen)))
+    return t.transpose(t.reshape(function(t, rows, 1), moved.shape), inverse(order))
 
 
 def log_softmax(t: Tracer, x: Value, axis: int = -1) -> Value:
@@ -236,6 +269,8 @@ def batch_norm(
     t: Tracer, x: Value, axes: Sequence[int], statistics: Sequence[Value | None], epsilon: float
 ) -> Value:
     """The statistics are the scale, the shift, the mean and the variance."""
+    require(len(statistics) == 4, f"it has {len(statistics)} statistics, where 4 belong")
     gamma, beta, mean, variance = (known(value, "statistic").ravel() for value in statistics)
+    require(gamma.size == beta.size == mean.size == variance.size, "its statistics differ in size")
     scale = gamma / np.sqrt(variance.astype(np.float64) + epsilon)
     return scale_and_shift(t, x, axes, scale, beta - mean * scale)

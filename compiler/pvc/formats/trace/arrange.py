@@ -1,6 +1,7 @@
 """Operations that pick and place elements."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from types import EllipsisType
 
@@ -8,7 +9,16 @@ import numpy as np
 
 from pvc import ops
 from pvc.formats.trace.constants import rearranged
-from pvc.formats.trace.tracer import Tracer, Value, integers, known, order_of
+from pvc.formats.trace.tracer import (
+    Tracer,
+    Value,
+    broadcast_shape,
+    integers,
+    known,
+    order_of,
+    require_axes,
+    scalar,
+)
 from pvc.formats.trace.view import View
 from pvc.ir import compose
 from pvc.ir.compose import axis_of
@@ -23,12 +33,14 @@ def shape_of(x: Value) -> Array:
 
 
 def filled(t: Tracer, shape: Sequence[int], value: Array) -> Array:
+    require(value.size == 1, "its value must be one number")
     t.reserve(shape)
     return np.full(shape, value.item(), value.dtype)
 
 
 def arange(t: Tracer, start: Value, stop: Value, step: Value) -> Array:
-    first, last, each = (known(value, "range").item() for value in (start, stop, step))
+    first, last, each = (scalar(value, "range") for value in (start, stop, step))
+    require(each and math.isfinite((last - first) / each + each), "its range has no end")
     t.reserve([max(0, int((last - first) / each))])
     return np.arange(first, last, each).astype(known(start, "range").dtype)
 
@@ -54,6 +66,7 @@ def move_axis(t: Tracer, x: Value, source: int, target: int) -> Value:
 
 def cut(t: Tracer, x: Value, slices: dict[int, slice]) -> Value:
     """Python's slices, by axis."""
+    require(all(part.step != 0 for part in slices.values()), "a step is zero")
     by_axis = {axis_of(axis, x.ndim): part for axis, part in slices.items()}
     parts = [by_axis.get(axis, slice(None)) for axis in range(x.ndim)]
     if not isinstance(x, View):
@@ -72,6 +85,7 @@ def cut(t: Tracer, x: Value, slices: dict[int, slice]) -> Value:
 def index(t: Tracer, x: Value, key: Sequence[Index]) -> Value:
     """`x[key]`."""
     parts = list(key) if Ellipsis in key else [*key, Ellipsis]
+    require(parts.count(Ellipsis) == 1, "its index has more than one ellipsis")
     spare = x.ndim - sum(isinstance(part, int | slice) for part in parts)
     require(spare >= 0, f"it indexes more axes than the shape {list(x.shape)} has")
     place = parts.index(Ellipsis)
@@ -83,13 +97,38 @@ def index(t: Tracer, x: Value, key: Sequence[Index]) -> Value:
         if part is None:
             shape.append(1)
         elif isinstance(part, slice):
+            require(part.step != 0, "a step is zero")
             slices[axis] = part
             shape.append(len(range(x.shape[axis])[part]))
         else:
             assert isinstance(part, int)
-            start = range(x.shape[axis])[part]
+            size = x.shape[axis]
+            require(-size <= part < size, f"the index {part} is outside an axis of {size}")
+            start = part % size
             slices[axis] = slice(start, start + 1)
     return t.reshape(cut(t, x, slices), shape)
+
+
+def strided_key(
+    begins: Sequence[int], ends: Sequence[int], steps: Sequence[int], *, masks: Sequence[int]
+) -> list[Index]:
+    """TensorFlow's strided slice as an index.
+
+    The masks are those for begin, end, ellipsis, new axis and shrunken axis, in that order.
+    """
+    require(len(begins) == len(ends) == len(steps), "its lists differ in length")
+    key: list[Index] = []
+    for bit, (begin, end, step) in enumerate(zip(begins, ends, steps, strict=True)):
+        no_begin, no_end, is_ellipsis, is_new, shrinks = (mask >> bit & 1 for mask in masks)
+        if is_ellipsis:
+            key.append(...)
+        elif is_new:
+            key.append(None)
+        elif shrinks:
+            key.append(0 if no_begin else begin)
+        else:
+            key.append(slice(None if no_begin else begin, None if no_end else end, step))
+    return key
 
 
 def split(t: Tracer, x: Value, sizes: Sequence[int] | int, axis: int) -> list[Value]:
@@ -100,20 +139,27 @@ def split(t: Tracer, x: Value, sizes: Sequence[int] | int, axis: int) -> list[Va
         each = -(-total // sizes)
         sizes = [*[each] * (sizes - 1), -1]
     sizes = [total - sum(sizes) - 1 if size == -1 else size for size in sizes]
-    require(sum(sizes) == total and min(sizes) >= 0, f"pieces of {sizes} do not make {total}")
+    require(
+        sum(sizes) == total and min(sizes, default=-1) >= 0,
+        f"pieces of {sizes} do not make {total}",
+    )
     ends = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     return [cut(t, x, {axis: slice(*pair)}) for pair in ends]
 
 
 def unstack(t: Tracer, x: Value, axis: int) -> list[Value]:
-    return [squeeze(t, part, [axis]) for part in split(t, x, x.shape[axis], axis)]
+    count = x.shape[axis_of(axis, x.ndim)]
+    return [squeeze(t, part, [axis]) for part in split(t, x, count, axis)]
 
 
 def concatenate(t: Tracer, parts: Sequence[Value], axis: int) -> Value:
+    require(parts, "it has no input")
+    parts = [part for part in parts if part.size] or parts[:1]
     if not any(isinstance(part, View) for part in parts):
+        others = {tuple(np.delete(part.shape, axis_of(axis, part.ndim))) for part in parts}
+        require(len(others) == 1, f"its inputs do not join along axis {axis}")
         t.reserve([sum(part.size for part in parts)])
         return np.concatenate([known(part, "input") for part in parts], axis)
-    parts = [part for part in parts if part.size]
     order = order_of(*parts)
     tensors = [t.tensor(part, order) for part in parts]
     place = order.index(axis_of(axis, len(order)))
@@ -126,6 +172,9 @@ def stack(t: Tracer, parts: Sequence[Value], axis: int) -> Value:
 
 def gather(t: Tracer, x: Value, indices: Value, axis: int) -> Value:
     axis, chosen = axis_of(axis, x.ndim), known(indices, "index")
+    size = x.shape[axis]
+    require(chosen.dtype.kind in "iu", "its indices are not whole numbers")
+    require(((-size <= chosen) & (chosen < size)).all(), f"an index is not below {size}")
     shape = (*x.shape[:axis], *chosen.shape, *x.shape[axis + 1 :])
     if not isinstance(x, View):
         t.reserve(shape)
@@ -137,6 +186,7 @@ def gather(t: Tracer, x: Value, indices: Value, axis: int) -> Value:
 
 
 def tile(t: Tracer, x: Value, multiples: Sequence[int]) -> Value:
+    require(min(multiples, default=0) >= 0, f"its counts are {list(multiples)}")
     x = t.reshape(x, (1,) * (len(multiples) - x.ndim) + x.shape)
     counts = [*[1] * (x.ndim - len(multiples)), *multiples]
     if not isinstance(x, View):
@@ -159,6 +209,7 @@ def _tiled(t: Tracer, x: View, counts: Sequence[int]) -> Value:
 
 
 def repeat(t: Tracer, x: Value, repeats: int, axis: int) -> Value:
+    require(repeats > 0, f"it repeats {repeats} times")
     order = order_of(x)
     tensor, place = t.tensor(x, order), order.index(axis_of(axis, x.ndim))
     if x.ndim == 4 and place in (1, 2):
@@ -181,7 +232,7 @@ def _only_repeats(node: Node) -> bool:
 
 
 def broadcast(t: Tracer, x: Value, shape: Sequence[int]) -> Value:
-    full = np.broadcast_shapes(x.shape, tuple(shape))
+    full = broadcast_shape(x.shape, shape)
     x = t.reshape(x, (1,) * (len(full) - x.ndim) + x.shape)
     return tile(t, x, [to if size == 1 else 1 for size, to in zip(x.shape, full, strict=True)])
 
@@ -190,7 +241,10 @@ def pad(
     t: Tracer, x: Value, widths: Sequence[Sequence[int]], mode: str = "constant", fill: float = 0.0
 ) -> Value:
     """In one of NumPy's modes. A negative width crops."""
-    require(len(widths) == x.ndim, f"it needs a pair of widths for each of {x.ndim} axes")
+    require(
+        [len(pair) for pair in widths] == [2] * x.ndim,
+        f"it needs a pair of widths for each of {x.ndim} axes",
+    )
     x = cut(t, x, {i: slice(max(-a, 0), min(b, 0) or None) for i, (a, b) in enumerate(widths)})
     order = order_of(x)
     grown = tuple((max(int(widths[axis][0]), 0), max(int(widths[axis][1]), 0)) for axis in order)
@@ -207,6 +261,8 @@ def pad(
 
 def depth_to_space(t: Tracer, x: Value, block: int, channels_outermost: bool = False) -> Value:
     """For NHWC. A pixel's channels are (row, column, channel), or else (channel, row, column)."""
+    require_axes(x, 4)
+    require(block > 0, f"its block size is {block}")
     images, height, width, depth = x.shape
     inner = (-1, block, block) if channels_outermost else (block, block, -1)
     order = (0, 1, 4, 2, 5, 3) if channels_outermost else (0, 1, 3, 2, 4, 5)
@@ -216,6 +272,8 @@ def depth_to_space(t: Tracer, x: Value, block: int, channels_outermost: bool = F
 
 def space_to_depth(t: Tracer, x: Value, block: int, channels_outermost: bool = False) -> Value:
     """The reverse of `depth_to_space`."""
+    require_axes(x, 4)
+    require(block > 0, f"its block size is {block}")
     images, height, width, depth = x.shape
     order = (0, 1, 3, 5, 2, 4) if channels_outermost else (0, 1, 3, 2, 4, 5)
     cells = t.reshape(x, (images, height // block, block, width // block, block, depth))

@@ -11,7 +11,7 @@ from pvc import ops
 from pvc.errors import Refusal
 from pvc.formats.trace import arithmetic, arrange
 from pvc.formats.trace.constants import rearranged
-from pvc.formats.trace.tracer import Tracer, Value, known, order_of
+from pvc.formats.trace.tracer import Tracer, Value, broadcast_shape, known, order_of, require_length
 from pvc.formats.trace.view import View
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.graph import Array, Tensor
@@ -22,8 +22,18 @@ Widths = Sequence[Sequence[int]]  # before and after, likewise
 _MAX_PRODUCTS = 2**22
 
 
+def require_geometry(x: Value, *sizes: Sizes) -> None:
+    """`x` is an image or a sequence, and each of `sizes` has one for each axis of it."""
+    require(x.ndim in (3, 4), f"it works in {x.ndim - 2} dimensions, and pvc in one or two")
+    require(x.size, "its input is empty")
+    for each in sizes:
+        require_length(each, x.ndim - 2, "window, stride or dilation")
+        require(min(each) > 0, "window, stride and dilation must be positive")
+
+
 def same_widths(x: Value, window: Sizes, stride: Sizes, dilation: Sizes | None = None) -> Widths:
     """TensorFlow's SAME padding."""
+    require_geometry(x, window, stride)
     sizes = _pair(x.shape[1:-1]), _pair(window), _pair(stride), _pair(dilation or [1])
     top, bottom, left, right = ops.same_padding(*sizes)
     return [(top, bottom), (left, right)][2 - len(window) :]
@@ -33,6 +43,8 @@ def crop_to(
     x: Value, sizes: Sizes, window: Sizes, stride: Sizes, dilation: Sizes, *, centred: bool
 ) -> Widths:
     """What TensorFlow cuts off a transposed convolution's full result, to leave `sizes`."""
+    require_geometry(x, window, stride, dilation)
+    require_length(sizes, x.ndim - 2, "output shape")
     crop = []
     for axis, size in enumerate(sizes):
         full = (x.shape[1 + axis] - 1) * stride[axis] + (window[axis] - 1) * dilation[axis] + 1
@@ -52,6 +64,7 @@ def _padding(widths: Widths) -> ops.Padding:
 
 
 def _image(t: Tracer, x: Value) -> Tensor:
+    require_geometry(x)
     return t.tensor(x, shape=(x.shape[0], *_pair(x.shape[1:-1]), x.shape[-1]))
 
 
@@ -63,6 +76,7 @@ def _like(t: Tracer, image: Tensor, x: Value) -> Value:
 def _weighted(
     t: Tracer, op: ops.Weighted, x: Tensor, weights: Tensor, bias: Value | None
 ) -> Tensor:
+    require(weights.size, "its weights are empty")
     if x.data is not None:  # the layer is computed here and now
         t.reserve([x.size, weights.size // op.channels(weights)])
     if bias is None:
@@ -89,6 +103,7 @@ def convolve(
 ) -> Value:
     """The kernel is (outputs, *window, inputs of a group)."""
     require(kernel.ndim == x.ndim, f"weights of {list(kernel.shape)} do not fit {list(x.shape)}")
+    require_geometry(x, kernel.shape[1:-1], stride, dilation)
     x, weights = _unshuffled(x, known(kernel, "kernel"))
     shaped = t.reshape(weights, (len(weights), *_pair(weights.shape[1:-1]), weights.shape[-1]))
     kind: type[ops.Convolution] = ops.Conv2D
@@ -110,7 +125,10 @@ def convolve_transposed(
     """The kernel is (outputs, *window, inputs of a group). A negative crop adds empty pixels."""
     weights = known(kernel, "kernel")
     require(weights.ndim == x.ndim, f"weights of {list(weights.shape)} do not fit {list(x.shape)}")
-    weights = _spread(t, weights, dilation, x.shape[-1] // weights.shape[-1])
+    require_geometry(x, weights.shape[1:-1], stride, dilation)
+    groups = weights.size and x.shape[-1] // weights.shape[-1]
+    require(groups and len(weights) % groups == 0, "its weights do not fit its input's channels")
+    weights = _spread(t, weights, dilation, groups)
     if any(before < 0 for before, _ in crop):  # the same as a kernel that starts with zeros
         lead = [(0, 0), *((max(-before, 0), 0) for before, _ in crop), (0, 0)]
         weights = known(arrange.pad(t, weights, lead), "kernel")
@@ -137,6 +155,7 @@ def _spread(t: Tracer, weights: Array, dilation: Sizes, groups: int) -> Array:
 def pool(
     t: Tracer, kind: type[ops.Pool], x: Value, window: Sizes, stride: Sizes, widths: Widths
 ) -> Value:
+    require_geometry(x, window, stride)
     if not isinstance(x, View):
         t.reserve([x.size, *window])
     op = kind(window=_pair(window), stride=_pair(stride), padding=_padding(widths))
@@ -145,6 +164,9 @@ def pool(
 
 def dense(t: Tracer, x: Value, kernel: Value, bias: Value | None = None) -> Value:
     """Over the last axis. The kernel is (outputs, inputs)."""
+    require(
+        x.ndim and kernel.ndim == 2, f"weights of {list(kernel.shape)} do not fit {list(x.shape)}"
+    )
     x, weights = _unshuffled(x, known(kernel, "kernel"))
     order = [*(axis for axis in order_of(x) if axis != x.ndim - 1), x.ndim - 1]
     source = t.tensor(x, order)
@@ -153,6 +175,7 @@ def dense(t: Tracer, x: Value, kernel: Value, bias: Value | None = None) -> Valu
 
 def matmul(t: Tracer, a: Value, b: Value) -> Value:
     """NumPy's."""
+    require(a.ndim and b.ndim, "it multiplies a single number")
     if b.ndim == 1:
         return arrange.squeeze(t, matmul(t, a, t.reshape(b, (-1, 1))), [-1])
     if a.ndim == 1:
@@ -163,7 +186,7 @@ def matmul(t: Tracer, a: Value, b: Value) -> Value:
     if not isinstance(a, View) and a.ndim == 2:
         return arrange.move_axis(t, dense(t, arrange.move_axis(t, b, -2, -1), a), -1, -2)
     rows, columns = arrange.expand_dims(t, a, [-1]), arrange.expand_dims(t, b, [-3])
-    count = int(np.prod(np.broadcast_shapes(rows.shape, columns.shape), dtype=float))
+    count = int(np.prod(broadcast_shape(rows.shape, columns.shape), dtype=float))
     require(
         count <= _MAX_PRODUCTS,
         f"it multiplies two computed matrices with {count:,} products; the limit is "

@@ -1,6 +1,6 @@
 """Traces a whole model, with the layout of inputs and outputs that moves the least data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from pvc import ops
 from pvc.errors import Refusal
@@ -12,6 +12,7 @@ from pvc.formats.trace.tracer import Tracer, Value
 from pvc.formats.trace.view import View, channels_last
 from pvc.ir.check import check_graph
 from pvc.ir.graph import Graph, Shape
+from pvc.ops.base import require
 from pvc.passes import simplify
 from pvc.units import format_shape
 
@@ -25,6 +26,7 @@ _Traced = tuple[Graph, dict[int, Axes]]
 def trace_model(
     kind: Format, ports: Sequence[Port], size: InputSize | None, body: Body
 ) -> LoadedModel:
+    require(ports, "the model has no input")
     shapes = fixed_shapes(ports, size)
     moved = {index for index, port in enumerate(ports) if port.is_planar_image}
     best = _trace(ports, shapes, moved, body)
@@ -38,21 +40,24 @@ def trace_model(
     graph, output_axes = best
     graph = simplify(check_graph(graph))
     input_axes = {index: channels_last(len(shapes[index])) for index in sorted(moved)}
-    ends = [graph.inputs[i] for i in input_axes] + [graph.outputs[i] for i in output_axes]
-    notes = []
-    if ends:
-        listed = ", ".join(f"{end.name} is {format_shape(end.shape)}" for end in ends)
-        notes.append(f"The file has its channels first, and the build has them last: {listed}.")
     has_scales = any(tensor.quantization for tensor in (*graph.inputs, *graph.producer))
     return LoadedModel(
         graph,
         kind,
         "quantized" if has_scales else "float",
-        tuple(notes),
+        layout_notes(graph, input_axes, output_axes),
         told_by_first_layers(graph),
         input_axes=input_axes,
         output_axes=output_axes,
     )
+
+
+def layout_notes(graph: Graph, inputs: Iterable[int], outputs: Iterable[int]) -> tuple[str, ...]:
+    """Tells the new shapes of the inputs and outputs whose channels were moved."""
+    ends = [graph.inputs[i] for i in inputs] + [graph.outputs[i] for i in outputs]
+    listed = ", ".join(f"{end.name} is {format_shape(end.shape)}" for end in ends)
+    note = f"The file has its channels first, and the build has them last: {listed}."
+    return (note,) if ends else ()
 
 
 def _trace(ports: Sequence[Port], shapes: Sequence[Shape], moved: set[int], body: Body) -> _Traced:

@@ -1,15 +1,16 @@
 """Records the operators that a reader asks for, and moves data only where a layer needs it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence, Sized
+from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
 from pvc import ops
 from pvc.errors import Refusal
-from pvc.formats.limits import MAX_LAYERS, MAX_STEP, Allowance, check_shape, malformed
+from pvc.formats.limits import MAX_LAYERS, MAX_STEP, Allowance, check_shape
 from pvc.formats.trace.constants import rearranged, scales_of
 from pvc.formats.trace.view import View
 from pvc.ir.builder import GraphBuilder
@@ -41,7 +42,7 @@ class Tracer:
         require(self._layers <= MAX_LAYERS, f"the model runs more than {MAX_LAYERS:,} layers")
         outer, self.name = self.name, str(name)  # a file may hold a name of any type
         try:
-            with malformed("it"), np.errstate(all="ignore"):
+            with np.errstate(all="ignore"):
                 yield
         except _Placed:
             raise
@@ -100,6 +101,7 @@ class Tracer:
             min(sizes, default=0) >= 0 and math.prod(sizes) == value.size,
             f"the shape {list(value.shape)} cannot become {[int(size) for size in shape]}",
         )
+        check_shape(sizes)
         if isinstance(value, View):
             return value.reshape(tuple(sizes))
         if not value.flags.c_contiguous:
@@ -147,18 +149,51 @@ def order_of(*values: Value) -> tuple[int, ...]:
     return max(views, key=lambda view: view.size).stored_order()
 
 
+def as_value(x: Any, what: str = "input") -> Value:
+    """A tensor, or numbers that the file spells out."""
+    if isinstance(x, View):
+        return x
+    with suppress(ValueError):  # rows of unequal length
+        if (array := np.asarray(x)).dtype.kind in "biuf":
+            return array
+    raise Refusal(f"its {what} is no array of numbers")
+
+
 def known(value: Value | None, what: str) -> Array:
-    if value is None or isinstance(value, View):
+    if not isinstance(value, np.ndarray | np.generic):
         state = "missing" if value is None else "computed from the input, and must be constant"
         raise Refusal(f"its {what} is {state}")
-    return value
+    return np.asanyarray(value)
 
 
 def integers(value: Value | Sequence[int] | int | None, what: str) -> list[int]:
     """A short list, such as a shape or axes."""
     array = np.asarray(known(value, what) if value is None or isinstance(value, View) else value)
     require(array.size <= 4096, f"its {what} has {array.size:,} numbers")
+    require(np.isfinite(array).all(), f"its {what} is not finite")
     return [int(number) for number in array.ravel().tolist()]
+
+
+def integer(value: Value | Sequence[int] | int | None, what: str) -> int:
+    numbers = integers(value, what)
+    require(len(numbers) == 1, f"its {what} must be one number")
+    return numbers[0]
+
+
+def require_axes(x: Value, *counts: int) -> None:
+    wanted = " or ".join(map(str, counts))
+    require(x.ndim in counts, f"it needs {wanted} axes, and gets the shape {list(x.shape)}")
+
+
+def require_length(values: Sized, count: int, what: str) -> None:
+    require(len(values) == count, f"its {what} has {len(values)} entries, where {count} belong")
+
+
+def broadcast_shape(*shapes: Sequence[int]) -> Shape:
+    try:
+        return np.broadcast_shapes(*map(tuple, shapes))
+    except ValueError:
+        raise Refusal(f"the shapes {[list(shape) for shape in shapes]} do not fit") from None
 
 
 def scalar(value: Value | None, what: str) -> float:
