@@ -92,7 +92,7 @@ def test_a_functional_base_in_a_sequential_as_teachable_machine_saves_it(tmp_pat
         lambda x: keras.ops.log_softmax(x, axis=None),
         lambda x: keras.ops.softmax(x, axis=(1, 3)),
         lambda x: keras.ops.gelu(x * 2),
-        lambda x: layers.Softmax(axis=[1, 2])(x),
+        layers.Softmax(axis=[1, 2]),
         lambda x: keras.ops.split(x, [1, 4], axis=2)[1],
     ],
 )

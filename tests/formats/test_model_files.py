@@ -195,6 +195,11 @@ def test_a_fault_in_pvc_is_not_blamed_on_the_file(name, function, fault, tmp_pat
         load_model(tmp_path / name)
 
 
+def test_a_model_that_mixes_its_batch_is_not_cut_to_one_image(tmp_path):
+    text = "(float[8, 3, 4, 4] x) => (float[1, 3, 4, 4] y) { y = ReduceMean(x, first) }"
+    assert "a batch of 8 images" in refusal_of(save_onnx(tmp_path, text, first=[0]))
+
+
 def test_an_onnx_attribute_that_pvc_does_not_know_is_not_ignored(tmp_path):
     text = "(float[1, 4] x) => (float[1, 4] y) { y = Relu <ceiling = 3.0> (x) }"
     assert "ceiling" in refusal_of(save_onnx(tmp_path, text))

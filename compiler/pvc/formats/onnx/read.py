@@ -76,8 +76,10 @@ def import_onnx(model: onnx.ModelProto, size: InputSize | None) -> LoadedModel:
 
     loaded = trace_model("onnx", ports, size, body)
     if batch > 1:
+        # An output without a row for each image mixes them, as a mean over a clip's frames does.
+        rows = {size for value in model.graph.output for size in declared_shape(value)[:1]}
         require(
-            all(tensor.shape[:1] == (1,) for tensor in loaded.graph.outputs),
+            rows <= {batch, None} and all(t.shape[:1] == (1,) for t in loaded.graph.outputs),
             f"it works on a batch of {batch} images. Export it with a batch of 1",
         )
     preprocessing, labels = told_by_metadata(model)
