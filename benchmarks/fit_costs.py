@@ -15,15 +15,15 @@ import tomlkit
 from scipy.optimize import nnls
 
 from pvc import ops
-from pvc.compiled import Goal, Isa, Optimize
+from pvc.backend.codegen import emit_model
+from pvc.backend.compiled import Goal, Isa, Optimize
+from pvc.backend.schedule.choose import best_plan
+from pvc.backend.schedule.lower import lower
+from pvc.common.resources import TARGETS
 from pvc.device.code import ModelCode
-from pvc.emit.model import emit_model
+from pvc.evaluate.profile import profile
 from pvc.ir import Graph
 from pvc.ir.quantization import quantization_of
-from pvc.profile import profile
-from pvc.resources import TARGETS
-from pvc.schedule.choose import best_plan
-from pvc.schedule.lower import lower
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.backend import MACHINES

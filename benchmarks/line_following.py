@@ -16,10 +16,10 @@ import numpy as np
 from pvc.build.pipeline import build
 from pvc.cli.main import main as pvc
 from pvc.cli.output import print_table
+from pvc.common.files import write_atomically
 from pvc.data.images import read_image
 from pvc.evaluate.engines import built_model
 from pvc.evaluate.names import match_labels
-from pvc.files import write_atomically
 from pvc_models.classify.dataset import load_classes, training_classes
 from pvc_models.classify.job import ClassifierJob
 from pvc_models.classify.plan import make_plan

@@ -14,7 +14,7 @@ def load(build: str | Path, *, emulate: bool = False) -> Model:
     """Any target's build, ready to run on this computer or, with `emulate`, on its chip in QEMU."""
     from pathlib import Path
 
-    from pvc.build.folder import open_build
     from pvc.evaluate.engines import built_model
+    from pvc.project.folder import open_build
 
     return built_model(open_build(Path(build)), emulate=emulate)

@@ -17,8 +17,8 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from pvc.common.files import read_text
 from pvc.errors import Refusal
-from pvc.files import read_text
 
 Model = TypeVar("Model", bound=BaseModel)
 Place = Sequence[str | int]

@@ -23,7 +23,7 @@ def _say(line: str) -> None:
 
 
 def _require_training() -> None:
-    from pvc.resources import require_extra
+    from pvc.common.resources import require_extra
 
     require_extra("train", "Training", "keras", "tensorflow", "matplotlib", "sklearn")
 
@@ -164,7 +164,7 @@ def sweep(recipe: str, out: Path | None, as_json: bool, **flags: Any) -> None:
 
 
 def _print_networks(table: dict[str, Any]) -> None:
-    from pvc.units import format_size, format_time
+    from pvc.common.units import format_size, format_time
 
     def row(network: dict[str, Any]) -> tuple[str, ...]:
         name = network["name"]

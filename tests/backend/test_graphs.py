@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pvc import ops
-from pvc.compiled import Goal
+from pvc.backend.compiled import Goal
 from pvc.formats import load_model
 from pvc.ir.quantization import for_range
 from support.backend import assert_exact, wrong_graphs

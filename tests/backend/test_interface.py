@@ -6,8 +6,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from pvc.backend import compile_graph
-from pvc.compiled import Goal
+from pvc.backend.compile import compile_graph
+from pvc.backend.compiled import Goal
 from support.backend import MACHINES, STRICT, joined_graphs
 from support.graphs import random_graph, random_inputs
 from support.networks import network

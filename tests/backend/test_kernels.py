@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from pvc import ops
+from pvc.backend.kernels.convolution import convolution
+from pvc.backend.kernels.layer import Store
+from pvc.backend.schedule.weighted import as_conv
 from pvc.ir import Graph
 from pvc.ir.quantization import for_range, quantization_of
-from pvc.kernels.convolution import convolution
-from pvc.kernels.layer import Store
-from pvc.schedule.weighted import as_conv
 from support.backend import joined_graphs, wrong_kernels
 from support.grower import Grower
 

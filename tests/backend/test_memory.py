@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pvc.memory.arena import Buffer, live_bytes, place
-from pvc.memory.replay import Access, Event, OverlapError, replay
+from pvc.backend.memory.arena import Buffer, live_bytes, place
+from pvc.backend.memory.replay import Access, Event, OverlapError, replay
 
 lives = st.tuples(st.integers(1, 500), st.integers(0, 8), st.integers(0, 4))
 

@@ -6,11 +6,11 @@ from functools import cache
 import pytest
 
 from pvc import ops
-from pvc.backend import compile_graph, plans
-from pvc.compiled import Goal
+from pvc.backend.compile import compile_graph, plans
+from pvc.backend.compiled import Goal
+from pvc.backend.memory.replay import OverlapError
 from pvc.device.code import ModelCode
-from pvc.memory.replay import OverlapError
-from pvc.profile import profile
+from pvc.evaluate.profile import profile
 from support.backend import MACHINES, assert_exact
 from support.grower import Grower
 from support.networks import conv, dense, network

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from pvc import ops
-from pvc.boards import load_board
 from pvc.ir.builder import GraphBuilder
+from pvc.project.boards import load_board
 from support.projects import float_graph, int8_graph, save
 
 

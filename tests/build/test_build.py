@@ -13,10 +13,10 @@ from elftools.elf.elffile import ELFFile
 
 from pvc import load
 from pvc.build import pipeline
-from pvc.build.folder import open_build
 from pvc.device.zig import host_library, load_library
 from pvc.formats.tflite import read_tflite
 from pvc.ir.run import trace
+from pvc.project.folder import open_build
 from support.projects import contents, float_graph, save
 
 

@@ -10,9 +10,9 @@ import pytest
 import yaml
 from markdown_it import MarkdownIt
 
-from pvc.build import manifest
 from pvc.device import cores
 from pvc.device.cores import CORES
+from pvc.project import manifest
 from support.projects import HOSTILE
 
 ROOT = Path(__file__).parents[2]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pvc.settings import load_settings
+from pvc.project.settings import load_settings
 
 
 def test_inspect_shows_the_layers_and_what_a_build_needs(pvc, project):

@@ -16,12 +16,12 @@ import pytest
 from markdown_it import MarkdownIt
 from PIL import Image
 
-from pvc.boards import load_board
 from pvc.build.pipeline import build
 from pvc.cli import main
 from pvc.data.video import write_video
 from pvc.formats.onnx.export import export_onnx
-from pvc.settings import Settings, load_settings
+from pvc.project.boards import load_board
+from pvc.project.settings import Settings, load_settings
 from support.projects import float_graph
 
 ROOT = Path(__file__).parents[2]

@@ -3,12 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from pvc import units
-from pvc.boards import choose_board, load_board
 from pvc.cli.build import command
+from pvc.common import units
 from pvc.errors import Refusal
-from pvc.labels import read_labels
-from pvc.settings import Settings, load_settings, save_settings
+from pvc.project.boards import choose_board, load_board
+from pvc.project.settings import Settings, load_settings, save_settings
+from pvc.tasks.labels import read_labels
 
 DATA = Path(__file__).parent / "data"
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from pvc.build.manifest import FILE_NAME, require_unaltered
-from pvc.build.writer import write_folder
 from pvc.errors import Refusal
+from pvc.project.manifest import FILE_NAME, require_unaltered
+from pvc.project.writer import write_folder
 from support.projects import contents
 
 OLD = {"a.c": "1\n", "lib/b.c": "2\n", "gone/c.c": "3\n"}, {"mine.c": "4\n"}

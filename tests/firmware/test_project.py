@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import pytest
 
-from pvc.backend import compile_graph
-from pvc.boards import load_board
+from pvc.backend.compile import compile_graph
+from pvc.backend.compiled import Goal
 from pvc.build.pipeline import build
-from pvc.compiled import Goal
 from pvc.device.tools import call
 from pvc.emit import esp32
 from pvc.emit.esp32_camera import camera_for
 from pvc.emit.project import Design, Project
 from pvc.errors import Refusal
-from pvc.settings import Settings
+from pvc.project.boards import load_board
+from pvc.project.settings import Settings
 from pvc.vision import Preprocessing, Task
 from support import projects
 from support.firmware import light_project

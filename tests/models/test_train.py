@@ -9,7 +9,7 @@ import tomlkit
 from PIL import Image
 
 from pvc.data.images import list_images, read_image
-from pvc.settings import load_settings
+from pvc.project.settings import load_settings
 from pvc.vision import Preprocessing, Preprocessor
 from pvc_models.classify.job import ClassifierJob, mirrored_classes
 from pvc_models.pose import recipe as pose_recipe

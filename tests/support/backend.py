@@ -5,16 +5,16 @@ from itertools import product
 
 import numpy as np
 
-from pvc.backend import compile_graph, plans
-from pvc.compiled import CompiledModel, Goal, Machine
+from pvc.backend.codegen import emit_model
+from pvc.backend.compile import compile_graph, plans
+from pvc.backend.compiled import CompiledModel, Goal, Machine
+from pvc.backend.schedule.lower import Network, lower
+from pvc.backend.schedule.plan import Plan
+from pvc.backend.schedule.planning import make_plans
+from pvc.backend.schedule.search import Schedule
 from pvc.device.code import ModelCode
 from pvc.device.execute import execute
-from pvc.emit.model import emit_model
 from pvc.ir import Graph
-from pvc.schedule.lower import Network, lower
-from pvc.schedule.plan import Plan
-from pvc.schedule.planning import make_plans
-from pvc.schedule.search import Schedule
 from support.graphs import random_inputs
 from support.oracle import Oracle
 

@@ -6,7 +6,7 @@ from pvc import ops
 from pvc.build.pipeline import build
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.quantization import quantization_of
-from pvc.settings import UartSettings
+from pvc.project.settings import UartSettings
 from support.grower import Grower
 from support.networks import conv, dense, network
 from support.projects import int8_graph, save

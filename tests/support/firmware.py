@@ -15,9 +15,9 @@ from unittest.mock import patch
 
 import numpy as np
 
-from pvc.boards import ISAS
 from pvc.build.pipeline import build
 from pvc.device.tools import cached, call, write_files
+from pvc.project.boards import ISAS
 from support import projects
 
 SDK = Path(__file__).parents[1] / "firmware" / "sdk"

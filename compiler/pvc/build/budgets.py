@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from pvc.boards import Board
-from pvc.build.report import Report
-from pvc.compiled import Goal
+from pvc.backend.compiled import Goal
+from pvc.common.units import format_size, format_time, short_name
 from pvc.emit.project import Overhead
 from pvc.errors import CheckFailed
-from pvc.settings import Settings
-from pvc.units import format_size, format_time, short_name
+from pvc.project.boards import Board
+from pvc.project.report import Report
+from pvc.project.settings import Settings
 
 Replan = Callable[[Settings], tuple[Report, "Room"]]
 _MOST_TRIALS = 6  # each raises a budget; two or three settle all of them

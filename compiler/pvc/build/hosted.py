@@ -4,18 +4,18 @@ from dataclasses import replace
 from typing import Any
 
 from pvc.build.budgets import goal_of
-from pvc.build.manifest import digest
 from pvc.build.meaning import Meaning
 from pvc.build.prepare import model_files, prepare
 from pvc.build.product import Product
 from pvc.build.remarks import Remarks
-from pvc.build.report import Flash, Ram
 from pvc.build.request import Request
+from pvc.common.files import as_bytes
 from pvc.emit.project import Overhead
 from pvc.errors import Refusal
-from pvc.files import as_bytes
 from pvc.formats.identify import identify
 from pvc.formats.load import naming
+from pvc.project.manifest import digest
+from pvc.project.report import Flash, Ram
 
 
 def _require_host(request: Request) -> None:

@@ -4,17 +4,17 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from pvc.boards import Board, Target
+from pvc.backend.compiled import CompiledModel, Goal
 from pvc.build.budgets import goal_of
 from pvc.build.prepare import Prepared, model_files, prepare
 from pvc.build.product import Product
 from pvc.build.remarks import Remarks
-from pvc.build.report import Flash, Latency, Ram
 from pvc.build.request import Request
-from pvc.compiled import CompiledModel, Goal
 from pvc.emit.project import Design, Overhead, Project
 from pvc.formats.load import naming
-from pvc.settings import Settings
+from pvc.project.boards import Board, Target
+from pvc.project.report import Flash, Latency, Ram
+from pvc.project.settings import Settings
 
 _EMITTERS: dict[Target, str] = {"esp32": "esp32", "openmv-h7": "openmv", "pi": "pi", "host": "host"}
 _SOURCE_KEYS = ("header", "sources", "include_dirs", "cflags")
@@ -76,7 +76,7 @@ def native_project(request: Request, remarks: Remarks) -> Product:
 
 
 def _planned(request: Request, prepared: Prepared, remarks: Remarks) -> Product:
-    from pvc.backend import compile_graph
+    from pvc.backend.compile import compile_graph
 
     def replan(budgets: Settings) -> Product:
         return _planned(replace(request, settings=budgets), prepared, Remarks())

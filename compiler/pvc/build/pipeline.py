@@ -5,18 +5,18 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from pvc.build import origin
 from pvc.build.budgets import Room, board_needs, hold_to_budgets
-from pvc.build.folder import PAGE, Build
 from pvc.build.hosted import hosted_project
 from pvc.build.native import native_project
-from pvc.build.page import report_page
 from pvc.build.product import Product
 from pvc.build.remarks import Remarks
-from pvc.build.report import FILE_NAME, Report
 from pvc.build.request import Request, find_request
-from pvc.build.writer import Changes, require_folder, write_folder
-from pvc.settings import Settings
+from pvc.project import origin
+from pvc.project.folder import PAGE, Build
+from pvc.project.report import FILE_NAME, Report
+from pvc.project.report_page import report_page
+from pvc.project.settings import Settings
+from pvc.project.writer import Changes, require_folder, write_folder
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from pvc.build.remarks import Remarks
+from pvc.common.units import format_range, format_shape
 from pvc.errors import Refusal
 from pvc.ir.graph import Shape
+from pvc.project.settings import Settings
 from pvc.runtime.description import End
-from pvc.settings import Settings
-from pvc.units import format_range, format_shape
 from pvc.vision import Preprocessing
 
 KEYS = ("pixel_range", "mean", "std", "channel_order", "resize", "binarize")

@@ -4,26 +4,26 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pvc.build import calibration
-from pvc.build.folder import FLOAT_MODEL, INT8_MODEL
 from pvc.build.held_out import held_out_note
 from pvc.build.meaning import Meaning
 from pvc.build.pixels import ASK_FOR_RANGE, Pixels
 from pvc.build.remarks import Remarks
-from pvc.build.report import Fidelity
 from pvc.build.request import Request
 from pvc.build.shorten import shortened
 from pvc.build.task import ending_of
 from pvc.build.trial import Trial
+from pvc.common.units import counted, format_shape
 from pvc.errors import CheckFailed, Refusal
 from pvc.formats import LoadedModel
 from pvc.formats.load import load_model, naming
 from pvc.ir.graph import Graph
 from pvc.ir.quantization import is_integer
+from pvc.project.folder import FLOAT_MODEL, INT8_MODEL
+from pvc.project.report import Fidelity
+from pvc.project.settings import Settings
 from pvc.quantize import needs_calibration, to_int8
 from pvc.quantize.samples import require_affordable
 from pvc.runtime.description import Description, End
-from pvc.settings import Settings
-from pvc.units import counted, format_shape
 from pvc.vision import Preprocessing
 
 _FEW_SAMPLES = 20

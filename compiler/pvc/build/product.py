@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pvc.emit.project import Overhead
+from pvc.project.settings import Settings
 from pvc.runtime.description import Description
-from pvc.settings import Settings
 
 
 @dataclass(frozen=True)

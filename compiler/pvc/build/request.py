@@ -5,12 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pvc.boards import Board, choose_board
 from pvc.build import pixels
-from pvc.build.names import build_name, default_folder
+from pvc.common.resources import plugin
 from pvc.errors import Refusal
-from pvc.resources import plugin
-from pvc.settings import FILE_NAME, Settings, load_settings
+from pvc.project.boards import Board, choose_board
+from pvc.project.naming import build_name, default_folder
+from pvc.project.settings import FILE_NAME, Settings, load_settings
 
 _ABOUT_A_MODEL = {"labels", "calibration", "task", "input", "input_size", *pixels.KEYS}
 

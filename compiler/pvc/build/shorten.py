@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from pvc.common.units import short_name
 from pvc.errors import Refusal
 from pvc.formats import LoadedModel
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.graph import Graph, Node
-from pvc.units import short_name
 
 
 def _named(graph: Graph, layer: str) -> Node:

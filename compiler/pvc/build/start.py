@@ -5,13 +5,13 @@ from typing import Any
 
 import tomlkit
 
-from pvc.boards import choose_board
+from pvc.common.files import write_atomically
+from pvc.common.resources import TEMPLATES
 from pvc.errors import Refusal
-from pvc.files import write_atomically
 from pvc.formats.identify import identify
 from pvc.formats.load import naming
-from pvc.resources import TEMPLATES
-from pvc.settings import FILE_NAME, Settings
+from pvc.project.boards import choose_board
+from pvc.project.settings import FILE_NAME, Settings
 
 _MODEL_SUFFIXES = (".tflite", ".onnx", ".keras", ".h5")
 

@@ -12,8 +12,8 @@ from pvc.build.request import Request
 from pvc.build.task import ending_of
 from pvc.formats.load import load_model, naming
 from pvc.ir.graph import Node, Shape
+from pvc.project.settings import Settings
 from pvc.runtime.description import End
-from pvc.settings import Settings
 
 
 @dataclass(frozen=True)

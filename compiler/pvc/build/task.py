@@ -7,13 +7,13 @@ from typing import Literal
 
 from pvc import ops
 from pvc.build.remarks import Remarks
-from pvc.class_names import class_key
+from pvc.common.units import counted, format_shape
 from pvc.data.images import class_folders
 from pvc.errors import Refusal
 from pvc.ir.graph import Graph, Node, Shape
-from pvc.labels import MOST_LABELS, checked_labels, is_title, read_labels
-from pvc.settings import Settings
-from pvc.units import counted, format_shape
+from pvc.project.settings import Settings
+from pvc.tasks.class_names import class_key
+from pvc.tasks.labels import MOST_LABELS, checked_labels, is_title, read_labels
 from pvc.vision import Task
 
 Ending = Literal["softmax", "log_softmax", "sigmoid", "linear", "other"]

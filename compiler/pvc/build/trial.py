@@ -10,11 +10,11 @@ from typing import Literal
 import numpy as np
 
 from pvc.build.pixels import as_flags, usual_preprocessings
-from pvc.class_names import class_key
+from pvc.common.progress import progress
 from pvc.data.images import class_folders, read_image
 from pvc.ir.graph import Array, Graph
 from pvc.ir.run import batch_size, run_batch
-from pvc.progress import progress
+from pvc.tasks.class_names import class_key
 from pvc.vision import Decoder, Encoding, Preprocessing, Preprocessor, Task
 
 _MOST_IMAGES = 120

@@ -7,10 +7,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from pvc.build.report import FILE_NAME, Method, Report, read_json
 from pvc.check.findings import Finding, NotRun, Unit
+from pvc.common.files import write_atomically
 from pvc.errors import Refusal
-from pvc.files import write_atomically
+from pvc.project.report import FILE_NAME, Method, Report, read_json
 
 
 class _Part(BaseModel):

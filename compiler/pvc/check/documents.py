@@ -3,7 +3,7 @@
 import re
 
 from pvc.check.findings import Verdict
-from pvc.templating import render
+from pvc.common.templating import render
 
 
 def _printable(text: str) -> str:

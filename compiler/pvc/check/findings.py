@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from pvc.units import format_time
+from pvc.common.units import format_time
 
 if TYPE_CHECKING:
     from pvc.check.baseline import Baseline

@@ -8,9 +8,9 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
-from pvc.build.report import Report
 from pvc.check.findings import Finding
 from pvc.errors import Refusal
+from pvc.project.report import Report
 
 _STATIC_RAM = (".dram0.data", ".dram0.bss", ".noinit")
 _PARTITION = struct.Struct("<3sxxxxxL20x")  # its magic and type, and its size

@@ -5,16 +5,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pvc.boards import Size
-from pvc.build import manifest
-from pvc.build.folder import Build, open_build
-from pvc.build.origin import freshness
-from pvc.build.report import Report, read_json
 from pvc.check import baseline
 from pvc.check.findings import Finding, NotRun, Verdict
 from pvc.errors import Refusal
 from pvc.evaluate.own_code import run_own_code
-from pvc.settings import FILE_NAME, CheckSettings, Time, load_settings
+from pvc.project import manifest
+from pvc.project.boards import Size
+from pvc.project.folder import Build, open_build
+from pvc.project.origin import freshness
+from pvc.project.report import Report, read_json
+from pvc.project.settings import FILE_NAME, CheckSettings, Time, load_settings
 from pvc.tomlfile import parse_flags
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from pvc.cli.options import budget_options, build_options, model_options
 from pvc.cli.output import json_option, print_json, print_rows
 
 if TYPE_CHECKING:
-    from pvc.build.folder import Build
+    from pvc.project.folder import Build
 
 _NEXT = {
     "esp32": "pvc flash {}",
@@ -49,10 +49,10 @@ def command(model: Path | None, as_json: bool, **flags: Any) -> None:
     Without it, pvc reads pvc.toml here or, failing that, builds its own pipe-feature model.
     """
     from pvc.build.budgets import OverBudget
-    from pvc.build.folder import PAGE
     from pvc.build.pipeline import build
-    from pvc.build.summary import summary_rows
     from pvc.errors import CheckFailed
+    from pvc.project.folder import PAGE
+    from pvc.project.summary import summary_rows
 
     try:
         built = build(model, **flags)

@@ -14,7 +14,7 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 def _write(path: Path | None, text: str) -> None:
     """In place, since CI may name a pipe or a device."""
-    from pvc.files import blaming
+    from pvc.common.files import blaming
 
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from pvc.errors import CheckFailed
 @json_option
 def command(as_json: bool) -> None:
     """Show what works on this computer, and how to get the rest."""
-    from pvc.doctor import examine
+    from pvc.check.doctor import examine
 
     parts = examine()
     broken = [part for part in parts if part.required and not part.works]

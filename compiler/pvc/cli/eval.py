@@ -12,8 +12,8 @@ from pvc.cli.output import json_option, print_json
 from pvc.errors import CheckFailed, Refusal
 
 if TYPE_CHECKING:
-    from pvc.build.folder import Build
     from pvc.evaluate.findings import Document
+    from pvc.project.folder import Build
 
 
 @click.command("eval")
@@ -39,11 +39,11 @@ def command(
     with a CSV of labels. For a drive, each smoother window is scored, and one is recommended.
     A model that is no classifier is compared with its float model, on images or a .npy.
     """
-    from pvc.build.folder import open_build
     from pvc.evaluate.arrays import is_array
     from pvc.evaluate.findings import of_outputs
     from pvc.evaluate.layers import against_float
     from pvc.evaluate.own_code import run_own_code
+    from pvc.project.folder import open_build
 
     build = open_build(folder)
     if not data.exists():

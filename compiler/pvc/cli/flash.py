@@ -29,9 +29,9 @@ def command(
     """Upload an ESP32 build through PlatformIO, and show the board's results."""
     from contextlib import suppress
 
-    from pvc.build.folder import open_build
     from pvc.hil import monitor, ports
     from pvc.hil import upload as platformio
+    from pvc.project.folder import open_build
 
     build = open_build(folder)
     platformio.require_esp32(build)

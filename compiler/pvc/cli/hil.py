@@ -42,11 +42,11 @@ def command(folder: Path, port: str, capture: Path | None, as_json: bool, **opti
     It checks that the board runs this very build, sends vectors, compares every byte, and reads
     the board's own timing and free memory. The robot is paused meanwhile.
     """
-    from pvc.build.folder import open_build
-    from pvc.files import write_atomically
+    from pvc.common.files import write_atomically
     from pvc.hil.collect import collect
     from pvc.hil.connect import connect
     from pvc.hil.trial import verify
+    from pvc.project.folder import open_build
 
     given = {key: value for key, value in options.items() if value}
     others = ("vectors", "data", "soak", "result") if capture else ("frames", "interval", "seen")
@@ -84,7 +84,7 @@ def _show_frames(frames: Iterator[Saved], as_json: bool) -> None:
 
 
 def _rows(result: RigResult, surely_emulated: bool) -> Iterator[tuple[str, str]]:
-    from pvc.units import format_size, format_time
+    from pvc.common.units import format_size, format_time
 
     yield "Build", result.build_id
     yield "Vectors", f"{result.vectors:,} with every byte equal"

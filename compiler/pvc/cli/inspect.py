@@ -8,7 +8,7 @@ import click
 
 from pvc.cli.options import INPUT_SIZE, keys
 from pvc.cli.output import json_option, print_json, print_rows, print_table
-from pvc.units import format_count, format_shape, short_name
+from pvc.common.units import format_count, format_shape, short_name
 
 if TYPE_CHECKING:
     from pvc.runtime.description import End

@@ -13,10 +13,10 @@ from pvc.cli.output import json_option, print_json, print_table
 @json_option
 def command(folder: Path, as_json: bool) -> None:
     """Count each layer's instructions under QEMU."""
-    from pvc.build.folder import open_build
     from pvc.errors import Refusal
     from pvc.evaluate.engines import emulated_core
-    from pvc.profile import profile
+    from pvc.evaluate.profile import profile
+    from pvc.project.folder import open_build
 
     build = open_build(folder)
     core, layers = emulated_core(build.board), build.report.layers

@@ -12,8 +12,8 @@ from pvc.cli.output import json_option, print_json
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
-    from pvc.build.folder import Build
     from pvc.evaluate.inputs import Result
+    from pvc.project.folder import Build
     from pvc.runtime.model import Model
 
 _MOST_VALUES_IN_JSON = 4096
@@ -49,12 +49,12 @@ def command(
     from contextlib import ExitStack, closing
     from itertools import islice
 
-    from pvc.build.folder import open_build
+    from pvc.common.progress import progress
     from pvc.data.frames import is_camera
     from pvc.evaluate.engines import built_model
     from pvc.evaluate.inputs import count_results, run_sources
     from pvc.evaluate.recording import recording
-    from pvc.progress import progress
+    from pvc.project.folder import open_build
 
     build = open_build(folder)
     records: list[dict[str, Any]] = []
@@ -158,7 +158,7 @@ def _summary(build: Build, times: list[float], emulate: bool) -> dict[str, Any]:
 
 
 def _print_summary(summary: dict[str, Any], count: int, written: list[Path]) -> None:
-    from pvc.units import counted, format_time
+    from pvc.common.units import counted, format_time
 
     latency = summary["latency"]
     method = {"emulated": "emulated: instructions counted, cycles modelled"}

@@ -5,9 +5,9 @@ from collections import Counter
 import click
 
 from pvc.cli.output import print_table
+from pvc.common.units import counted, short_name
 from pvc.evaluate.drive import MARGIN
 from pvc.evaluate.findings import Document
-from pvc.units import counted, short_name
 
 _MOST_CLASSES = 16
 _EXAMPLES = 5

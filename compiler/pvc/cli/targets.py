@@ -3,14 +3,14 @@
 import click
 
 from pvc.cli.output import json_option, print_json, print_table
-from pvc.units import format_size
+from pvc.common.units import format_size
 
 
 @click.command()
 @json_option
 def command(as_json: bool) -> None:
     """List the targets and their boards."""
-    from pvc.boards import DEFAULT_BOARDS, all_boards
+    from pvc.project.boards import DEFAULT_BOARDS, all_boards
 
     boards = all_boards()
     defaults = DEFAULT_BOARDS.values()

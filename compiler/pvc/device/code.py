@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from pvc.compiled import CompiledModel
+from pvc.backend.compiled import CompiledModel
 from pvc.device.tools import Files
 from pvc.ir.graph import Graph, Tensor
 

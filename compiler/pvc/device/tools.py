@@ -12,9 +12,9 @@ from pathlib import Path
 
 import platformdirs
 
+from pvc.common.files import blaming
+from pvc.common.resources import TEMPLATES
 from pvc.errors import Refusal
-from pvc.files import blaming
-from pvc.resources import TEMPLATES
 
 Files = Mapping[str, str]  # text by relative path
 Words = Sequence[str | Path]

@@ -5,8 +5,8 @@ from functools import cache
 from pathlib import Path
 from shutil import which
 
+from pvc.common.templating import render
 from pvc.device.tools import SUPPORT, Files, Words, call, compile_each, include_flags
-from pvc.templating import render
 
 LINKER = "xtensa-lx106-elf-ld"  # the ESP8266's, which Debian has
 _OLDEST_LLVM = 22  # the first with the ESP32's MAC16 and loop instructions

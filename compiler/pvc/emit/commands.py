@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from pvc.class_names import class_key
 from pvc.emit.runtime import runtime_files
 from pvc.errors import Refusal
+from pvc.tasks.class_names import class_key
 from pvc.tomlfile import nearest
 
 STOP = "S"

@@ -5,16 +5,16 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from pvc.boards import Esp32Board
+from pvc.backend.memory.heap import regions_left
+from pvc.common.templating import render
+from pvc.common.units import format_size, format_time
 from pvc.emit.commands import command_files, command_letters
 from pvc.emit.esp32_camera import camera_for
 from pvc.emit.library import library_files, library_flash
 from pvc.emit.project import Design, Emitted, Overhead, Project
 from pvc.emit.runtime import runtime_files
 from pvc.errors import Refusal
-from pvc.memory.heap import regions_left
-from pvc.templating import render
-from pvc.units import format_size, format_time
+from pvc.project.boards import Esp32Board
 
 PLATFORM = "platformio/espressif32@6.13.0"
 

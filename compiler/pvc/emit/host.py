@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from pvc.common.templating import render
 from pvc.emit.library import library_files
 from pvc.emit.project import Design, Emitted, Overhead, Project
-from pvc.templating import render
 
 SOURCE_FOLDER = "src"
 

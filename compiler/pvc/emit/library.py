@@ -2,9 +2,9 @@
 
 from itertools import accumulate
 
+from pvc.common.templating import render
 from pvc.emit.project import Design, Project
 from pvc.emit.runtime import RIG, VISION, runtime_files
-from pvc.templating import render
 
 _RUNTIME_CODE_BYTES = 28_000  # LLVM makes at most 22 kB of it for either chip; tables add 2 kB
 

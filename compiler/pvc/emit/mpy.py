@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from pvc.common.resources import TEMPLATES
 from pvc.device import zig
 from pvc.device.cores import CORTEX_M7
 from pvc.device.tools import Files, Words, cached, digest_of_files, support_files
 from pvc.emit.linking import objects_of
-from pvc.resources import TEMPLATES
 
 ALIGNMENT = 16
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import onnx
 
-from pvc.build.folder import ONNX_MODEL
 from pvc.build.task import Ending, ending_of
 from pvc.errors import Refusal
 from pvc.formats.load import naming
@@ -23,6 +22,7 @@ from pvc.formats.trace.view import channels_last
 from pvc.formats.validate import parsed_by
 from pvc.ir.graph import Graph
 from pvc.ops.base import require
+from pvc.project.folder import ONNX_MODEL
 from pvc.runtime.description import Description, End
 from pvc.runtime.onnx import OnnxEngine, as_metadata
 

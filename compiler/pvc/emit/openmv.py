@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from pvc.common.files import as_bytes
+from pvc.common.templating import render
 from pvc.emit import mpy, openmv_memory
 from pvc.emit.commands import command_files, command_letters
 from pvc.emit.host import template_values, with_sources
@@ -10,8 +12,6 @@ from pvc.emit.library import library_files, library_flash
 from pvc.emit.project import Design, Emitted, Overhead, Project
 from pvc.emit.runtime import runtime_files
 from pvc.errors import Refusal
-from pvc.files import as_bytes
-from pvc.templating import render
 from pvc.vision import Encoding
 from pvc.vision.native import QUALITIES
 

@@ -8,10 +8,10 @@ stay in flash: in ROMFS, or in custom firmware.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pvc.boards import OpenMvBoard
-from pvc.compiled import CompiledModel
+from pvc.backend.compiled import CompiledModel
+from pvc.common.units import format_size
 from pvc.emit.project import Design, Overhead
-from pvc.units import format_size
+from pvc.project.boards import OpenMvBoard
 
 SCRIPT_HEAP = 28 * 1024  # to compile and run the scripts; a test holds it above what they take
 _SECTOR = 512

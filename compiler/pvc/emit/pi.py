@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from pvc.boards import Target
+from pvc.common.templating import render
 from pvc.device import zig
 from pvc.device.cores import AARCH64
 from pvc.device.tools import Files, Words, cached, support_files
@@ -17,9 +17,9 @@ from pvc.emit.package import carried_modules
 from pvc.emit.project import Design, Emitted, Overhead, Project
 from pvc.emit.runtime import VISION, runtime_files
 from pvc.errors import Refusal
+from pvc.project.boards import Target
+from pvc.project.settings import UartSettings
 from pvc.runtime.description import Description, End
-from pvc.settings import UartSettings
-from pvc.templating import render
 
 # By Python's name for them. Every supported Pi has a 64-bit core, whichever system runs on it.
 _SYSTEMS: dict[str, tuple[Words, tuple[str, ...]]] = {

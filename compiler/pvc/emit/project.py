@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field
 from functools import cached_property
 
-from pvc.boards import Board
-from pvc.compiled import CompiledModel
+from pvc.backend.compiled import CompiledModel
 from pvc.emit.selftest import SelfTest, self_test
 from pvc.ir.graph import Graph
-from pvc.settings import Settings
+from pvc.project.boards import Board
+from pvc.project.settings import Settings
 from pvc.vision import Encoding, Orientation, Preprocessing, Task
 from pvc.vision.native import smoother_words
 

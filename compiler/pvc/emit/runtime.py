@@ -1,6 +1,6 @@
 """The portable C that every target shares. `templates/runtime/` holds it."""
 
-from pvc.resources import TEMPLATES
+from pvc.common.resources import TEMPLATES
 
 VISION = (
     *("pvc_image.h", "pvc_image.c", "pvc_resize.c", "pvc_binarize.c"),

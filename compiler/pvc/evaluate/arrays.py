@@ -11,8 +11,8 @@ from typing import IO, Self
 
 import numpy as np
 
+from pvc.common.files import replacing
 from pvc.errors import Refusal
-from pvc.files import replacing
 from pvc.ir.graph import Array
 from pvc.runtime.description import End
 from pvc.runtime.model import fit_shape

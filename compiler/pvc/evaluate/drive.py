@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pvc.common.progress import progress
 from pvc.data.frames import count_frames, frame_rate, read_frames
 from pvc.data.images import class_folders
 from pvc.errors import Refusal
@@ -16,7 +17,6 @@ from pvc.evaluate.names import match_labels
 from pvc.evaluate.parallel import in_parallel
 from pvc.evaluate.scoring import Scores, require_classifier
 from pvc.evaluate.timeline import read_timeline
-from pvc.progress import progress
 from pvc.runtime.model import Model
 from pvc.vision import Smoother
 

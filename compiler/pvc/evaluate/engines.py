@@ -5,13 +5,13 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pvc.boards import Board
-from pvc.build.folder import INT8_MODEL, Build
+from pvc.common.resources import plugin
 from pvc.device.zig import load_library
 from pvc.errors import Refusal
 from pvc.evaluate.host_code import compiled_here
 from pvc.ir.graph import Array, Graph
-from pvc.resources import plugin
+from pvc.project.boards import Board
+from pvc.project.folder import INT8_MODEL, Build
 from pvc.runtime.description import Description, End
 from pvc.runtime.model import Model
 from pvc.runtime.native import ThreadedEngine

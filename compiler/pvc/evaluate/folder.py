@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from pvc.common.progress import progress
 from pvc.data.images import class_folders, is_image, read_image
 from pvc.errors import Refusal
 from pvc.evaluate.inputs import Result
 from pvc.evaluate.names import match_labels
 from pvc.evaluate.parallel import in_parallel
 from pvc.evaluate.scoring import Scores, acts_rightly, require_classifier
-from pvc.progress import progress
 from pvc.runtime.model import Model
 from pvc.runtime.prediction import Prediction
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import pvc
+from pvc.common.resources import TARGETS, TEMPLATES
 from pvc.device.tools import cached, digest_of_files
 from pvc.device.zig import load_library
-from pvc.resources import TARGETS, TEMPLATES
 from pvc.runtime.description import Description
 from pvc.runtime.model import Model
 from pvc.runtime.native import ThreadedEngine, aligned_copy
@@ -27,8 +27,8 @@ def compiled_here(path: Path, description: Description) -> Model:
 
 
 def _plan(path: Path, content: bytes, name: str, work: Path) -> Path:
-    from pvc.backend import compile_graph
-    from pvc.compiled import Goal, Machine
+    from pvc.backend.compile import compile_graph
+    from pvc.backend.compiled import Goal, Machine
     from pvc.formats.load import naming
     from pvc.formats.tflite import read_tflite
 

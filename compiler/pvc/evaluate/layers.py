@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pvc.build.folder import Build
 from pvc.data.images import list_images, read_image
 from pvc.errors import Refusal
 from pvc.evaluate import arrays
+from pvc.project.folder import Build
 from pvc.runtime.description import End
 from pvc.vision import Encoding, Preprocessor
 

@@ -3,8 +3,8 @@
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
-from pvc.class_names import class_key
 from pvc.errors import Refusal
+from pvc.tasks.class_names import class_key
 from pvc.tomlfile import nearest
 
 

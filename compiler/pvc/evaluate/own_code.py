@@ -12,8 +12,6 @@ import numpy as np
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from pvc.build.folder import Build
-from pvc.build.manifest import read_manifest
 from pvc.data.images import list_images, read_image
 from pvc.device.cores import CORES
 from pvc.device.execute import execute
@@ -22,6 +20,8 @@ from pvc.errors import CheckFailed, Refusal
 from pvc.evaluate.engines import emulated_core
 from pvc.ir.graph import Array, Graph, Tensor
 from pvc.ir.run import run_graph
+from pvc.project.folder import Build
+from pvc.project.manifest import read_manifest
 from pvc.vision import Preprocessor
 
 _MACS = 100_000_000  # in all, so that a large model gets fewer inputs

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from pvc.class_names import class_key
 from pvc.errors import Refusal
 from pvc.runtime.model import Model
 from pvc.runtime.prediction import Prediction
+from pvc.tasks.class_names import class_key
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
+from pvc.common.files import read_text
 from pvc.errors import Refusal
-from pvc.files import read_text
 
 _LIMIT = 64 << 20
 _FRAME_COLUMNS = ("frame", "file", "filename", "image", "path", "index")

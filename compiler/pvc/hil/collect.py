@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from pvc.common.files import replacing
 from pvc.errors import Refusal
-from pvc.files import replacing
 from pvc.hil.rig import RawFrame, Rig
 from pvc.ir.graph import Array
 from pvc.vision import Preprocessing, Preprocessor

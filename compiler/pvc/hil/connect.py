@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from pvc.build.folder import INT8_MODEL, Build
 from pvc.errors import Refusal
 from pvc.hil.emulator import emulated_port
 from pvc.hil.link import Link
 from pvc.hil.ports import BAUD, is_hardware, open_port
 from pvc.hil.rig import Rig
 from pvc.hil.upload import upload
+from pvc.project.folder import INT8_MODEL, Build
 from pvc.runtime.signals import interrupt_on_signals
 
 EMULATOR = "emulator"

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pvc.build.folder import Build
+from pvc.common.templating import render
 from pvc.device.cores import CORES
 from pvc.device.tools import Files
 from pvc.device.zig import host_library
 from pvc.errors import Refusal
 from pvc.evaluate.engines import emulated_core
-from pvc.templating import render
+from pvc.project.folder import Build
 
 _POLL_SECONDS = 0.05
 _ATOMIC_BYTES = 512  # a pipe that is ready takes this many without blocking

@@ -45,9 +45,9 @@ def _build_folder(config: pytest.Config) -> Path:
 @pytest.fixture(scope="session")
 def pvc_board(pytestconfig: pytest.Config) -> Iterator[RigBoard]:
     """The board at --pvc-port. Without one, a test fails: it is never skipped or emulated."""
-    from pvc.build.folder import open_build
     from pvc.hil.board import RigBoard
     from pvc.hil.connect import connect
+    from pvc.project.folder import open_build
 
     port = pytestconfig.getoption("--pvc-port")
     if not port:

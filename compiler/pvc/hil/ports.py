@@ -8,8 +8,8 @@ import serial
 from serial import rfc2217
 from serial.tools.list_ports import comports
 
-from pvc.boards import Target
 from pvc.errors import Refusal
+from pvc.project.boards import Target
 
 BAUD = 115_200
 _READ_WAIT = 0.02

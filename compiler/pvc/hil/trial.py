@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from pvc.common.progress import progress
 from pvc.errors import CheckFailed
 from pvc.evaluate.inputs import run_sources
 from pvc.evaluate.own_code import made_up_input
@@ -13,7 +14,6 @@ from pvc.hil.protocol import NOT_KNOWN
 from pvc.hil.result import RigResult, Timing
 from pvc.hil.rig import Rig, Run
 from pvc.ir.graph import Array, Graph
-from pvc.progress import progress
 from pvc.runtime.model import Model
 
 VECTORS = 10

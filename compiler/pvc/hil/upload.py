@@ -6,11 +6,11 @@ from shutil import which
 
 import click
 
-from pvc.build.folder import Build, open_build
-from pvc.build.manifest import digest_of, read_manifest, require_unaltered
-from pvc.build.writer import locked
+from pvc.common.resources import require_extra
 from pvc.errors import CheckFailed, Refusal
-from pvc.resources import require_extra
+from pvc.project.folder import Build, open_build
+from pvc.project.manifest import digest_of, read_manifest, require_unaltered
+from pvc.project.writer import locked
 
 ROBOT = "src/robot.cpp"
 _HOW_ELSE = {

@@ -5,10 +5,10 @@ from itertools import islice
 
 import numpy as np
 
+from pvc.common.progress import progress
 from pvc.errors import Refusal
 from pvc.ir import Array, Graph
 from pvc.ir.run import LiveValues, batch_size
-from pvc.progress import progress
 
 Sample = Sequence[Array]  # one array for each input, in its tensor's shape
 Samples = Callable[[], Iterable[Sample]]  # each call starts again

@@ -11,9 +11,9 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from pvc.common.files import read_text, write_atomically
 from pvc.data.images import natural_order
 from pvc.errors import Refusal
-from pvc.files import read_text, write_atomically
 from pvc.tomlfile import explain
 from pvc_host.pipe.camera import Camera
 from pvc_host.pipe.estimate import BY_EYE, Estimate

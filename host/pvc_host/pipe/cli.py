@@ -301,7 +301,7 @@ def annotate(
     import webbrowser
     from contextlib import suppress
 
-    from pvc.resources import require_extra
+    from pvc.common.resources import require_extra
 
     require_extra("pipe", "The annotation page", "flask", "cheroot")
     from pvc_host.pipe.annotate.album import open_album

@@ -10,8 +10,8 @@ from typing import Self
 import cv2
 import numpy as np
 
+from pvc.common.files import read_text, write_atomically
 from pvc.errors import Refusal
-from pvc.files import read_text, write_atomically
 from pvc_host.pipe.camera import FOV_RANGE_DEG, Camera, Floats
 
 FORMAT = 1

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from pathlib import Path
 
+from pvc.common.files import write_atomically
+from pvc.common.progress import progress
 from pvc.data.images import is_image, list_images
 from pvc.errors import Refusal
-from pvc.files import write_atomically
-from pvc.progress import progress
 from pvc_host.pipe import draw, results
 from pvc_host.pipe.annotations import annotated_frames
 from pvc_host.pipe.estimate import PoseEstimator

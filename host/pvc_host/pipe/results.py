@@ -12,7 +12,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from pvc.files import replacing, write_atomically
+from pvc.common.files import replacing, write_atomically
 from pvc_host.pipe.camera import Image
 from pvc_host.pipe.measure import COVERAGE, Measurement
 from pvc_host.pipe.survey import Located

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from pvc.common.progress import progress
 from pvc.data.frames import count_frames, frame_rate
 from pvc.data.images import is_image
 from pvc.data.video import write_video
 from pvc.errors import Refusal
-from pvc.progress import progress
 from pvc_host.pipe import draw, results
 from pvc_host.pipe.camera import Image
 from pvc_host.pipe.estimate import PoseEstimator

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pvc.cli.output import json_option, print_json
+from pvc.common.resources import require_extra
+from pvc.common.units import parse_time
 from pvc.errors import CheckFailed
-from pvc.resources import require_extra
-from pvc.units import parse_time
 
 if TYPE_CHECKING:
     from pvc_host.robot.connection import Connection

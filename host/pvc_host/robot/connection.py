@@ -20,8 +20,8 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 from pydantic import Field
 
+from pvc.common.files import write_atomically
 from pvc.errors import Refusal
-from pvc.files import write_atomically
 from pvc.tomlfile import Table
 
 DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}

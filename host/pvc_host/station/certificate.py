@@ -13,8 +13,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from pvc.common.files import read_text, write_atomically
 from pvc.errors import Refusal
-from pvc.files import read_text, write_atomically
 from pvc_host.station.store.database import Database, put, setting
 from pvc_host.station.store.tables import settings
 from pvc_host.web import LOOPBACK, Tls

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pvc.cli.output import json_option, print_json, print_table
+from pvc.common.resources import require_extra
+from pvc.common.units import parse_range, parse_size
 from pvc.errors import Refusal
-from pvc.resources import require_extra
-from pvc.units import parse_range, parse_size
 
 if TYPE_CHECKING:
     from pvc_host.web import Tls
@@ -109,8 +109,8 @@ def learn(data: Path, as_json: bool, **choices: Any) -> None:
 @json_option
 def recognize(sources: tuple[Path, ...], whole: bool, as_json: bool, **choices: Any) -> None:
     """Find and name the objects in images, folders or videos. Nothing is learned from them."""
+    from pvc.common.progress import progress
     from pvc.data.frames import read_frames
-    from pvc.progress import progress
     from pvc_host.station.pipeline import open_pipeline
 
     streams = [read_frames(source) for source in sources]

@@ -9,9 +9,9 @@ from pathlib import Path
 import psutil
 import sqlalchemy as sa
 
+from pvc.common.files import write_atomically
+from pvc.common.templating import render
 from pvc.errors import Refusal
-from pvc.files import write_atomically
-from pvc.templating import render
 from pvc_host import web
 from pvc_host.robot import protocol
 from pvc_host.robot.connection import DEFAULT_PORTS

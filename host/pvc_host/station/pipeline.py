@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from pvc.common.progress import progress
 from pvc.data.images import Pixels, class_folders, read_image
 from pvc.errors import Refusal
-from pvc.progress import progress
 from pvc_host.robot.protocol import Sighting
 from pvc_host.station import pictures
 from pvc_host.station.backbone import DEFAULT_BACKBONE, SMALL_BACKBONE

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
+from pvc.common.units import parse_share
 from pvc.tomlfile import Table
-from pvc.units import parse_share
 from pvc_host.robot.protocol import Action, Header, Name
 from pvc_host.station.names import name_key
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from pvc.class_names import class_key
+from pvc.common.progress import progress
+from pvc.common.units import format_size
 from pvc.data.images import class_folders, read_image
 from pvc.errors import Refusal
-from pvc.labels import checked_labels
-from pvc.progress import progress
-from pvc.units import format_size
+from pvc.tasks.class_names import class_key
+from pvc.tasks.labels import checked_labels
 from pvc.vision import Preprocessing, Preprocessor
 from pvc_models.classify.split import Indices, Split
 from pvc_models.training.job import Pixels

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pvc.class_names import class_key, mirrored_key
 from pvc.errors import Refusal
-from pvc.settings import FILE_NAME, Settings, save_settings
+from pvc.project.settings import FILE_NAME, Settings, save_settings
+from pvc.tasks.class_names import class_key, mirrored_key
 from pvc.vision import Preprocessor
 from pvc_models.classify.dataset import Data, Dataset
 from pvc_models.classify.plan import MODEL_FILE, Plan

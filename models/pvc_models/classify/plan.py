@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pvc.errors import Refusal
 from pvc.formats import load_model
-from pvc.settings import FILE_NAME, load_settings
+from pvc.project.settings import FILE_NAME, load_settings
 from pvc.vision import Preprocessing
 from pvc_models.classify.probe import has_colour, share_without_line
 from pvc_models.classify.recipes import Recipe

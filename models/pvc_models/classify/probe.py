@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pvc.class_names import class_key
 from pvc.data.images import read_image
 from pvc.errors import Refusal
+from pvc.tasks.class_names import class_key
 from pvc.vision import Preprocessing, Preprocessor
 from pvc_models.training.job import Pixels
 

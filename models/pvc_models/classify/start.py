@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from pvc.class_names import class_key
 from pvc.errors import Refusal
+from pvc.tasks.class_names import class_key
 from pvc_models.classify.plan import Earlier, Plan
 from pvc_models.networks.build import HEAD, build_classifier, with_head
 from pvc_models.networks.imagenet import load_imagenet_weights

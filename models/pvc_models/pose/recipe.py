@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from pvc.common.progress import progress
 from pvc.errors import Refusal
 from pvc.formats import load_model
 from pvc.formats.onnx.export import export_onnx
-from pvc.progress import progress
-from pvc.settings import FILE_NAME, Settings, save_settings
+from pvc.project.settings import FILE_NAME, Settings, save_settings
 from pvc.tomlfile import nearest
 from pvc_host.pipe.estimate import MODEL_FILE, PoseEstimator
 from pvc_host.pipe.views import SmallFrame, working_size

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from pvc.common.progress import progress
 from pvc.errors import Refusal
-from pvc.progress import progress
 from pvc_host.pipe.annotations import Annotation, Outline, annotation_path, save_annotation
 from pvc_host.pipe.estimate import pose_covariance
 from pvc_host.pipe.results import save_picture

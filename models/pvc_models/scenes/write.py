@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from pvc.common.progress import progress
 from pvc.data.video import write_video
 from pvc.errors import Refusal
 from pvc.evaluate.drive import UNLABELLED
-from pvc.progress import progress
 from pvc_models.scenes.pipes import (
     FRAMES_PER_SECOND,
     Conditions,

@@ -6,11 +6,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from pvc.build.budgets import OverBudget
-from pvc.build.folder import Build
 from pvc.build.pipeline import build
 from pvc.errors import CheckFailed
 from pvc.evaluate.engines import built_model
 from pvc.evaluate.folder import evaluate_folder
+from pvc.project.folder import Build
 from pvc_models.classify.job import HELD_OUT_FOLDER
 
 BUILD_FOLDER = "build"

@@ -7,10 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pvc.boards import choose_board
+from pvc.common.files import write_atomically
 from pvc.errors import CheckFailed, Refusal
-from pvc.files import write_atomically
-from pvc.settings import Settings
+from pvc.project.boards import choose_board
+from pvc.project.settings import Settings
 from pvc_models.classify.job import ClassifierJob
 from pvc_models.classify.plan import Plan, make_plan
 from pvc_models.classify.prepare import Source

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from pvc.common.files import write_atomically
+from pvc.common.progress import progress
 from pvc.errors import CheckFailed
-from pvc.files import write_atomically
-from pvc.progress import progress
 from pvc_models.training.backend import tensorflow
 from pvc_models.training.job import Floats, Job, Network, Predict
 from pvc_models.training.optimizer import make_optimizer

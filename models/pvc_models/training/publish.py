@@ -7,8 +7,8 @@ from typing import Any
 
 import tomlkit
 
-from pvc.files import read_text, write_atomically
-from pvc.settings import FILE_NAME, Settings
+from pvc.common.files import read_text, write_atomically
+from pvc.project.settings import FILE_NAME, Settings
 from pvc.tomlfile import parse_toml, plain_key
 
 EARLIER_FOLDER = "earlier"

@@ -40,7 +40,7 @@ def told_by_metadata(model: onnx.ModelProto) -> tuple[dict[str, Any], tuple[str,
 
 
 def _own(entries: dict[str, str]) -> tuple[dict[str, Any], tuple[str, ...]]:
-    from pvc.settings import Settings
+    from pvc.project.settings import Settings
 
     text = entries[f"{METADATA_PREFIX}preprocessing"]
     table = checked(text, _TABLE, "preprocessing") or {}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pvc import ops
+from pvc.common.units import format_shape
 from pvc.errors import Refusal
 from pvc.formats.limits import Allowance
 from pvc.formats.loaded import InputSize
@@ -19,7 +20,6 @@ from pvc.ir.check import refuse_all, unsound
 from pvc.ir.quantization import dequantize, is_integer
 from pvc.ops.base import require, require_sane
 from pvc.ops.fixedpoint import round_away
-from pvc.units import format_shape
 
 _FLOAT = np.dtype(np.float32)
 

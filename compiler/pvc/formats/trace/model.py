@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from pvc import ops
+from pvc.common.units import format_shape
 from pvc.errors import Refusal
 from pvc.formats.loaded import Axes, Format, InputSize, LoadedModel
 from pvc.formats.pixels import told_by_first_layers
@@ -14,7 +15,6 @@ from pvc.ir.check import check_graph
 from pvc.ir.graph import Graph, Shape
 from pvc.ops.base import require
 from pvc.passes import simplify
-from pvc.units import format_shape
 
 Body = Callable[[Tracer, list[Value]], Sequence[tuple[str, Value]]]
 """From the inputs, in the file's layout, to the named outputs."""

@@ -11,10 +11,10 @@ from tempfile import TemporaryDirectory
 
 import cv2
 
+from pvc.common.progress import progress
 from pvc.data.frames import count_frames
 from pvc.data.images import is_image, read_image
 from pvc.errors import Refusal
-from pvc.progress import progress
 from pvc_host.pipe.annotations import annotated_frames, annotation_path
 from pvc_host.pipe.camera import Image
 from pvc_host.pipe.results import save_picture

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
+from pvc.common.files import read_text, write_atomically
 from pvc.errors import Refusal
-from pvc.files import read_text, write_atomically
 
 _FILES = ("config.json", "model.safetensors")
 _CONVERSION = 1  # raise it when the graphs change

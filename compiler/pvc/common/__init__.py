@@ -1,0 +1,1 @@
+"""Small parts that every package uses: files, units, templates and progress bars."""

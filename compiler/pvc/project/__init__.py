@@ -1,0 +1,1 @@
+"""What users keep on disk: settings, boards, the report and the build folder."""

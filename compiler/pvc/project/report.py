@@ -1,0 +1,132 @@
+"""`report.json`, typed. Scripts rely on its keys: add to them, and never rename one."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from pvc.backend.compiled import LayerCost, Optimize, Placement
+from pvc.common.files import read_text
+from pvc.errors import Refusal
+from pvc.project.boards import Board, Target
+from pvc.project.manifest import InsidePath
+from pvc.project.origin import Fingerprint
+from pvc.project.settings import CameraSettings, Runtime
+from pvc.runtime.description import Description, End
+from pvc.tomlfile import explain
+from pvc.vision import Preprocessing, Task
+
+FILE_NAME = "report.json"
+Method = Literal["modelled", "emulated", "measured"]
+Document = TypeVar("Document", bound=BaseModel)
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Ram(_Part):
+    blocks: tuple[int, ...] = ()
+    stack: int = 0
+    total: int
+    budget: int | None
+    external_blocks: tuple[int, ...] = ()  # indices into `blocks`
+    lower_bound: int = 0  # the most bytes that are live at once
+    peak_layer: str | None = None
+    second_core_scratch: int = 0
+    firmware: int = 0  # beside `total`
+
+    @property
+    def external(self) -> int:
+        return sum(self.blocks[index] for index in self.external_blocks)
+
+
+class Flash(_Part):
+    total: int
+    budget: int | None
+    weights: int = 0
+    firmware: int = 0  # beside `total`
+
+
+class Latency(_Part):
+    ms: float
+    instructions: int
+    method: Method
+    budget_ms: float | None
+    cycles: int
+    external_ms: float = 0.0  # the part of `ms` that external RAM costs
+    two_core_ms: float | None = None
+
+
+class Fidelity(_Part):
+    """The int8 model against the float one, on calibration samples."""
+
+    samples: int
+    agreement: float | None  # the share of equal answers, for a classifier
+    output_error: float  # root mean square, of the worst output
+    worst_layer: str | None
+
+
+class Report(_Part):
+    format: Literal[1] = 1
+    name: Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
+    target: Target
+    board: str
+    runtime: Runtime
+    optimize: Optimize
+    source_format: str
+    pvc_version: str
+    build_id: str
+    weights_crc: int | None = None
+
+    header: InsidePath | None = None  # these four are absent for the ONNX runtime
+    sources: tuple[InsidePath, ...] = ()
+    include_dirs: tuple[InsidePath, ...] = ()
+    cflags: tuple[str, ...] = ()
+
+    inputs: tuple[End, ...]
+    outputs: tuple[End, ...]
+    macs: int
+    ram: Ram
+    flash: Flash
+    latency: Latency | None  # the ONNX runtime's is not modelled
+
+    task: Task
+    labels: tuple[str, ...]
+    preprocessing: Preprocessing | None
+    window: int
+    camera: CameraSettings
+    fidelity: Fidelity | None = None
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()  # the keys of the [check] table that it was built with
+    made_from: dict[str, Fingerprint]
+    hardware: Board
+    layers: tuple[LayerCost, ...] = ()
+    buffers: tuple[Placement, ...] = ()
+
+    @property
+    def description(self) -> Description:
+        ends, camera = (self.inputs, self.outputs), (self.camera.orientation, self.camera.sensor)
+        return Description(
+            self.name, *ends, self.labels, self.preprocessing, self.task, self.window, *camera
+        )
+
+    def as_json(self) -> dict[str, object]:
+        c_only = {"header", "sources", "include_dirs", "cflags"}
+        return self.model_dump(mode="json", exclude=None if self.runtime == "c" else c_only)
+
+    def as_text(self) -> str:
+        return json.dumps(self.as_json(), indent=2, ensure_ascii=False) + "\n"
+
+
+def read_json(path: Path, kind: type[Document], what: str) -> Document:
+    """A document that pvc wrote, or a refusal that names its first fault."""
+    try:
+        return kind.model_validate_json(read_text(path, limit=256 * 1024 * 1024))
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        place = ".".join(map(str, error["loc"]))
+        cause = f"{place}: {explain(error, kind)}" if place else error["msg"]
+        raise Refusal(f"{path}: this is not {what} ({cause})") from None

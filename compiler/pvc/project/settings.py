@@ -1,0 +1,187 @@
+"""What a build is asked for: the keys of `pvc.toml`. Each flag of `pvc build` is one of them."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
+
+from pvc.backend.compiled import Optimize
+from pvc.common import units
+from pvc.common.files import relative_path, write_atomically
+from pvc.data.cameras import Sensor
+from pvc.project.boards import Size, Target, board_file, load_board
+from pvc.tasks.labels import checked_labels
+from pvc.tomlfile import FilePath, Table, from_file_folder, load_toml, parse_flags
+from pvc.vision import Orientation
+
+FILE_NAME = "pvc.toml"
+
+Runtime = Literal["c", "onnx"]
+Time = Annotated[float, BeforeValidator(units.parse_time)]
+Share = Annotated[float, BeforeValidator(units.parse_share)]
+PerChannel = Annotated[tuple[float, ...], BeforeValidator(units.parse_numbers)]
+PixelRange = Annotated[tuple[float, float], BeforeValidator(units.parse_range)]
+ImageSize = Annotated[tuple[int, int], BeforeValidator(units.parse_image_size)]
+
+
+class CameraSettings(Table):
+    mirror: bool = False
+    flip: bool = False
+    rotation: Literal[0, 90, 180, 270] = 0  # degrees clockwise
+    exposure: Annotated[int, Field(ge=0)] | None = None  # automatic without it
+    warm_up_frames: int = Field(default=10, ge=0, le=1000)
+    lamp: int = Field(default=0, ge=0, le=255)
+    frame_size: str | None = None  # the sensor mode's name; the smallest that serves without it
+
+    @property
+    def orientation(self) -> Orientation:
+        return Orientation(self.rotation, self.mirror, self.flip)
+
+    @property
+    def sensor(self) -> Sensor:
+        return Sensor(self.warm_up_frames, self.exposure)
+
+
+class UartSettings(Table):
+    port: int = Field(default=3, ge=0)
+    pin: Annotated[int, Field(ge=0, le=48)] | None = None  # an ESP32's; the board's without it
+    baud: int = Field(default=115200, gt=0)
+    commands: dict[str, str] = Field(default_factory=dict)  # by label
+
+
+class CheckSettings(Table):
+    """What `pvc check` holds a build to, beside its budgets."""
+
+    data: FilePath | None = None
+    accuracy: Share | None = None
+    baseline: FilePath | None = None
+    tolerance: Share = 0.0
+
+
+class Settings(Table):
+    """None means "not said": the build then takes it from the model or the board, or asks."""
+
+    format: Literal[1] = 1
+    model: FilePath | None = None
+    name: str | None = None
+    target: Target | None = None
+    board: str | Path | None = None  # a name, or a board file
+    out: FilePath | None = None
+    runtime: Runtime = "c"
+    optimize: Optimize = "balanced"
+    calibration: FilePath | None = None
+    labels: Path | tuple[str, ...] | None = None
+    task: Literal["classify", "multilabel", "grid", "raw"] | None = None
+    input: Literal["image", "array"] | None = None
+    input_size: ImageSize | None = None  # height, width
+    stop_at: str | int | None = None  # a layer's name or number
+
+    pixel_range: PixelRange | None = None
+    mean: PerChannel | None = None
+    std: PerChannel | None = None
+    channel_order: Literal["rgb", "bgr"] | None = None
+    resize: Literal["crop", "stretch"] | None = None
+    binarize: Literal["off", "auto", "dark", "light"] | None = None
+
+    window: int = Field(default=5, ge=1, le=255)
+    threshold: Share = 0.5
+
+    ram: Size | None = None
+    flash: Size | None = None
+    latency: Time | None = None  # milliseconds; typed with its unit
+
+    camera: CameraSettings = CameraSettings()
+    uart: UartSettings | None = None
+    check: CheckSettings = CheckSettings()
+
+    @field_validator("name")
+    @classmethod
+    def _is_identifier(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
+            raise ValueError(
+                f"{name!r} is not a C prefix: use up to 64 ASCII letters, digits and _, "
+                "and start with a letter"
+            )
+        return name
+
+    @field_validator("board", mode="plain")
+    @classmethod
+    def _is_board(cls, board: Any, info: ValidationInfo) -> str | Path | None:
+        if board is None:
+            return None
+        if str(board).lower().endswith(".toml"):
+            return Path(from_file_folder(board, info))
+        return board_file(str(board)).stem
+
+    @field_validator("labels", mode="plain")
+    @classmethod
+    def _are_labels(cls, labels: Any, info: ValidationInfo) -> Path | tuple[str, ...] | None:
+        if isinstance(labels, str | Path):
+            return Path(from_file_folder(labels, info))
+        if isinstance(labels, list | tuple):
+            return checked_labels([str(label) for label in labels])
+        if labels is not None:
+            raise ValueError("give a file's name, or a list of labels")
+        return None
+
+    @field_validator("mean", "std")
+    @classmethod
+    def _fits_channels(
+        cls, values: tuple[float, ...] | None, info: ValidationInfo
+    ) -> tuple[float, ...] | None:
+        if values is not None and len(values) not in (1, 3):
+            raise ValueError(f"give one number, or one for each of 3 channels, not {len(values)}")
+        if values and info.field_name == "std" and min(values) <= 0:
+            raise ValueError("a deviation must be above 0")
+        return values
+
+    def with_flags(self, **flags: Any) -> Self:
+        """These settings, with each flag that is not None in place of its key."""
+        update = parse_flags(type(self), flags)
+        board, target = update.get("board"), update.get("target")
+        # A board belongs to one target, so a flag for either one overrules the key for the other.
+        if board and not target:
+            update["target"] = None
+        if target and not board and not _suits(self.board, target):
+            update["board"] = None
+        return self.model_copy(update=update)
+
+    def as_typed(self, folder: Path) -> dict[str, Any]:
+        """The keys that were set, as a file in `folder` holds them."""
+        table = _typed(self, folder)
+        if self.latency is not None:
+            table["latency"] = f"{self.latency:f}".rstrip("0").removesuffix(".") + "ms"
+        if self.pixel_range:
+            table["pixel_range"] = units.format_range(self.pixel_range)
+        if self.input_size:
+            table["input_size"] = units.format_shape(self.input_size)
+        return {"format": self.format, **table}
+
+
+def _suits(board: str | Path | None, target: Target) -> bool:
+    return board is not None and load_board(board).target == target
+
+
+def _typed(table: Table, folder: Path) -> dict[str, Any]:
+    def typed(value: Any) -> Any:
+        if isinstance(value, Table):
+            return _typed(value, folder)
+        if isinstance(value, Mapping):
+            return dict(value)
+        return relative_path(value, folder) if isinstance(value, Path) else value
+
+    return {k: typed(v) for k, v in table if k in table.model_fields_set and v is not None}
+
+
+def load_settings(path: Path) -> Settings:
+    """Read a `pvc.toml`, or the one in a folder. Its paths start at its own folder."""
+    return load_toml(path / FILE_NAME if path.is_dir() else path, Settings)
+
+
+def save_settings(settings: Settings, path: Path) -> None:
+    """Write the keys that were set. Paths are written as seen from the file's folder."""
+    import tomlkit
+
+    write_atomically(path, tomlkit.dumps(settings.as_typed(path.parent)))

@@ -1,0 +1,122 @@
+"""A report in a few lines. The terminal and `report.html` both show these."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from pvc.build.pixels import describe_pixels
+from pvc.common.units import (
+    counted,
+    format_count,
+    format_shape,
+    format_size,
+    format_time,
+    short_name,
+)
+from pvc.project.report import Report
+from pvc.runtime.description import End
+
+_SHOWN = 8
+_BAR = 10
+_HOSTED_RAM = "weights and activations, without ONNX Runtime's own"
+
+
+@dataclass(frozen=True)
+class Gauge:
+    name: str
+    value: str
+    budget: str | None
+    share: float | None  # of the budget
+    detail: str
+
+
+def _some(words: Sequence[str]) -> str:
+    more = f" and {len(words) - _SHOWN:,} more" if len(words) > _SHOWN else ""
+    return ", ".join(words[:_SHOWN]) + more
+
+
+def describe_ends(ends: Sequence[End]) -> str:
+    return _some([f"{format_shape(end.shape)} {end.dtype}" for end in ends])
+
+
+def _classes(labels: Sequence[str]) -> str:
+    numbered = all(label.isdecimal() for label in labels)
+    return _some(labels) + (" (--labels names them)" if numbered else "")
+
+
+def _output(report: Report) -> str:
+    task, labels = report.task, report.labels
+    threshold = f"{task.threshold * 100:g}%"
+    if task.kind == "grid":
+        return (
+            f"points on a {format_shape(task.grid)} grid, from {threshold}: {_classes(labels[1:])}"
+        )
+    frames = counted(report.window, "frame")
+    if task.kind == "multilabel":
+        return f"yes or no, from {threshold}, for each of {_classes(labels)}; a vote over {frames}"
+    if task.kind == "classify":
+        return f"{_classes(labels)}; unknown below {threshold}; a vote over {frames}"
+    return f"{describe_ends(report.outputs)}, handed on as it is"
+
+
+def facts(report: Report) -> Iterator[tuple[str, str]]:
+    runtime = "ONNX Runtime" if report.runtime == "onnx" else "C"
+    yield "Model", f"{report.source_format} to {runtime}, {format_count(report.macs)} MACs"
+    pixels = f"; {describe_pixels(report.preprocessing)}" if report.preprocessing else ""
+    yield "Input", describe_ends(report.inputs) + pixels
+    yield "Output", _output(report)
+    if fidelity := report.fidelity:
+        parts = [f"{fidelity.output_error:.2g} RMS from float on {fidelity.samples} samples"]
+        if fidelity.agreement is not None:
+            parts.append(f"the same answer on {fidelity.agreement:.1%}")
+        if fidelity.worst_layer:
+            parts.append(f"most is lost at {short_name(fidelity.worst_layer)!r}")
+        yield "int8", "; ".join(parts)
+
+
+def _bytes(name: str, used: int, budget: int | None, details: list[str]) -> Gauge:
+    shown = None if budget is None else format_size(budget)
+    return Gauge(
+        name, format_size(used), shown, used / budget if budget else None, "; ".join(details)
+    )
+
+
+def gauges(report: Report) -> Iterator[Gauge]:
+    ram, flash, latency = report.ram, report.flash, report.latency
+    external = report.hardware.external_ram_name
+    details = [counted(len(ram.blocks), "block") + " and the stack" if ram.blocks else _HOSTED_RAM]
+    if ram.external:
+        details.append(f"{format_size(ram.external)} in {external}")
+    if ram.firmware:
+        details.append(f"firmware {format_size(ram.firmware)} more")
+    yield _bytes("RAM", ram.total, ram.budget, details)
+    details = [f"weights {format_size(flash.weights)}"]
+    if flash.firmware:
+        details.append(f"firmware {format_size(flash.firmware)} more")
+    yield _bytes("Flash", flash.total, flash.budget, details)
+    if latency:
+        details = [f"{latency.method}, at {report.hardware.clock_mhz} MHz"]
+        if latency.external_ms:
+            details.append(f"{external} costs {format_time(latency.external_ms)} of it")
+        if latency.two_core_ms:
+            details.append(f"{format_time(latency.two_core_ms)} on two cores")
+        budget = latency.budget_ms
+        shown, share = (format_time(budget), latency.ms / budget) if budget else (None, None)
+        yield Gauge("Latency", format_time(latency.ms), shown, share, "; ".join(details))
+
+
+def _gauge_line(gauge: Gauge) -> str:
+    if gauge.share is None:
+        return f"{gauge.value:>10}  {gauge.detail}"
+    bar = "#" * min(round(gauge.share * _BAR), _BAR)
+    return (
+        f"{gauge.value:>10}  [{bar:.<{_BAR}}] {gauge.share:.0%} of {gauge.budget}; {gauge.detail}"
+    )
+
+
+def summary_rows(report: Report) -> list[tuple[str, str]]:
+    return [
+        *facts(report),
+        *((gauge.name, _gauge_line(gauge)) for gauge in gauges(report)),
+        *(("Note", note) for note in report.notes),
+        *(("Warning", warning) for warning in report.warnings),
+    ]
