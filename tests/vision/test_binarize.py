@@ -49,3 +49,9 @@ def test_the_box_is_tight_and_leaves_specks_out():
 def test_a_colour_model_gets_three_equal_channels():
     frame = np.where(LINE, 40, 200)
     assert np.array_equal(seen(frame, channels=3).values, np.repeat(seen(frame).values, 3, axis=2))
+
+
+@pytest.mark.parametrize("left", range(14, 26))
+def test_a_line_may_be_three_eighths_of_the_frame_wide(left):
+    line = np.isin(X, range(left, left + 64 * 3 // 8))
+    assert np.mean((seen(np.where(line, 40, 200)).values[..., 0] > 0) != line) < 0.04

@@ -85,6 +85,6 @@ def correct_annotations(album: Album, given: Given, estimator: PoseEstimator) ->
 
 _SHOWN: dict[str, Callable[[Annotation], str]] = {
     "diameter": lambda each: f"{each.diameter_mm:g} mm",
-    "lens": lambda each: f"a {describe_lens(each.camera)}",
+    "lens": lambda each: describe_lens(each.camera),
     "roll": lambda each: f"{each.roll_deg:g} degrees",
 }
