@@ -7,6 +7,17 @@ import pytest
 
 from pvc.cli.main import main
 
+NO_CORPUS = "PVC_CORPUS is not set"
+
+
+def pytest_terminal_summary(terminalreporter):
+    """A green run without the corpus has checked less, so it says what it left out."""
+    skipped = terminalreporter.stats.get("skipped", [])
+    names = {one.nodeid.partition("[")[0] for one in skipped if NO_CORPUS in str(one.longrepr)}
+    if names:
+        terminalreporter.section(f"skipped, since {NO_CORPUS}")
+        terminalreporter.write_line("\n".join(sorted(names)))
+
 
 @dataclass
 class Outcome:
@@ -36,5 +47,5 @@ def pvc(capsys):
 def corpus():
     """The folder of other people's `models/` and `data/`. Tests that use it skip without it."""
     if not os.environ.get("PVC_CORPUS"):
-        pytest.skip("PVC_CORPUS is not set")
+        pytest.skip(NO_CORPUS)
     return Path(os.environ["PVC_CORPUS"])
