@@ -147,7 +147,7 @@ def test_an_on_board_model_sends_only_what_it_is_unsure_of(serve, pipeline, pvc,
     Image.fromarray(scene(("red", (20, 40, 120, 30))) // 16).save(tmp_path / "drive" / "2.png")
     options = ("--broker", serve(rules=rules).broker, "--max-age", "60s", "--json")
     run = pvc("robot", tmp_path / "drive", "--model", build.folder, *options).json
-    assert [frame["action"]["name"] for frame in run["frames"]] == ["turn", "continue"]
+    assert [frame["action"]["name"] for frame in run["frames"]] == ["turn", "stop"]
     with pipeline.database.reading() as link:
         pictured = sa.select(frames.c.seen, images.c.width).outerjoin(images).order_by(frames.c.id)
         assert link.execute(pictured).all() == [(["left"], None), ([], 160)]
@@ -161,3 +161,14 @@ def test_a_stalled_network_does_not_fill_the_robots_memory(pipeline, stack, fold
         broker.process.send_signal(signal.SIGCONT)
         assert 4 <= 200 - taken.count(None) < 50
         eventually(lambda: client.offer("pvc/robots/r1/frame", b"", 4))
+
+
+def test_a_label_that_the_rules_cannot_judge_is_followed_by_images(serve, pipeline, pvc, tmp_path):
+    build, rules = builds.line_follower(tmp_path, "host"), tmp_path / "rules.toml"
+    rules.write_text('[[rule]]\nsees = "left"\nmin_size = "90%"\naction = "turn"')
+    (tmp_path / "drive").mkdir()
+    for name in "123":
+        Image.fromarray(builds.floor(line_at=10)).save(tmp_path / "drive" / f"{name}.png")
+    options = ("--broker", serve(rules=rules).broker, "--max-age", "60s", "--json")
+    run = pvc("robot", tmp_path / "drive", "--model", build.folder, *options).json
+    assert [frame["action"]["name"] for frame in run["frames"]] == ["stop", "continue", "continue"]
