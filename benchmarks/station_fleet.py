@@ -20,7 +20,7 @@ from pvc.cli.output import print_table
 from pvc_host.robot.client import Robot
 from pvc_host.robot.protocol import encode_jpeg
 from pvc_host.station import pictures
-from pvc_host.station.pipeline import open_pipeline
+from pvc_host.station.recognition import open_pipeline
 from support import servers
 from support.objects import compose, masked_objects
 

@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from pvc.cli.output import print_table
 from pvc.data.images import class_folders, read_image
 from pvc_host.robot.protocol import shrunk_size
-from pvc_host.station.pipeline import open_pipeline
+from pvc_host.station.recognition import open_pipeline
 from pvc_host.station.segment import segment
 from support.objects import box_overlap, compose, floor, masked_objects, object_classes, read_mask
 

@@ -9,8 +9,8 @@ import numpy as np
 from pvc.cli.output import print_table
 from pvc_host.robot.protocol import Action, Answer, Header
 from pvc_host.station import learner, pictures
+from pvc_host.station.duplicates import sketch
 from pvc_host.station.knowledge import Knowledge
-from pvc_host.station.repeats import sketch
 from pvc_host.station.segment import segment
 from pvc_host.station.store import catalogue, edits
 from pvc_host.station.store.catalogue import Sample
@@ -65,7 +65,7 @@ def measure(link, classes, robots, side):
         "Load and fit, peak MB": f"{peak / 1e6:.0f}",
         "Match 100 objects, ms": timed(lambda: [knowledge.match(one) for _ in range(100)]),
         "Store 100 frames, ms": timed(lambda: [store(10**6 + n) for n in range(100)]),
-        "Cluster the unknown, ms": timed(lambda: learner.sift(link, knowledge)),
+        "Cluster the unknown, ms": timed(lambda: learner.cluster_unknown(link, knowledge)),
         "Expire, ms": timed(lambda: expire(link, Retention(100_000), time.time())),
         "The page's state, ms": timed(lambda: overview(link)),
         "Segment a frame, ms": timed(lambda: segment(frame)),

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from pvc_host.station.pipeline import open_pipeline, read_classes
+from pvc_host.station.recognition import open_pipeline, read_classes
 from pvc_host.station.service import Options, running
 from support import servers, toys
 

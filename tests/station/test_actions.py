@@ -122,4 +122,4 @@ def test_objects_past_the_limit_are_not_overlooked(pipeline):
         frame[30 + 50 * row :, 30 + 55 * column :][:24, :24] = toys.COLOURS["red"]
     found = pipeline.recognize(frame)
     assert len(found.objects) == 16
-    assert [candidate.identity for candidate in found.candidates[16:]] == [None] * 4
+    assert [candidate.identity for candidate in found.observed[16:]] == [None] * 4

@@ -14,8 +14,8 @@ from PIL import Image
 from pvc.errors import Refusal
 from pvc_host.station import learner
 from pvc_host.station.knowledge import Knowledge
-from pvc_host.station.pipeline import read_classes
-from pvc_host.station.store import catalogue, edits, tables
+from pvc_host.station.recognition import read_classes
+from pvc_host.station.store import catalogue, edits, schema
 from pvc_host.station.store.database import open_database
 from pvc_host.station.store.overview import overview
 from support import toys
@@ -44,7 +44,7 @@ def meet(pipeline, colour, count, views=8):
         for seed in range(count):
             for sample in pipeline.recognize(scene(colour, seed=seed)).unknown:
                 catalogue.add_sample(link, sample)
-        made = learner.sift(link, pipeline.knowledge, views)
+        made = learner.cluster_unknown(link, pipeline.knowledge, views)
         pipeline.knowledge = Knowledge(link)
     return made
 
@@ -155,7 +155,7 @@ def test_a_rejected_class_that_is_taught_again_is_recognised(pipeline, tmp_path,
     edit(pipeline, edits.reject, "red")
     pipeline.learn(read_classes(tmp_path / "again"))
     assert labels_of(pipeline, "red").count(name) >= 13
-    assert "red" in pipeline.recognize(scene("red")).candidates[0].identity.names
+    assert "red" in pipeline.recognize(scene("red")).observed[0].identity.names
     edit(pipeline, edits.undo)
     assert labels_of(pipeline, "red") == [None] * 14
 
@@ -203,7 +203,7 @@ def test_a_worker_with_old_knowledge_learns_nothing(pipeline):
 def test_the_migrations_give_the_present_schema(url):
     with open_database(url) as database, database.reading() as link:
         context = MigrationContext.configure(link, opts={"version_table": "pvc_format"})
-        assert compare_metadata(context, tables.metadata) == []
+        assert compare_metadata(context, schema.metadata) == []
 
 
 def restore(url, sample, more=""):
@@ -217,7 +217,7 @@ def first_sample(url):
     """The class of the database's first sample, and the names that rules may use for it."""
     with open_database(url) as database, database.reading() as link:
         knowledge = Knowledge(link)
-        first = link.scalar(sa.select(tables.samples.c.features).order_by(tables.samples.c.id))
+        first = link.scalar(sa.select(schema.samples.c.features).order_by(schema.samples.c.id))
     [(match, _)] = knowledge.match(catalogue.unpack([first]), whole=True)
     return match.name, knowledge.identity(match).names
 

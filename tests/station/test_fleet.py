@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from pvc_host.robot.client import Robot
 from pvc_host.robot.protocol import Answer, encode_jpeg
-from pvc_host.station.store.tables import frames
+from pvc_host.station.store.schema import frames
 from support import servers
 from support.toys import scene
 

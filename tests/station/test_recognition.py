@@ -14,8 +14,8 @@ from pvc_host.station import recogniser
 from pvc_host.station.backbone import DEFAULT_BACKBONE, PUBLISHED_BACKBONE, SMALL_BACKBONE
 from pvc_host.station.backbone.session import Backbone
 from pvc_host.station.clusters import find_clusters
+from pvc_host.station.duplicates import first_views, sketch
 from pvc_host.station.recogniser import RECOGNISERS, KernelRidge
-from pvc_host.station.repeats import first_views, sketch
 from pvc_host.station.segment import segment
 from support import objects
 from support.toys import scene
@@ -65,12 +65,12 @@ def test_few_or_identical_images_are_still_recognised(name, classes, each, noise
 
 def test_groups_are_split_and_a_chain_of_views_is_not():
     features, labels = blobs(4, 10, noise=0.3)
-    found = find_clusters(features, reach=0.9)
+    found = find_clusters(features, max_distance=0.9)
     assert sorted(labels[cluster.rows].tolist() for cluster in found) == [
         [k] * 10 for k in range(4)
     ]
     angles = np.linspace(0, 0.8, 12)
-    [chain] = find_clusters(unit(np.c_[np.cos(angles), np.sin(angles)]), reach=0.16)
+    [chain] = find_clusters(unit(np.c_[np.cos(angles), np.sin(angles)]), max_distance=0.16)
     assert chain.tight and len(chain.rows) == 12
 
 

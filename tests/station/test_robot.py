@@ -18,7 +18,7 @@ from pvc_host.robot.client import Robot
 from pvc_host.robot.connection import Connection, connected
 from pvc_host.robot.protocol import Action, Answer
 from pvc_host.station.broker import embedded_broker
-from pvc_host.station.store.tables import frames, images
+from pvc_host.station.store.schema import frames, images
 from support import builds, servers
 from support.servers import eventually
 from support.toys import scene

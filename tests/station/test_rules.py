@@ -3,13 +3,20 @@ import pytest
 from pvc.errors import Refusal
 from pvc.tomlfile import load_toml
 from pvc_host.robot.protocol import Header
-from pvc_host.station.rules import Candidate, CannotJudge, Identity, Place, Rules, Scene
+from pvc_host.station.rules import (
+    BoxGeometry,
+    CannotJudge,
+    Identity,
+    Observation,
+    ObservedObject,
+    Rules,
+)
 
 HEADER = Header(session="s", sequence=0)
 A_CUP = Identity(frozenset(["cup"]), known=True)
-CUP = Candidate(A_CUP, Place("left", 0.01))
-NEAR_STRANGER = Candidate(Identity(), Place("right", 0.5))
-UNRECOGNISED = Candidate(None, Place("centre", 0.01))
+CUP = ObservedObject(A_CUP, BoxGeometry("left", 0.01))
+NEAR_STRANGER = ObservedObject(Identity(), BoxGeometry("right", 0.5))
+UNRECOGNISED = ObservedObject(None, BoxGeometry("centre", 0.01))
 
 
 @pytest.fixture
@@ -44,39 +51,39 @@ def load(tmp_path):
 )
 def test_conditions(load, conditions, objects, header, applies):
     rules = load(f'\ufeffdefault = "no"\r\n[[Rule]]\r\nAction = "yes"\n{conditions}')
-    scene = Scene(objects, [A_CUP] if "seen" in header else [])
-    action = rules.action("r1", Header(session="s", sequence=0, **header), scene)
+    observation = Observation(objects, [A_CUP] if "seen" in header else [])
+    action = rules.action("r1", Header(session="s", sequence=0, **header), observation)
     assert action.name == ("yes" if applies else "no")
 
 
 @pytest.mark.parametrize(
-    ("conditions", "scene", "outcome"),
+    ("conditions", "observation", "outcome"),
     [
-        ('sees = "cup"\nside = "left"', Scene(None, [A_CUP]), "rule 1 asks for a side"),
-        ("min_size = 0.1", Scene([], [A_CUP]), "rule 1 asks for a side"),
-        ('sees = "cup"\nside = "right"', Scene([CUP], [A_CUP]), "no"),
-        ('sees = "bowl"\nside = "left"', Scene(None, [A_CUP]), "no"),
-        ('robot = "r2"\nside = "left"', Scene(None, [A_CUP]), "no"),
-        ('object = "unknown"', Scene(None), "no image and no label"),
-        ('object = "none"', Scene(None), "no image and no label"),
-        ('robot = "r1"', Scene(None), "yes"),
-        ('object = "unknown"', Scene([CUP, UNRECOGNISED]), "too many"),
-        ('object = "unknown"\nmin_size = 0.1', Scene([CUP, UNRECOGNISED]), "no"),
-        ('side = "center"', Scene([CUP, UNRECOGNISED]), "yes"),
+        ('sees = "cup"\nside = "left"', Observation(None, [A_CUP]), "rule 1 asks for a side"),
+        ("min_size = 0.1", Observation([], [A_CUP]), "rule 1 asks for a side"),
+        ('sees = "cup"\nside = "right"', Observation([CUP], [A_CUP]), "no"),
+        ('sees = "bowl"\nside = "left"', Observation(None, [A_CUP]), "no"),
+        ('robot = "r2"\nside = "left"', Observation(None, [A_CUP]), "no"),
+        ('object = "unknown"', Observation(None), "no image and no label"),
+        ('object = "none"', Observation(None), "no image and no label"),
+        ('robot = "r1"', Observation(None), "yes"),
+        ('object = "unknown"', Observation([CUP, UNRECOGNISED]), "too many"),
+        ('object = "unknown"\nmin_size = 0.1', Observation([CUP, UNRECOGNISED]), "no"),
+        ('side = "center"', Observation([CUP, UNRECOGNISED]), "yes"),
     ],
 )
-def test_a_rule_that_cannot_be_judged_is_not_passed_over(load, conditions, scene, outcome):
+def test_a_rule_that_cannot_be_judged_is_not_passed_over(load, conditions, observation, outcome):
     rules = load(f'default = "no"\n[[rule]]\naction = "yes"\n{conditions}')
     if outcome in ("yes", "no"):
-        assert rules.action("r1", HEADER, scene).name == outcome
+        assert rules.action("r1", HEADER, observation).name == outcome
     else:
         with pytest.raises(CannotJudge, match=outcome):
-            rules.action("r1", HEADER, scene)
+            rules.action("r1", HEADER, observation)
 
 
 def test_the_first_rule_that_applies_wins(load):
     rules = load('[[rule]]\nsees = "cup"\naction = "first"\n[[rule]]\naction = "second"')
-    chosen = [rules.action("r1", HEADER, Scene(objects)).name for objects in ([CUP], [])]
+    chosen = [rules.action("r1", HEADER, Observation(objects)).name for objects in ([CUP], [])]
     assert chosen == ["first", "second"]
 
 

@@ -15,7 +15,7 @@ from pvc_host.robot import protocol
 from pvc_host.robot.client import Robot
 from pvc_host.robot.connection import Connection, connected
 from pvc_host.station.service import Options
-from pvc_host.station.store import tables
+from pvc_host.station.store import schema
 from pvc_host.station.store.overview import overview
 from support import servers
 from support.servers import eventually
@@ -53,7 +53,7 @@ def test_a_frame_is_answered_by_the_rules_and_stored(serve, stack, pipeline, tmp
     assert np.allclose(answer.objects[0].box, BOX, atol=4)
     assert robot.send(scene()).result().action.name == "continue"
     with pipeline.database.reading() as link:
-        first = link.execute(sa.select(tables.frames).order_by("id")).first()
+        first = link.execute(sa.select(schema.frames).order_by("id")).first()
     assert (first.robot, first.position, first.sensors) == ("робот-1", {"x": 1.5}, {"it's <b>": 7})
 
 
@@ -94,7 +94,7 @@ def test_a_parked_robot_teaches_nothing(serve, stack, pipeline):
 
     def kept():
         with pipeline.database.reading() as link:
-            return link.execute(tables.samples.select().filter_by(class_id=None)).all()
+            return link.execute(schema.samples.select().filter_by(class_id=None)).all()
 
     eventually(lambda: len(kept()) == 1)
     assert pipeline.knowledge.names == ["blue", "green", "red"]

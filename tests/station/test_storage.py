@@ -18,8 +18,8 @@ from pvc_host.station.store import frames as frame_store
 from pvc_host.station.store.database import open_database
 from pvc_host.station.store.frames import ExpiryClock, Retention, expire, store_frame
 from pvc_host.station.store.overview import overview
+from pvc_host.station.store.schema import frames, images, samples
 from pvc_host.station.store.space import SpaceKeeper
-from pvc_host.station.store.tables import frames, images, samples
 from support import servers
 from support.toys import scene
 

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from pvc.common.files import read_text, write_atomically
 from pvc.errors import Refusal
 from pvc_host.station.store.database import Database, put, setting
-from pvc_host.station.store.tables import settings
+from pvc_host.station.store.schema import settings
 from pvc_host.web import LOOPBACK, Tls
 
 # Robots check the certificate for this name, so it holds wherever the station's address moves.

@@ -91,7 +91,7 @@ def station() -> None:
 @json_option
 def learn(data: Path, as_json: bool, **choices: Any) -> None:
     """Add the classes in DATA, which has one subfolder of images for each."""
-    from pvc_host.station.pipeline import open_pipeline, read_classes
+    from pvc_host.station.recognition import open_pipeline, read_classes
 
     classes = read_classes(data)
     with open_pipeline(**choices) as pipeline:
@@ -111,7 +111,7 @@ def recognize(sources: tuple[Path, ...], whole: bool, as_json: bool, **choices: 
     """Find and name the objects in images, folders or videos. Nothing is learned from them."""
     from pvc.common.progress import progress
     from pvc.data.frames import read_frames
-    from pvc_host.station.pipeline import open_pipeline
+    from pvc_host.station.recognition import open_pipeline
 
     streams = [read_frames(source) for source in sources]
     with open_pipeline(create=False, **choices) as pipeline:
@@ -160,7 +160,7 @@ def serve(as_json: bool, **choices: Any) -> None:
     from pvc.tomlfile import load_toml
     from pvc_host.robot.connection import Connection
     from pvc_host.robot.protocol import STATION_USER
-    from pvc_host.station.pipeline import open_pipeline
+    from pvc_host.station.recognition import open_pipeline
     from pvc_host.station.service import Options, running
     from pvc_host.station.store.frames import Retention
 

@@ -8,8 +8,8 @@ from scipy.spatial.distance import squareform
 
 from pvc_host.station.recogniser import Features, Labels
 
-_LEAST_REACH = 0.16  # cosine distance
-_REACH = 1.15  # in spreads of a known class
+_LEAST_MAX_DISTANCE = 0.16  # cosine distance
+_MAX_DISTANCE = 1.15  # in spreads of a known class
 _CLEAR_GAP = 1.15  # in spreads of the larger part
 _APART = 1.15  # in spreads of the cluster
 
@@ -26,15 +26,15 @@ def spread(features: Features) -> float:
     return 1 - (float(total @ total) - count) / (count * (count - 1)) if count > 1 else 0.0
 
 
-def reach_of(features: Features, labels: Labels) -> float:
+def max_distance_for(features: Features, labels: Labels) -> float:
     """How far apart two views of one class may be on average, by the classes that are known."""
     classes = (features[labels == label] for label in np.unique(labels))
     spreads = [spread(own) for own in classes if len(own) >= 5]
-    return max(_LEAST_REACH, _REACH * float(np.median(spreads or [0])))
+    return max(_LEAST_MAX_DISTANCE, _MAX_DISTANCE * float(np.median(spreads or [0])))
 
 
-def find_clusters(features: Features, reach: float) -> list[Cluster]:
-    """Split the average-linkage tree until each part is within `reach` and has no clear gap."""
+def find_clusters(features: Features, max_distance: float) -> list[Cluster]:
+    """Split the average-linkage tree until no part exceeds `max_distance` or has a clear gap."""
     count = len(features)
     if count < 2:
         return [Cluster([0], False)] * count
@@ -52,7 +52,9 @@ def find_clusters(features: Features, reach: float) -> list[Cluster]:
             smaller, larger = sorted((members[part] for part in parts), key=len)
             # Views from a path round one object form a chain: it is long, but it has no gap.
             nearest = distances[np.ix_(smaller, larger)].min()
-            if gap > reach or (len(larger) > 3 and nearest > _CLEAR_GAP * spread(features[larger])):
+            if gap > max_distance or (
+                len(larger) > 3 and nearest > _CLEAR_GAP * spread(features[larger])
+            ):
                 waiting += [(part, gap) for part in parts]
                 continue
         rows = members[node]

@@ -15,7 +15,7 @@ from pvc_host.robot.connection import DEFAULT_PORTS, Connection
 from pvc_host.station.certificate import SERVER_NAME, own_certificate, read_certificates
 from pvc_host.station.store import accounts
 from pvc_host.station.store.database import Database, put, setting
-from pvc_host.station.store.tables import settings
+from pvc_host.station.store.schema import settings
 
 _VIRTUAL = ("docker", "br-", "veth", "virbr", "vmnet", "vbox", "tun", "utun", "vEthernet")
 

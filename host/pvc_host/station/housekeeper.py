@@ -32,7 +32,7 @@ class Housekeeper:
         self._clock = ExpiryClock(retention)
         self._space = SpaceKeeper(self._database, retention.record_bytes)
         self._rules_saved: int | None = None
-        self._next_sift = self._next_expiry = 0.0
+        self._next_clustering = self._next_expiry = 0.0
         self._troubles: dict[str, str] = {}
         self._follow_rules()
         if rules is None:
@@ -41,7 +41,13 @@ class Housekeeper:
 
     def work(self, stopping: threading.Event) -> None:
         # Expiry comes early, since on a full disk it may be what lets the others go on.
-        chores = (self._follow_rules, self._follow_classes, self._expire, self._count, self._sift)
+        chores = (
+            self._follow_rules,
+            self._follow_classes,
+            self._expire,
+            self._count,
+            self._cluster,
+        )
         stopped = False
         while not stopped:
             stopped = stopping.wait(_ROUND_SECONDS)
@@ -77,16 +83,16 @@ class Housekeeper:
             knowledge = Knowledge(link)
         self._pipeline.knowledge = knowledge.prepared()
 
-    def _sift(self) -> None:
+    def _cluster(self) -> None:
         start, knowledge = time.monotonic(), self._pipeline.knowledge
-        if start < self._next_sift:
+        if start < self._next_clustering:
             return
         with self._database.reading() as link:
             if not learner.has_news(link, knowledge):
                 return
         with self._database.editing() as link:
-            learner.sift(link, knowledge, self._views)
-        self._next_sift = start + _REST * (time.monotonic() - start)
+            learner.cluster_unknown(link, knowledge, self._views)
+        self._next_clustering = start + _REST * (time.monotonic() - start)
 
     def _count(self) -> None:
         if not (counts := self._tally.take()):

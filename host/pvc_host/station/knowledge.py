@@ -10,14 +10,14 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import sqlalchemy as sa
 
-from pvc_host.station.clusters import reach_of
-from pvc_host.station.names import name_key
+from pvc_host.station.clusters import max_distance_for
+from pvc_host.station.name_keys import name_key
 from pvc_host.station.recogniser import RECOGNISERS, Features, Labels, Recogniser
 from pvc_host.station.rules import Identity
 from pvc_host.station.store import catalogue
-from pvc_host.station.store.catalogue import Class, State
+from pvc_host.station.store.catalogue import ObjectClass, State
 from pvc_host.station.store.database import counter, setting
-from pvc_host.station.store.tables import samples
+from pvc_host.station.store.schema import samples
 
 MOST_SAMPLES_USED = 200  # of each class
 Item = TypeVar("Item")
@@ -61,16 +61,18 @@ class Knowledge:
         self._newest: dict[int, int] = {}
         for class_id, grouped in groupby(link.execute(query), key=lambda row: row.class_id):
             rows = list(grouped)
-            self._samples[class_id] = evenly(rows, MOST_SAMPLES_USED)
+            self._samples[class_id] = subsample(rows, MOST_SAMPLES_USED)
             self._newest[class_id] = rows[-1].id
 
-    def match(self, features: Features, *, whole: bool = False) -> list[tuple[Class | None, float]]:
+    def match(
+        self, features: Features, *, whole: bool = False
+    ) -> list[tuple[ObjectClass | None, float]]:
         """For each row, the class that accepts it, if any, and the best class's margin."""
         if not self._samples:
             return [(None, -1.0)] * len(features)
         return self._best(self._whole if whole else self._cut, self._training, features)
 
-    def identity(self, match: Class | None) -> Identity:
+    def identity(self, match: ObjectClass | None) -> Identity:
         return self._identities[match.id] if match else Identity()
 
     def identity_of_label(self, label: str) -> Identity:
@@ -91,13 +93,13 @@ class Knowledge:
         return self
 
     @cached_property
-    def reach(self) -> float:
+    def max_distance(self) -> float:
         rows = self._training.features() if self._samples else np.empty((0, 0), np.float32)
-        return reach_of(rows, self._training.labels())
+        return max_distance_for(rows, self._training.labels())
 
     def _best(
         self, recogniser: Recogniser, training: _TrainingSet, features: Features
-    ) -> list[tuple[Class | None, float]]:
+    ) -> list[tuple[ObjectClass | None, float]]:
         margins = recogniser.margins(features)
         best = [self._classes[training.class_ids[label]] for label in margins.argmax(axis=1)]
         pairs = zip(best, margins.max(axis=1).tolist(), strict=True)
@@ -179,6 +181,6 @@ class Knowledge:
         return self._fit(self._training.features(), self._training.labels())
 
 
-def evenly(items: Sequence[Item], most: int) -> list[Item]:
+def subsample(items: Sequence[Item], most: int) -> list[Item]:
     count = min(most, len(items))
     return [items[index * len(items) // count] for index in range(count)]

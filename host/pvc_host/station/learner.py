@@ -7,37 +7,39 @@ from typing import Any
 import sqlalchemy as sa
 
 from pvc_host.station.clusters import find_clusters
+from pvc_host.station.duplicates import first_views
 from pvc_host.station.knowledge import Knowledge
-from pvc_host.station.repeats import first_views
 from pvc_host.station.store import catalogue
 from pvc_host.station.store.catalogue import State
 from pvc_host.station.store.database import count, counter, put
-from pvc_host.station.store.tables import counters, samples
+from pvc_host.station.store.schema import counters, samples
 
 MAX_UNKNOWN = 1000
 VIEWS_FOR_A_CLASS = 8
 _PROVISIONAL_VIEWS = 25
-_SIFTED = "sifted at version"
+_CLUSTERED = "sifted at version"
 _UNKNOWN = samples.c.class_id.is_(None)
 _log = logging.getLogger(__name__)
 
 
 def has_news(link: sa.Connection, knowledge: Knowledge) -> bool:
     fresh = sa.select(samples.c.id).where(_UNKNOWN, samples.c.cluster.is_(None)).limit(1)
-    return counter(link, _SIFTED) != knowledge.version or link.scalar(fresh) is not None
+    return counter(link, _CLUSTERED) != knowledge.version or link.scalar(fresh) is not None
 
 
-def sift(link: sa.Connection, knowledge: Knowledge, views: int = VIEWS_FOR_A_CLASS) -> list[str]:
-    """Drop repeats, cluster the rest, and return the new classes. `views` 0 makes none."""
+def cluster_unknown(
+    link: sa.Connection, knowledge: Knowledge, views: int = VIEWS_FOR_A_CLASS
+) -> list[str]:
+    """Drop duplicates, cluster the rest, and return the new classes. `views` 0 makes none."""
     if counter(link, catalogue.VERSION) != knowledge.version:
         return []  # old knowledge would learn a new class a second time
-    put(link, counters, _SIFTED, value=knowledge.version)
+    put(link, counters, _CLUSTERED, value=knowledge.version)
     unknown = _not_yet_known(link, knowledge, _distinct(link))
     if not unknown:
         return []
     features = catalogue.unpack([row.features for row in unknown])
     room, names = catalogue.room(link), list[str]()
-    for cluster in find_clusters(features, knowledge.reach):
+    for cluster in find_clusters(features, knowledge.max_distance):
         rows = [unknown[row] for row in cluster.rows]
         key = min(row.id for row in rows)
         catalogue.update_samples(link, [row.id for row in rows if row.cluster != key], cluster=key)

@@ -19,7 +19,7 @@ from pvc_host.station import fleet
 from pvc_host.station.certificate import certificate_with_key, read_certificates
 from pvc_host.station.store import accounts
 from pvc_host.station.store.database import Database, put, setting
-from pvc_host.station.store.tables import settings
+from pvc_host.station.store.schema import settings
 
 CONFIGURATION = "mosquitto.conf"
 _FOLDER = "mosquitto folder"

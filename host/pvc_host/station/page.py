@@ -14,7 +14,7 @@ from pvc_host.robot.protocol import first_fault
 from pvc_host.station.store import edits
 from pvc_host.station.store.database import Database
 from pvc_host.station.store.overview import overview
-from pvc_host.station.store.tables import images
+from pvc_host.station.store.schema import images
 
 _CHANGES: tuple[Callable[..., str], ...] = (
     edits.rename,

@@ -12,7 +12,7 @@ Labels = NDArray[np.intp]  # 0, 1, 2 and so on, with none left out
 Scores = NDArray[np.floating[Any]]
 
 _RIDGE = 0.02
-_KERNEL_REACH = 2.0  # in mean distances between the training images
+_BANDWIDTH = 2.0  # in mean distances between the training images
 _SMALLEST_SPREAD = 0.05
 _LANDMARKS = 2048
 _THRESHOLD_RANGE = (0.35, 0.92)  # for when there are too few images to leave any out
@@ -40,7 +40,7 @@ class KernelRidge:
         chosen = np.sort(np.argsort(_place_in_class(members), kind="stable")[:_LANDMARKS])
         centre = features.mean(axis=0)
         self._landmarks = features[chosen]
-        self._reach = _KERNEL_REACH * max(1 - float(centre @ centre), _SMALLEST_SPREAD)
+        self._bandwidth = _BANDWIDTH * max(1 - float(centre @ centre), _SMALLEST_SPREAD)
 
         kernel = self._kernel(features.astype(np.float64))
         normal = kernel.T @ kernel + _RIDGE * kernel[chosen]
@@ -64,7 +64,7 @@ class KernelRidge:
         return np.asarray(self._kernel(features) @ self._weights - self._thresholds)
 
     def _kernel(self, features: Scores) -> Scores:
-        return np.asarray(np.exp((features @ self._landmarks.T - 1) / self._reach))
+        return np.asarray(np.exp((features @ self._landmarks.T - 1) / self._bandwidth))
 
 
 def _place_in_class(members: list[Labels]) -> Scores:
@@ -91,7 +91,7 @@ def _thresholds(known: list[Scores], unknown: list[Scores]) -> Scores:
     return np.asarray((threshold * np.sqrt(strengths.clip(0.3, 1.5))).clip(*_THRESHOLD_RANGE))
 
 
-class Published:
+class PcaSvdd:
     """The published method: PCA, then one SVDD for each class.
 
     With a Gaussian kernel, an SVDD is a one-class SVM. Each sphere's radius is set by
@@ -136,5 +136,5 @@ class Published:
 
 RECOGNISERS: dict[str, Callable[[Features, Labels], Recogniser]] = {
     "ridge": KernelRidge,
-    "svdd": Published,
+    "svdd": PcaSvdd,
 }

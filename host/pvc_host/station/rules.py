@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_va
 from pvc.common.units import parse_share
 from pvc.tomlfile import Table
 from pvc_host.robot.protocol import Action, Header, Name
-from pvc_host.station.names import name_key
+from pvc_host.station.name_keys import name_key
 
 
 class CannotJudge(Exception):
@@ -26,28 +26,28 @@ class Identity:
 
 
 @dataclass(frozen=True)
-class Place:
+class BoxGeometry:
     side: str
     size: float  # the share of the frame that its box covers
 
 
-def place_of(box: Sequence[int], frame: Sequence[int]) -> Place:
+def geometry_of(box: Sequence[int], frame: Sequence[int]) -> BoxGeometry:
     x, _, width, height = box
     third = int(3 * (x + width / 2) / frame[2])
-    return Place(("left", "centre", "right")[third], width * height / (frame[2] * frame[3]))
+    return BoxGeometry(("left", "centre", "right")[third], width * height / (frame[2] * frame[3]))
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ObservedObject:
     """An object in the image."""
 
     identity: Identity | None  # None if the frame had too many objects to recognise this one
-    place: Place
+    geometry: BoxGeometry
 
 
 @dataclass(frozen=True)
-class Scene:
-    objects: Sequence[Candidate] | None  # None if the robot sent no image
+class Observation:
+    objects: Sequence[ObservedObject] | None  # None if the robot sent no image
     labels: Sequence[Identity] = ()  # what the robot recognised itself; they have no place
 
 
@@ -65,7 +65,7 @@ Names = Annotated[list[Name], BeforeValidator(_listed), Field(min_length=1)]
 ActionName = Annotated[Name, BeforeValidator(lambda v: v.strip() if isinstance(v, str) else v)]
 
 
-class Range(Table):
+class ReadingRange(Table):
     above: float | None = None
     below: float | None = None
     equals: float | None = None
@@ -97,8 +97,8 @@ class Rule(Table):
     action: ActionName
     parameters: Annotated[dict[str, JsonValue], AfterValidator(_fits_an_answer)] = Field(default={})
     robot: Names | None = None
-    position: dict[str, Range] = Field(default={})
-    sensors: dict[str, Range] = Field(default={})
+    position: dict[str, ReadingRange] = Field(default={})
+    sensors: dict[str, ReadingRange] = Field(default={})
     sees: Names | None = None
     object: Literal["any", "known", "unknown", "none"] | None = None
     side: Literal["left", "centre", "center", "right"] | None = None
@@ -112,21 +112,21 @@ class Rule(Table):
             raise ValueError('object = "none" has no side and no size')
         return self
 
-    def applies(self, robot: str, header: Header, scene: Scene) -> bool:
+    def applies(self, robot: str, header: Header, observation: Observation) -> bool:
         if self.robot and name_key(robot) not in map(name_key, self.robot):
             return False
         if not (_within(header.position, self.position) and _within(header.sensors, self.sensors)):
             return False
         if not (self.sees or self.object or self.side or self.min_size):
             return True
-        if scene.objects is None and not scene.labels:
+        if observation.objects is None and not observation.labels:
             raise CannotJudge("asks about objects, and the frame has no image and no label")
         if self.object == "none":
-            return not (scene.objects or scene.labels)
-        return self._finds_object(scene.objects or (), scene.labels)
+            return not (observation.objects or observation.labels)
+        return self._finds_object(observation.objects or (), observation.labels)
 
-    def _finds_object(self, objects: Sequence[Candidate], labels: Sequence[Identity]) -> bool:
-        placed = [found.identity for found in objects if self._accepts_place(found.place)]
+    def _finds_object(self, objects: Sequence[ObservedObject], labels: Sequence[Identity]) -> bool:
+        placed = [found.identity for found in objects if self._accepts_geometry(found.geometry)]
         if any(identity and self._accepts(identity) for identity in placed):
             return True
         if any(map(self._accepts, labels)) and not (self.side or self.min_size):
@@ -143,12 +143,12 @@ class Rule(Table):
             return False
         return self.object != ("unknown" if identity.known else "known")
 
-    def _accepts_place(self, place: Place) -> bool:
+    def _accepts_geometry(self, geometry: BoxGeometry) -> bool:
         side = "centre" if self.side == "center" else self.side
-        return place.size >= (self.min_size or 0) and side in (None, place.side)
+        return geometry.size >= (self.min_size or 0) and side in (None, geometry.side)
 
 
-def _within(readings: Mapping[str, float], ranges: Mapping[str, Range]) -> bool:
+def _within(readings: Mapping[str, float], ranges: Mapping[str, ReadingRange]) -> bool:
     values = {name_key(name): value for name, value in readings.items()}
     return all(
         name_key(name) in values and span.holds(values[name_key(name)])
@@ -161,11 +161,11 @@ class Rules(Table):
     default: ActionName = "continue"
     rule: Annotated[list[Rule], BeforeValidator(_listed)] = Field(default=[], max_length=1000)
 
-    def action(self, robot: str, header: Header, scene: Scene) -> Action:
+    def action(self, robot: str, header: Header, observation: Observation) -> Action:
         """The action of the first rule that applies, unless an earlier one cannot be judged."""
         for number, rule in enumerate(self.rule, start=1):
             try:
-                if rule.applies(robot, header, scene):
+                if rule.applies(robot, header, observation):
                     return Action(name=rule.action, parameters=rule.parameters)
             except CannotJudge as doubt:
                 raise CannotJudge(f"rule {number} {doubt}") from None

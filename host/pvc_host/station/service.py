@@ -16,7 +16,7 @@ from pvc_host.station.certificate import fingerprint, own_tls, read_certificates
 from pvc_host.station.housekeeper import Housekeeper
 from pvc_host.station.learner import VIEWS_FOR_A_CLASS
 from pvc_host.station.page import create_page
-from pvc_host.station.pipeline import Pipeline
+from pvc_host.station.recognition import Pipeline
 from pvc_host.station.store import accounts
 from pvc_host.station.store.database import Database, setting
 from pvc_host.station.store.frames import Retention

@@ -14,8 +14,8 @@ from pvc_host.robot.connection import Client
 from pvc_host.robot.protocol import STOP, Action, Answer, Header, Status
 from pvc_host.station import pictures
 from pvc_host.station.inbox import MAX_FRAMES, Inbox, Job
-from pvc_host.station.pipeline import Pipeline, Recognition
-from pvc_host.station.rules import CannotJudge, Rules, Scene
+from pvc_host.station.recognition import Pipeline, Recognition
+from pvc_host.station.rules import CannotJudge, Observation, Rules
 from pvc_host.station.store.accounts import check_not_removed
 from pvc_host.station.store.database import Unavailable
 from pvc_host.station.store.frames import store_frame, stored_answer
@@ -122,9 +122,9 @@ class Worker:
         if found.unusable:
             return STOP, found.unusable
         labels = [self.pipeline.knowledge.identity_of_label(label) for label in job.header.seen]
-        scene = Scene(found.candidates if job.image else None, labels)
+        observation = Observation(found.observed if job.image else None, labels)
         try:
-            return self.rules.action(job.robot, job.header, scene), None
+            return self.rules.action(job.robot, job.header, observation), None
         except CannotJudge as doubt:
             return STOP, str(doubt)
 

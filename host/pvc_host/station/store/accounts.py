@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from pvc.errors import Refusal
 from pvc_host.station.store.database import put, setting
-from pvc_host.station.store.tables import accounts, settings
+from pvc_host.station.store.schema import accounts, settings
 
 PAGE_USER = "@page"
 _REMOVED = "removed robot "  # with an ID, the name of a setting

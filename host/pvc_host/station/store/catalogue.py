@@ -13,10 +13,10 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from pvc.errors import Refusal
-from pvc_host.station.names import name_key
+from pvc_host.station.name_keys import name_key
 from pvc_host.station.pictures import Picture
 from pvc_host.station.store.database import count, counter
-from pvc_host.station.store.tables import classes, former_names, images, samples
+from pvc_host.station.store.schema import classes, former_names, images, samples
 
 MAX_CLASSES = 500
 VERSION = "catalogue version"
@@ -33,7 +33,7 @@ _ACTIVE = classes.c.state.in_([State.NAMED, State.PROVISIONAL])
 
 
 @dataclass(frozen=True)
-class Class:
+class ObjectClass:
     id: int
     name: str
     state: str
@@ -91,10 +91,10 @@ def _for_each(link: sa.Connection, statement: sa.Update | sa.Delete, ids: Iterab
         link.execute(statement.where(samples.c.id == sa.bindparam("sample")), rows)
 
 
-def list_classes(link: sa.Connection) -> list[Class]:
+def list_classes(link: sa.Connection) -> list[ObjectClass]:
     size = sa.select(sa.func.count()).where(samples.c.class_id == classes.c.id).scalar_subquery()
     query = sa.select(classes, size).where(classes.c.id != TRASH).order_by(classes.c.id)
-    return [Class(*row) for row in link.execute(query)]
+    return [ObjectClass(*row) for row in link.execute(query)]
 
 
 def class_ids(link: sa.Connection) -> dict[str, int]:

@@ -10,7 +10,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from pvc.errors import Refusal
-from pvc_host.station.store.tables import counters, settings
+from pvc_host.station.store.schema import counters, settings
 
 FORMAT = "2"
 _DRIVERS = {

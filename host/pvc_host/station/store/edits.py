@@ -7,12 +7,12 @@ import sqlalchemy as sa
 
 from pvc.errors import Refusal
 from pvc.tomlfile import nearest
-from pvc_host.station.names import check_name, name_key
+from pvc_host.station.name_keys import check_name, name_key
 from pvc_host.station.store import catalogue, history
 from pvc_host.station.store.catalogue import TRASH, Sample, State
 from pvc_host.station.store.history import Change, Patch
 from pvc_host.station.store.rule_names import refuse_if_any, rules_naming
-from pvc_host.station.store.tables import classes, samples
+from pvc_host.station.store.schema import classes, samples
 
 
 def class_for_folder(link: sa.Connection, name: str, sources: Iterable[str]) -> str:

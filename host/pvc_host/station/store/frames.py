@@ -10,7 +10,7 @@ from pvc_host.robot.protocol import Answer, Header
 from pvc_host.station.pictures import Picture
 from pvc_host.station.store.catalogue import Sample, add_picture, add_sample
 from pvc_host.station.store.database import insert
-from pvc_host.station.store.tables import frames, images, robots, samples
+from pvc_host.station.store.schema import frames, images, robots, samples
 
 _STORED = sa.select(frames.c.answer).where(
     *(frames.c[key] == sa.bindparam(key) for key in ("robot", "session", "sequence"))

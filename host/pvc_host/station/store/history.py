@@ -8,11 +8,11 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from pvc_host.station.names import name_key
+from pvc_host.station.name_keys import name_key
 from pvc_host.station.store import catalogue
 from pvc_host.station.store.catalogue import TRASH, State
 from pvc_host.station.store.database import count, put
-from pvc_host.station.store.tables import changes, classes, former_names, samples
+from pvc_host.station.store.schema import changes, classes, former_names, samples
 
 _UNDO_DEPTH = 200
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from pvc_host.robot.protocol import Status
 from pvc_host.station.store import catalogue, history
 from pvc_host.station.store.database import counter
-from pvc_host.station.store.tables import frames, images, robots, samples
+from pvc_host.station.store.schema import frames, images, robots, samples
 
 _PICTURES = 6
 _MOST_ROBOTS = 1000

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from pvc.errors import Refusal
 from pvc_host.station.store.catalogue import class_ids_for_rules
 from pvc_host.station.store.database import put, setting
-from pvc_host.station.store.tables import settings
+from pvc_host.station.store.schema import settings
 
 _SETTING = "names in rules"
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 import sqlalchemy as sa
 
 from pvc_host.station.store.database import Database, put, setting
-from pvc_host.station.store.tables import frames, images, robots, settings
+from pvc_host.station.store.schema import frames, images, robots, settings
 
 ROOM_BYTES = 24_000_000  # what is kept free, on the disk or inside the file
 RESERVE_BYTES = 16_000_000

@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from pvc_host.station.names import name_key
+from pvc_host.station.name_keys import name_key
 
 revision = "2"
 down_revision = "1"

@@ -17,15 +17,15 @@ from pvc_host.robot.protocol import Sighting
 from pvc_host.station import pictures
 from pvc_host.station.backbone import DEFAULT_BACKBONE, SMALL_BACKBONE
 from pvc_host.station.backbone.session import Backbone
+from pvc_host.station.duplicates import sketch
 from pvc_host.station.knowledge import Knowledge
-from pvc_host.station.names import check_name, name_key
-from pvc_host.station.repeats import sketch
-from pvc_host.station.rules import Candidate, place_of
+from pvc_host.station.name_keys import check_name, name_key
+from pvc_host.station.rules import ObservedObject, geometry_of
 from pvc_host.station.segment import Box, segment, why_unusable
 from pvc_host.station.store import catalogue, edits
 from pvc_host.station.store.catalogue import Sample, State
 from pvc_host.station.store.database import Database, count, open_database, put, setting
-from pvc_host.station.store.tables import samples, settings
+from pvc_host.station.store.schema import samples, settings
 
 MAX_OBJECTS = 16  # that are recognised in one frame
 _log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Recognition:
     """What was found in one frame."""
 
     objects: list[Sighting] = field(default_factory=list)  # as the robot is told of them
-    candidates: list[Candidate] = field(default_factory=list)  # as the rules meet them
+    observed: list[ObservedObject] = field(default_factory=list)  # as the rules meet them
     unknown: list[Sample] = field(default_factory=list)  # worth learning from
     unusable: str | None = None  # why the frame shows nothing
 
@@ -64,11 +64,15 @@ class Pipeline:
             [(match, margin)] = knowledge.match(features[None], whole=box == frame)
             label = match.name if match and match.state != State.REJECTED else None
             result.objects.append(Sighting(label=label, box=box, score=round(margin, 3)))
-            result.candidates.append(Candidate(knowledge.identity(match), place_of(box, frame)))
+            result.observed.append(
+                ObservedObject(knowledge.identity(match), geometry_of(box, frame))
+            )
             if match is None:
                 sample = Sample(features, pictures.thumbnail(part), sketch=sketch(pixels, box))
                 result.unknown.append(sample)
-        result.candidates += [Candidate(None, place_of(box, frame)) for box in boxes[MAX_OBJECTS:]]
+        result.observed += [
+            ObservedObject(None, geometry_of(box, frame)) for box in boxes[MAX_OBJECTS:]
+        ]
         return result
 
     def learn(self, classes: Mapping[str, Sequence[Path]]) -> dict[str, int]:
