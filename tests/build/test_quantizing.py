@@ -7,10 +7,18 @@ from PIL import Image
 import pvc as library
 from pvc import ops
 from pvc.ir.builder import GraphBuilder
+from pvc.ir.quantization import quantization_of
+from pvc.quantize import to_int8
+from support.floats import Net
 from support.projects import LABELS, float_graph, int8_graph, save
 
 FLOAT = ("float.tflite", "--target", "host", "--labels", "labels.txt")
 IMAGES = ("--calibration", "images")
+
+
+def refusal(done):
+    assert done.code == 2 and not Path("out").exists()
+    return done.json["error"]
 
 
 def test_a_float_model_is_quantised_compared_and_answers_rightly(build):
@@ -28,15 +36,15 @@ def test_the_pixel_range_is_asked_for_with_the_best_choice_first(build, labels):
     assert done.err.splitlines()[1].strip() == "100% right with --pixel-range 0:1"
 
 
-def test_a_wrong_pixel_range_is_pointed_out(build):
-    (warning,) = build(*FLOAT, *IMAGES, "--pixel-range", "0:255").json["warnings"]
-    assert "33% right with --pixel-range 0:255, but 100% right with --pixel-range 0:1" in warning
+def test_a_wrong_pixel_range_is_refused(build):
+    error = refusal(build(*FLOAT, *IMAGES, "--pixel-range", "0:255"))
+    assert "33% right with --pixel-range 0:255, but 100% right with --pixel-range 0:1" in error
 
 
-def test_labels_in_the_wrong_order_are_pointed_out(build):
+def test_labels_in_the_wrong_order_are_refused(build):
     Path("labels.txt").write_text("light\ngrey\ndark")
-    (warning,) = build(*FLOAT, *IMAGES, "--pixel-range", "0:1").json["warnings"]
-    assert "0 is 'dark', 1 is 'grey', 2 is 'light'" in warning
+    error = refusal(build(*FLOAT, *IMAGES, "--pixel-range", "0:1"))
+    assert "0 is 'dark', 1 is 'grey', 2 is 'light'" in error
 
 
 @pytest.mark.parametrize("ends", [[0, 1], [-1, 1], [0, 255]])
@@ -46,16 +54,35 @@ def test_an_int8_input_tells_its_pixel_range(build, ends):
     assert report["preprocessing"]["pixel_range"] == ends and "tells" in report["notes"][0]
 
 
-def test_an_int8_input_that_tells_nothing_is_not_guessed_at(build):
-    model = save(int8_graph(float_graph(), -7, 30), Path("odd.tflite"))
+@pytest.mark.parametrize("ends", [(-7, 30), (-0.6, 0.8)])
+def test_an_int8_input_that_tells_nothing_is_not_guessed_at(build, ends):
+    model = save(int8_graph(float_graph(), *ends), Path("odd.tflite"))
     report = build(model).json
     assert report["preprocessing"] is None and "--pixel-range" in report["warnings"][0]
     assert build(model, "--input", "image").code == 2
 
 
 def test_a_stated_range_that_the_input_clips_is_pointed_out(build):
-    (warning,) = build("light.tflite", "--pixel-range", "0:255").json["warnings"]
+    (warning,) = build("light.tflite", "--pixel-range=-1:1").json["warnings"]
     assert "suggests --pixel-range 0:1" in warning
+
+
+@pytest.mark.parametrize(("ends", "stated"), [((0, 255), "0:1"), ((0, 1), "0:255")])
+def test_a_stated_range_that_leaves_under_16_grey_levels_is_refused(build, ends, stated):
+    model = save(int8_graph(float_graph(), *ends), Path("told.tflite"))
+    error = refusal(build(model, "--pixel-range", stated))
+    assert "only 2 of the 256" in error and f"suggests --pixel-range 0:{ends[1]}" in error
+
+
+def test_a_file_whose_own_scores_are_lost_beside_its_boxes_is_refused(build):
+    net = Net((1, 16, 16, 3))
+    x = net(ops.Requantize(), net.x, quantization=quantization_of(1 / 255, -128))
+    scores = net(ops.Logistic(), x, name="scores", quantization=quantization_of(1 / 256, -128))
+    joined = quantization_of(1.2, -128)
+    boxes = net(ops.Mul(), x, 300, quantization=joined)
+    graph = net.finish([net(ops.Concat(3), boxes, scores, quantization=joined)])
+    done = build(save(to_int8(graph, None).graph, Path("detector.tflite")))
+    assert done.code == 1 and "a step of 1.2" in done.json["error"] and not Path("out").exists()
 
 
 def test_calibration_takes_what_peoples_folders_hold_and_names_a_broken_image(build):
@@ -131,10 +158,11 @@ def test_one_score_with_two_labels_gives_a_true_probability(build, ending):
     assert answer.confidence == pytest.approx(1 / (1 + np.exp(-0.9)), abs=0.01)
 
 
-def test_a_crop_that_hides_what_training_saw_is_pointed_out(build):
+def test_a_crop_that_hides_what_training_saw_must_be_asked_for(build):
     for path in Path("images/light").iterdir():
         pixels = np.full((16, 96, 3), 240, np.uint8)
         pixels[:, 40:56] = 20
         Image.fromarray(pixels).save(path)
-    (warning,) = build(*FLOAT, *IMAGES, "--pixel-range", "0:1").json["warnings"]
-    assert "100% right with --pixel-range 0:1 --resize stretch" in warning
+    flags = (*FLOAT, *IMAGES, "--pixel-range", "0:1")
+    assert "100% right with --pixel-range 0:1 --resize stretch" in refusal(build(*flags))
+    assert not build(*flags, "--resize", "stretch").json["warnings"]

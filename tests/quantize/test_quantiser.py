@@ -1,4 +1,5 @@
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from pvc.ir.quantization import quantization_of
 from pvc.ir.run import run_graph
 from pvc.quantize import compare, needs_calibration, to_int8
 from pvc.quantize.ranges import Histogram, Range
+from pvc.quantize.steps import Step, helpful_steps
 from support.floats import Net, in_float, kinds, real_inputs, relative_error, run_real, samples_of
 from support.graphs import FAMILIES, network, random_graph, random_inputs
 from support.oracle import run_oracle
@@ -200,6 +202,63 @@ def test_scores_lost_beside_boxes_are_a_collapse():
     result = unseen_error(net, net(ops.Concat(3), net.conv(net.x, gains=200), scores))[1]
     assert "'scores'" in result.comparison.collapse
     assert "separate outputs" in result.comparison.collapse
+
+
+def sparse_scores(net, bias):
+    """Nearly all are far below one step of a sigmoid."""
+    return net(ops.Logistic(), net(ops.Add(), net.conv(net.x, 80, gains=3), bias), name="scores")
+
+
+@pytest.mark.parametrize("bias", [-15, -30], ids=["a few objects", "none in the samples"])
+def test_sparse_scores_lost_beside_boxes_are_a_collapse(bias):
+    net = Net()
+    joined = net(ops.Concat(3), net.conv(net.x, gains=100), sparse_scores(net, bias))
+    assert "'scores'" in unseen_error(net, joined)[1].comparison.collapse
+
+
+def test_sparse_scores_are_judged_by_the_few_that_are_high():
+    nets = Net(), Net()
+    graph, deaf = (n.finish([sparse_scores(n, b)]) for n, b in zip(nets, (-15, -19), strict=True))
+    samples = samples_of(nets[0].noise(64))
+    assert to_int8(graph, samples).comparison.collapse is None
+    comparison = compare(graph, to_int8(deaf, samples).graph, samples())
+    assert comparison.outputs[0].rms < 1 / 256
+    assert comparison.collapse
+
+
+@pytest.mark.parametrize("gains", [[500, 1], [300] * 4 + [0.5] * 80], ids=["few", "many"])
+def test_narrow_channels_of_one_output_are_judged_apart(gains):
+    net = Net()
+    collapse = unseen_error(net, net.dense(net.x, len(gains), gains=gains))[1].comparison.collapse
+    assert "channel" in collapse and "separate outputs" in collapse
+
+
+def test_quiet_features_are_no_collapse():
+    net = Net()
+    features = net.conv(net.x, 8, gains=UNEVEN, activation=RELU)
+    assert unseen_error(net, features)[1].comparison.collapse is None
+
+
+@pytest.mark.parametrize("harmful", Step)
+def test_only_a_step_that_harms_is_left_out(harmful):
+    def losses(steps, numbers=range(50)):
+        return np.full(len(numbers), 10.0 * (harmful in steps) + 9 - len(steps))
+
+    trials = SimpleNamespace(full=losses, quick=losses)
+    assert helpful_steps(frozenset(Step), trials, np.zeros(50)) == set(Step) - {harmful}
+
+
+def test_biases_are_not_corrected_for_the_background_at_the_cost_of_the_scores():
+    """The faint background rounds to zero. Making up for that would raise every score."""
+    net = Net((1, 8, 8, 64))
+    logits = net(ops.Conv2D(), net.x, np.ones((1, 1, 1, 64)), [-10])
+    graph = net.finish([net(ops.Logistic(), logits)])
+    inputs = np.zeros((40, *net.x.shape), np.float32)
+    inputs[..., 1:] = 0.02
+    inputs[:, 0, 5, 5] = np.c_[net.rng.uniform(8, 12, 40), np.zeros((40, 63))]
+    result = to_int8(graph, samples_of(inputs), input_range=(0, 12))
+    assert np.abs(run_real(result.graph, inputs)[0] - run_real(graph, inputs)[0]).max() < 0.04
+    assert "without bias correction" in result.notes[0]
 
 
 def test_an_unsure_classifier_is_no_collapse():

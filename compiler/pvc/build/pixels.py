@@ -16,8 +16,9 @@ from pvc.vision import Preprocessing
 
 KEYS = ("pixel_range", "mean", "std", "channel_order", "resize", "binarize")
 _SMALLEST_SIDE = 16
-_WHOLE_RANGE = 0.95
-_MOST_LEVELS, _FEW_LEVELS = 140, 64
+_WHOLE_RANGE, _DULL_RANGE = 0.95, 0.55
+# Of the 256 grey levels, how many reach the model: perhaps too few, too few, and no picture at all.
+_DOUBTFUL_LEVELS, _FEW_LEVELS, _FEWEST_LEVELS = 140, 64, 16
 
 
 @dataclass(frozen=True)
@@ -98,8 +99,10 @@ def _told_by_quantization(spec: Preprocessing, end: End) -> Preprocessing | None
         if low < levels.min() - slack or high > levels.max() + slack:
             return 0.0
         share = float((high - low) / np.ptp(levels))
-        # Dull images fill only part of a plain range. A mean and deviation need a close match.
-        return share if share > (0.55 if candidate.mean == (0.0,) else _WHOLE_RANGE) else 0.0
+        # Dull images fill a plain range from black upwards. Any other part of one could as well be
+        # pixels less a mean, so it tells nothing.
+        is_dull = candidate.mean == (0.0,) and low < levels.min() + slack
+        return share if share > (_DULL_RANGE if is_dull else _WHOLE_RANGE) else 0.0
 
     best = max(usual_preprocessings(spec), key=overlap)
     return best if overlap(best) else None
@@ -121,6 +124,7 @@ class Pixels:
             # The file's mean and deviation go with its own range.
             told = {key: value for key, value in told.items() if key not in ("mean", "std")}
         known = {**told, **self.given}
+        self.stated = frozenset(known)
         self.has_range = "pixel_range" in known
         self.is_image = bool(self.given) or settings.input == "image"
         shape = None if settings.input == "array" else image_shape(inputs)
@@ -182,11 +186,21 @@ def _check_fit(spec: Preprocessing, end: End, remarks: Remarks) -> None:
         return
     steps = max(len(np.unique(row)) for row in end.encoding.encode(spec.levels()))
     told = _told_by_quantization(spec, end)
-    text = f"With {as_flags(spec)}, only {steps} of the 256 grey levels reach the model."
-    if steps < _MOST_LEVELS and told and _span(told) != _span(spec):
-        remarks.warnings.append(f"{text} The input's quantisation suggests {as_flags(told)}.")
-    elif steps < _FEW_LEVELS:
-        remarks.warnings.append(f"{text} Its input was calibrated on another range.")
+    low, high = _real_range(end)
+    text = (
+        f"With {as_flags(spec)}, only {steps} of the 256 grey levels reach the model, whose input "
+        f"takes {low:.3g} to {high:.3g}."
+    )
+    rival = told if told and _span(told) != _span(spec) else None
+    advice = (
+        f"The input's quantisation suggests {as_flags(rival)}."
+        if rival
+        else "Give the --pixel-range, --mean and --std of its training."
+    )
+    if steps < _FEWEST_LEVELS:
+        raise Refusal(f"{text} {advice}")
+    if steps < (_DOUBTFUL_LEVELS if rival else _FEW_LEVELS):
+        remarks.warnings.append(f"{text} {advice}")
 
 
 def _span(spec: Preprocessing) -> tuple[float, float]:

@@ -22,6 +22,7 @@ from pvc.project.folder import FLOAT_MODEL, INT8_MODEL
 from pvc.project.report import Fidelity
 from pvc.project.settings import Settings
 from pvc.quantize import needs_calibration, to_int8
+from pvc.quantize.outputs import coarse_scores
 from pvc.quantize.samples import require_affordable
 from pvc.runtime.description import Description, End
 from pvc.vision import Preprocessing
@@ -109,10 +110,11 @@ def _quantized(
 
 
 def _try_on_images(
-    model: Path, trial: Trial, used: Preprocessing | None, draft: Preprocessing, remarks: Remarks
+    model: Path, trial: Trial, used: Preprocessing | None, pixels: Pixels, remarks: Remarks
 ) -> None:
     if used is None:
-        remarks.warnings.append(f"Your images get {trial.ranking(draft)[0]}.")
+        assert pixels.draft
+        remarks.warnings.append(f"Your images get {trial.ranking(pixels.draft)[0]}.")
         return
     score = trial.score(used)
     how = "" if trial.has_labels else ", if each folder is the class that suits it best"
@@ -121,7 +123,8 @@ def _try_on_images(
         or f"On {len(trial)} labelled images the model gets {score}{how}. That checks the "
         "preprocessing; for its accuracy, give `pvc eval` images that it was not trained on."
     )
-    remarks.warnings += trial.doubts(score)
+    if doubt := trial.check(score, pixels.stated):
+        remarks.warnings.append(doubt)
 
 
 def _load(request: Request) -> LoadedModel:
@@ -144,6 +147,12 @@ def prepare(request: Request, remarks: Remarks) -> Prepared:
     if not stays_float:  # the trial and the self-test run the graph in NumPy too
         with naming(path):
             require_affordable(graph)
+    if coarse := coarse_scores(graph):
+        raise CheckFailed(
+            f"{path}: this file's own quantisation has collapsed, and it was not built. {coarse}, "
+            "as they are joined to far larger values. End the model before the join with "
+            "--stop-at, or export scores and boxes as separate outputs."
+        )
     remarks.notes += loaded.notes
     meaning = Meaning(request, loaded, *ends_of(graph), ending_of(graph), remarks)
     pixels, trial = meaning.pixels, None
@@ -161,8 +170,8 @@ def prepare(request: Request, remarks: Remarks) -> Prepared:
         remarks.notes.append("The model is int8 already, so the calibration data is not used.")
 
     description = meaning.describe(*ends_of(graph))
-    if trial and pixels.draft:
-        _try_on_images(path, trial, description.preprocessing, pixels.draft, remarks)
+    if trial:
+        _try_on_images(path, trial, description.preprocessing, pixels, remarks)
     return Prepared(graph, description, loaded.format, float_graph, fidelity)
 
 

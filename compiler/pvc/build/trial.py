@@ -1,7 +1,7 @@
 """Tries preprocessings on labelled images, to say which one the model was trained with."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
 from pathlib import Path
@@ -9,9 +9,10 @@ from typing import Literal
 
 import numpy as np
 
-from pvc.build.pixels import as_flags, usual_preprocessings
+from pvc.build.pixels import KEYS, as_flags, usual_preprocessings
 from pvc.common.progress import progress
 from pvc.data.images import class_folders, read_image
+from pvc.errors import Refusal
 from pvc.ir.graph import Array, Graph
 from pvc.ir.run import batch_size, run_batch
 from pvc.tasks.class_names import class_key
@@ -21,6 +22,7 @@ _MOST_IMAGES = 120
 _FEWEST_IMAGES = 24
 _MACS_PER_CHOICE = 1_500_000_000  # large models are tried on fewer images
 _GOOD_ENOUGH = 0.8  # no other scaling is tried against a stated one that scores this
+_BROKEN = 0.75  # of another choice's accuracy: even a stated preprocessing is refused below this
 
 
 @dataclass(frozen=True)
@@ -121,19 +123,33 @@ class Trial:
         scores = self._scores(usual_preprocessings(draft))
         return self._better_fits(scores[0]) + scores
 
-    def doubts(self, used: Score) -> Iterator[str]:
-        """What the images say against the labels' order, or against the preprocessing."""
+    def check(self, used: Score, stated: Set[str]) -> str | None:
+        """Refuses labels or a preprocessing that the images show to be wrong.
+
+        `stated` holds the preprocessing's keys that are no defaults. Where only those could be
+        bettered, and the model works with them, they stand, and the doubt is returned.
+        """
         indices = self._best_indices(used.answers)
         reordered = used.answers == indices[self._truth]
         if reordered.mean() > 0.6 and _clearly_better(reordered, used.right):
             placed = (n for n in np.argsort(indices) if indices[n] >= 0)
             order = ", ".join(f"{indices[n]} is {self._folders[n]!r}" for n in placed)
-            yield (
-                f"The labels seem to be in the wrong order: they get {used.accuracy:.0%} of the "
-                f"images right, against {reordered.mean():.0%} if output {order}."
+            raise Refusal(
+                f"the labels are in the wrong order: they get {used.accuracy:.0%} of the "
+                f"calibration images right, against {reordered.mean():.0%} if output {order}. "
+                "Give --labels in that order, or correct the folders' names."
             )
-        elif _clearly_better(np.ones_like(used.right), used.right):  # there is room to be better
-            is_good = used.accuracy >= _GOOD_ENOUGH
-            for best in (self._better_fits(used) if is_good else self.ranking(used.spec))[:1]:
-                if _clearly_better(best.right, used.right):
-                    yield f"The preprocessing seems wrong: the model gets {used}, but {best}."
+        if not _clearly_better(np.ones_like(used.right), used.right):  # no room to be better
+            return None
+        is_good = used.accuracy >= _GOOD_ENOUGH
+        best = next(iter(self._better_fits(used) if is_good else self.ranking(used.spec)), used)
+        if not _clearly_better(best.right, used.right):
+            return None
+        evidence = f"the model gets {used}, but {best}"
+        changed = {key for key in KEYS if getattr(best.spec, key) != getattr(used.spec, key)}
+        defaults = sorted(changed & {"resize", "channel_order"} - stated)
+        if defaults or used.accuracy < _BROKEN * best.accuracy:
+            flags = " and ".join(f"--{key.replace('_', '-')}" for key in defaults)
+            advice = f"Give {flags} as in training." if flags else "Give the flags of training."
+            raise Refusal(f"the preprocessing is wrong: {evidence}. {advice}")
+        return f"The preprocessing seems wrong: {evidence}."

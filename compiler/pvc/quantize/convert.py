@@ -1,22 +1,24 @@
 """The quantiser's steps, in order."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from pvc.errors import Refusal
-from pvc.ir import Graph, Quantization, Tensor
+from pvc.ir import Array, Graph, Quantization, Tensor
 from pvc.ir.check import check_graph
 from pvc.passes import optimize, simplify
-from pvc.quantize.comparison import Comparison, compare_runs
+from pvc.quantize.comparison import Comparison, compare, compare_results
 from pvc.quantize.equalize import apply_gains, choose_gains
 from pvc.quantize.gates import harmful_gates, open_gates
-from pvc.quantize.integers import Lowering
+from pvc.quantize.integers import Lowering, RoundedFilters
 from pvc.quantize.ranges import Histogram, Range, observe
-from pvc.quantize.samples import Calibration, Samples
+from pvc.quantize.samples import Calibration, Sample, Samples
 from pvc.quantize.scales import Scales, Uncalibrated, input_scale
+from pvc.quantize.steps import REWRITES, Numbers, Step, Steps, helpful_steps
 from pvc.quantize.survey import survey
 
 _PIXEL_RANGES = (Range(0, 1), Range(0, 255), Range(-1, 1), Range(-128, 127), Range(-1, 127 / 128))
@@ -39,7 +41,7 @@ def needs_calibration(graph: Graph) -> bool:
         return True
     try:
         graph = _prepared(graph)
-        Lowering(graph, Scales(graph, {}, {}), []).graph()
+        Lowering(graph, Scales(graph, {}, {})).graph()
     except Uncalibrated:
         return True
     return False
@@ -56,30 +58,91 @@ def to_int8(
     `input_range` is all that the first input can be, if that is known. `count` is the number of
     samples, for the progress bar.
     """
-    reference = graph = _prepared(graph)
-    data = Calibration(graph, samples, count) if samples else None
-    histograms, inputs, opened = {}, {}, 0
-    if data:
-        surveys = survey(graph, data.kept_batches("Measuring channels"))
-        if gates := harmful_gates(graph, surveys):
-            graph, opened = _with_unique_names(open_gates(graph, gates)), len(gates)
-            surveys = survey(graph, data.kept_batches("Measuring gates"))
-        gains = choose_gains(graph, surveys)
-        reference, graph = (apply_gains(graph, gains, exactly=flag) for flag in (True, False))
-        histograms = observe(graph, data.all_batches("Measuring ranges"))
-        inputs = dict(_input_scales(graph, data, histograms, input_range))
+    graph = _prepared(graph)
+    if samples:
+        return _Quantizer(graph, Calibration(graph, samples, count), input_range).best()
     try:
-        scales = Scales(graph, histograms, inputs)
-        lowering = Lowering(
-            graph, scales, list(data.kept_batches("Rounding inputs")) if data else []
-        )
-        result = check_graph(simplify(lowering.graph()))
+        lowering = Lowering(graph, Scales(graph, {}, {}))
+        result = _finished(lowering)
     except Uncalibrated as tensor:
         raise Refusal(f"{tensor.args[0]!r} has no scale, so it needs calibration data") from None
-    notes = tuple(_notes(lowering.changes, opened, data))
-    return Quantized(
-        result, reference, notes, compare_runs(reference, result, lowering.runs()) if data else None
-    )
+    return Quantized(result, graph, tuple(_scale_notes(lowering.changes)), None)
+
+
+class _Quantizer:
+    """Quantises one graph with any of the steps, and measures nothing twice."""
+
+    def __init__(
+        self, graph: Graph, data: Calibration, input_range: tuple[float, float] | None
+    ) -> None:
+        self._data, self._input_range = data, input_range
+        surveys = survey(graph, data.kept_batches("Measuring channels"))
+        self._gates = harmful_gates(graph, surveys)
+        self._surveyed = {False: (graph, surveys)}  # by whether swish layers are split
+        if self._gates:
+            graph = _with_unique_names(open_gates(graph, self._gates))
+            self._surveyed[True] = graph, survey(graph, data.kept_batches("Measuring gates"))
+        self._rounded: RoundedFilters = {}
+        self._float_graphs = cache(self._equalized)
+        self._ranges = cache(self._observed)
+        self._results = cache(self._quantized)
+
+    def full(self, steps: Steps, numbers: Numbers | None = None) -> Array:
+        if numbers is None:
+            return self._comparison(steps, None).sample_losses
+        result, samples = self._results(steps, None), (self._data.kept[n] for n in numbers)
+        return compare(result.float_graph, result.graph, samples).sample_losses
+
+    def quick(self, steps: Steps, numbers: Numbers) -> Array:
+        return self._comparison(steps, numbers).sample_losses
+
+    def best(self) -> Quantized:
+        steps = frozenset(Step) - (set() if self._gates else {Step.SPLIT_SWISH})
+        helpful = helpful_steps(steps, self, self._comparison(steps, None).doubts)
+        result = self._results(helpful, None)
+        dropped = (step.value for step in Step if step in steps - helpful)
+        notes = (
+            f"This model is nearer to float without {name}, so it has none." for name in dropped
+        )
+        return replace(result, notes=(*result.notes, *notes))
+
+    def _comparison(self, steps: Steps, numbers: Numbers | None) -> Comparison:
+        comparison = self._results(steps, numbers).comparison
+        assert comparison
+        return comparison
+
+    def _equalized(self, steps: Steps) -> tuple[Graph, Graph]:
+        """The graph that computes just what the source does, and the one to quantise."""
+        graph, surveys = self._surveyed[Step.SPLIT_SWISH in steps]
+        gains = choose_gains(graph, surveys) if Step.EQUALIZE in steps else {}
+        return apply_gains(graph, gains, exactly=True), apply_gains(graph, gains, exactly=False)
+
+    def _observed(
+        self, steps: Steps, numbers: Numbers | None
+    ) -> tuple[dict[Tensor, Histogram], dict[Tensor, Quantization]]:
+        graph, data = self._float_graphs(steps)[1], self._data
+        histograms = observe(
+            graph, data.chosen_batches(numbers) if numbers else data.all_batches("Measuring ranges")
+        )
+        samples = [data.kept[number] for number in numbers] if numbers else data.kept
+        return histograms, dict(_input_scales(graph, samples, histograms, self._input_range))
+
+    def _quantized(self, steps: Steps, numbers: Numbers | None) -> Quantized:
+        """On the kept samples that have these numbers, or else on all."""
+        data, rewrites = self._data, steps & REWRITES
+        reference, graph = self._float_graphs(rewrites)
+        scales = Scales(graph, *self._ranges(rewrites, numbers), clips=Step.CLIP_RANGES in steps)
+        batches = data.chosen_batches(numbers) if numbers else data.kept_batches("Rounding inputs")
+        lowering = Lowering(graph, scales, list(batches), steps, self._rounded)
+        result = _finished(lowering)
+        opened = len(self._gates) if Step.SPLIT_SWISH in steps else 0
+        notes = (*_scale_notes(lowering.changes), *_calibration_notes(opened, data))
+        comparison = compare_results(reference, result, lowering.results())
+        return Quantized(result, reference, notes, comparison)
+
+
+def _finished(lowering: Lowering) -> Graph:
+    return check_graph(simplify(lowering.graph()))
 
 
 def _prepared(graph: Graph) -> Graph:
@@ -111,7 +174,7 @@ def _with_unique_names(graph: Graph) -> Graph:
 
 def _input_scales(
     graph: Graph,
-    data: Calibration,
+    samples: Sequence[Sample],
     histograms: Mapping[Tensor, Histogram],
     input_range: tuple[float, float] | None,
 ) -> Iterator[tuple[Tensor, Quantization]]:
@@ -123,12 +186,12 @@ def _input_scales(
             candidates = [usual for usual in _PIXEL_RANGES if usual.hull(seen) == usual]
             candidates += [seen, histograms[tensor].best_range(Range(-np.inf, np.inf))]
         candidates += [Range(low * _OFF_THE_GRID, high * _OFF_THE_GRID) for low, high in candidates]
-        step = -(-len(data.kept) * tensor.size // _INPUT_VALUES)
-        values = np.stack([sample[index] for sample in data.kept[::step]])
+        step = -(-len(samples) * tensor.size // _INPUT_VALUES)
+        values = np.stack([sample[index] for sample in samples[::step]])
         yield tensor, input_scale(candidates, values)
 
 
-def _notes(changes: Counter[str], opened: int, data: Calibration | None) -> Iterator[str]:
+def _scale_notes(changes: Counter[str]) -> Iterator[str]:
     if changes["weights"]:
         yield (
             f"The weights of {changes['weights']} layer(s) are requantised: TFLite Micro needs "
@@ -139,12 +202,15 @@ def _notes(changes: Counter[str], opened: int, data: Calibration | None) -> Iter
             f"{changes['rescaled']} tensor(s) are requantised: TFLite Micro needs equal scales "
             "around joins and pools, and fixed ones after softmax, sigmoid and tanh."
         )
+
+
+def _calibration_notes(opened: int, data: Calibration) -> Iterator[str]:
     if opened:
         yield (
             f"{opened} swish or hard-swish layer(s) have very uneven channels, and are computed "
             "as a product with their gate, which is slower and keeps the accuracy."
         )
-    if data and data.outliers:
+    if data.outliers:
         yield (
             f"{data.outliers} of {data.count} calibration samples are left out, as their values "
             "are many times larger than the others'."

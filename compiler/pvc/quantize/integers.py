@@ -14,18 +14,34 @@ from pvc.ir.run import LiveValues, run_node
 from pvc.ops.fixedpoint import INT32_MAX
 from pvc.passes.fold import as_affine
 from pvc.quantize import weights as rounding
-from pvc.quantize.comparison import Run
+from pvc.quantize.comparison import BatchResult
 from pvc.quantize.samples import Batch
 from pvc.quantize.scales import Scales
+from pvc.quantize.steps import Step, Steps
 
 # How much finer than its input's an output's scale may be, for TFLite Micro's arithmetic.
 _FINEST_RATIO: dict[type[ops.Operator], float] = {ops.HardSwish: 100.0}
 _FINEST_USUAL_RATIO = 2.0**15
 _SMALLEST_MULTIPLIER = 2.0**-22
+# Of the shift in its input's mean, a layer's bias takes back this share. An input that is too large
+# drives most sums further below zero, where the activation damps it. Taking all of the shift back
+# would remove that damping, and the error would grow from layer to layer.
+_DRIFT_SHARE = 0.5
+
+# By the float weights and their scales. Several lowerings of one graph share them.
+RoundedFilters = dict[tuple[Tensor, bytes], Array]
 
 
 class Lowering:
-    def __init__(self, graph: Graph, scales: Scales, batches: Sequence[Batch]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        scales: Scales,
+        batches: Sequence[Batch] = (),
+        steps: Steps = frozenset(),
+        rounded: RoundedFilters | None = None,
+    ) -> None:
+        self._steps, self._rounded = steps, {} if rounded is None else rounded
         self._graph, self._scales, self._batches = graph, scales, batches
         self._builder = GraphBuilder()
         self._new: dict[Tensor, Tensor] = {}
@@ -48,7 +64,7 @@ class Lowering:
                     del integers[tensor]
         return self._builder.finish([self._new[tensor] for tensor in self._graph.outputs])
 
-    def runs(self) -> Iterator[Run]:
+    def results(self) -> Iterator[BatchResult]:
         """What both graphs gave for each batch, once `graph` has run."""
         outputs = self._graph.outputs
         for batch, floats, integers in zip(self._batches, self._floats, self._bytes, strict=True):
@@ -160,11 +176,15 @@ class Lowering:
         self.changes["weights"] += bool(own and (not are_own or any(own.zero_points)))
         quantization = quantization_of(steps, 0, op.channel_axis)
         steps = np.array(quantization.scales)
-        products = None
-        if self._bytes and not are_own:
-            batches = (to_real(integers[source], source) for integers in self._bytes)
-            products = rounding.covariance(op, weights, batches, len(self._bytes))
-        filters = rounding.round_filters(op.filters(weights.data) / steps[:, None], products)
+        exact = op.filters(weights.data) / steps[:, None]
+        if Step.COMPENSATE_ROUNDING in self._steps and not are_own:
+            if (key := (weights, steps.tobytes())) not in self._rounded:
+                batches = (to_real(integers[source], source) for integers in self._bytes)
+                products = rounding.covariance(op, weights, batches, len(self._bytes))
+                self._rounded[key] = rounding.round_filters(exact, products)
+            filters = self._rounded[key]
+        else:
+            filters = rounding.round_filters(exact, None)
         rounded = self._builder.constant(
             op.from_filters(filters, weights.shape), weights.name, quantization
         )
@@ -183,9 +203,13 @@ class Lowering:
         assert rounded.data is not None
         new = self._new[source]
         count = sum(len(floats[source]) for floats in self._floats)
-        wanted = sum(floats[source].sum(axis=0, keepdims=True) for floats in self._floats) / count
-        got = sum(b[new].sum(axis=0, keepdims=True, dtype=np.float32) for b in self._bytes) / count
+        totals = (b[new].sum(axis=0, keepdims=True, dtype=np.float32) for b in self._bytes)
+        wanted = got = to_real(np.asarray(sum(totals) / count), new)
+        if Step.CORRECT_DRIFT in self._steps:
+            exact = sum(f[source].sum(axis=0, keepdims=True) for f in self._floats) / count
+            wanted = got + _DRIFT_SHARE * (exact - got)
+        corrects_weights = Step.CORRECT_BIASES in self._steps
+        used = to_real(rounded.data, rounded) if corrects_weights else weights.data
         # The layer is linear, so its mean output is its output for the mean input.
-        gaps = op.accumulate(np.asarray(wanted), weights.data)
-        gaps -= op.accumulate(to_real(np.asarray(got), new), to_real(rounded.data, rounded))
+        gaps = op.accumulate(wanted, weights.data) - op.accumulate(got, used)
         return np.asarray(gaps.reshape(-1, gaps.shape[-1]).mean(axis=0))

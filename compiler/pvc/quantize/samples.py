@@ -97,6 +97,9 @@ class Calibration:
     def kept_batches(self, what: str) -> Iterator[Batch]:
         return batches(progress(self.kept, what), self._batch_size)
 
+    def chosen_batches(self, numbers: Iterable[int]) -> Iterator[Batch]:
+        return batches((self.kept[number] for number in numbers), self._batch_size)
+
     def all_batches(self, what: str) -> Iterator[Batch]:
         def usual() -> Iterator[Sample]:
             self.outliers = 0

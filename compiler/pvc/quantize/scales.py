@@ -87,8 +87,10 @@ class Scales:
         graph: Graph,
         histograms: Mapping[Tensor, Histogram],
         inputs: Mapping[Tensor, Quantization],
+        *,
+        clips: bool = True,
     ) -> None:
-        self._histograms = histograms
+        self._histograms, self._clips = histograms, clips
         self._useful, self._answers = _useful_ranges(graph), _answers(graph)
         self._settled = dict(inputs) | {
             t: t.quantization for t in graph.consumers if t.quantization
@@ -130,6 +132,8 @@ class Scales:
     def _calibrated(self, tensor: Tensor) -> Range:
         histogram, useful = self._histograms[tensor], self._useful[tensor]
         best = histogram.best_range(useful)
+        if not self._clips:
+            best = best.hull(histogram.seen.within(useful))
         if best.low == useful.low < 0:  # rounding the zero point must not leave the flat part
             best = Range(best.low - best.width / 500, best.high)
         if tensor in self._answers:

@@ -1,0 +1,73 @@
+"""The quantiser's optional steps, and the check that none of them makes the result worse.
+
+Each step helps most models and harms a few. So the model is quantised again without each, on a few
+samples. Where that looks better it is done on all of them, and the better result is kept.
+"""
+
+from enum import Enum
+from typing import Protocol
+
+import numpy as np
+
+from pvc.ir import Array
+
+_FEWEST_SAMPLES, _SAMPLE_SHARE = 4, 1 / 16
+_NOTICEABLE = 0.9  # of the squared error; less of a gain is not worth quantising again
+_DECISIVE = 0.5  # so large a gain counts even if it comes from one sample, as a rare object's does
+_DEVIATIONS = 2.0
+
+
+class Step(Enum):
+    """In the order in which they are checked: the likeliest to harm comes first."""
+
+    CORRECT_DRIFT = "bias correction for earlier layers"
+    CORRECT_BIASES = "bias correction for rounded weights"
+    CLIP_RANGES = "clipping of rare values"
+    EQUALIZE = "equalisation"
+    SPLIT_SWISH = "splitting of swish layers"
+    COMPENSATE_ROUNDING = "compensated rounding of weights"
+
+
+Steps = frozenset[Step]
+Numbers = tuple[int, ...]  # of samples
+REWRITES = frozenset({Step.EQUALIZE, Step.SPLIT_SWISH})  # these change the float graph
+
+
+class Trials(Protocol):
+    """Each gives the loss of each sample that it is scored on."""
+
+    def full(self, steps: Steps, numbers: Numbers | None = None) -> Array:
+        """Quantised on all samples, and scored on these or on all."""
+
+    def quick(self, steps: Steps, numbers: Numbers) -> Array:
+        """Quantised and scored on these samples alone."""
+
+
+def _is_clearly_lower(challenger: Array, holder: Array) -> bool:
+    """By a paired test over the samples, as two roundings of one model differ by chance too."""
+    gains = holder - challenger
+    is_steady = gains.mean() > _DEVIATIONS * gains.std() / np.sqrt(len(gains))
+    return bool(challenger.sum() < (_NOTICEABLE if is_steady else _DECISIVE) * holder.sum())
+
+
+def _seems_harmful(step: Step, steps: Steps, trials: Trials, numbers: Numbers) -> bool:
+    if step in REWRITES:  # the weights change, and rounding them is slow however few the samples
+        steps -= {Step.COMPENSATE_ROUNDING}
+    # Corrections from a few samples are not those from all, so the real ones are judged.
+    with_step = trials.full if step is Step.CORRECT_DRIFT else trials.quick
+    return _is_clearly_lower(trials.quick(steps - {step}, numbers), with_step(steps, numbers))
+
+
+def helpful_steps(steps: Steps, trials: Trials, doubts: Array) -> Steps:
+    """`doubts` says how undecided each sample's scores are in float. Harm shows most in those."""
+    count = max(round(_SAMPLE_SHARE * len(doubts)), _FEWEST_SAMPLES)
+    shuffled = np.random.default_rng(0).permutation(len(doubts))
+    numbers = tuple(shuffled[np.argsort(-doubts[shuffled], kind="stable")[:count]].tolist())
+    for step in Step:
+        if (
+            step in steps
+            and _seems_harmful(step, steps, trials, numbers)
+            and _is_clearly_lower(trials.full(steps - {step}), trials.full(steps))
+        ):
+            steps -= {step}
+    return steps
