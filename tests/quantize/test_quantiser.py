@@ -244,7 +244,7 @@ def test_only_a_step_that_harms_is_left_out(harmful):
     def losses(steps, numbers=range(50)):
         return np.full(len(numbers), 10.0 * (harmful in steps) + 9 - len(steps))
 
-    trials = SimpleNamespace(full=losses, quick=losses)
+    trials = SimpleNamespace(full=losses, quick=losses, rough=losses)
     assert helpful_steps(frozenset(Step), trials, np.zeros(50)) == set(Step) - {harmful}
 
 

@@ -15,6 +15,7 @@ from pvc.quantize.comparison import Comparison, compare, compare_results
 from pvc.quantize.equalize import apply_gains, choose_gains
 from pvc.quantize.gates import harmful_gates, open_gates
 from pvc.quantize.integers import Lowering, RoundedFilters
+from pvc.quantize.outputs import coarse_scores
 from pvc.quantize.ranges import Histogram, Range, observe
 from pvc.quantize.samples import Calibration, Sample, Samples
 from pvc.quantize.scales import Scales, Uncalibrated, input_scale
@@ -89,25 +90,32 @@ class _Quantizer:
 
     def full(self, steps: Steps, numbers: Numbers | None = None) -> Array:
         if numbers is None:
-            return self._comparison(steps, None).sample_losses
-        result, samples = self._results(steps, None), (self._data.kept[n] for n in numbers)
+            return self._comparison(steps).sample_losses
+        result, samples = self._results(steps, None, None), (self._data.kept[n] for n in numbers)
         return compare(result.float_graph, result.graph, samples).sample_losses
 
     def quick(self, steps: Steps, numbers: Numbers) -> Array:
         return self._comparison(steps, numbers).sample_losses
 
+    def rough(self, steps: Steps, numbers: Numbers) -> Array:
+        return self._comparison(steps - {Step.COMPENSATE_ROUNDING}, numbers, numbers).sample_losses
+
     def best(self) -> Quantized:
         steps = frozenset(Step) - (set() if self._gates else {Step.SPLIT_SWISH})
-        helpful = helpful_steps(steps, self, self._comparison(steps, None).doubts)
-        result = self._results(helpful, None)
+        if coarse_scores((result := self._results(steps, None, None)).graph):
+            return result  # no choice of steps mends that
+        helpful = helpful_steps(steps, self, self._comparison(steps).doubts)
+        result = self._results(helpful, None, None)
         dropped = (step.value for step in Step if step in steps - helpful)
         notes = (
             f"This model is nearer to float without {name}, so it has none." for name in dropped
         )
         return replace(result, notes=(*result.notes, *notes))
 
-    def _comparison(self, steps: Steps, numbers: Numbers | None) -> Comparison:
-        comparison = self._results(steps, numbers).comparison
+    def _comparison(
+        self, steps: Steps, numbers: Numbers | None = None, for_ranges: Numbers | None = None
+    ) -> Comparison:
+        comparison = self._results(steps, numbers, for_ranges).comparison
         assert comparison
         return comparison
 
@@ -127,11 +135,13 @@ class _Quantizer:
         samples = [data.kept[number] for number in numbers] if numbers else data.kept
         return histograms, dict(_input_scales(graph, samples, histograms, self._input_range))
 
-    def _quantized(self, steps: Steps, numbers: Numbers | None) -> Quantized:
-        """On the kept samples that have these numbers, or else on all."""
+    def _quantized(
+        self, steps: Steps, numbers: Numbers | None, for_ranges: Numbers | None
+    ) -> Quantized:
+        """Both sets of numbers are of kept samples. None stands for all samples."""
         data, rewrites = self._data, steps & REWRITES
         reference, graph = self._float_graphs(rewrites)
-        scales = Scales(graph, *self._ranges(rewrites, numbers), clips=Step.CLIP_RANGES in steps)
+        scales = Scales(graph, *self._ranges(rewrites, for_ranges), clips=Step.CLIP_RANGES in steps)
         batches = data.chosen_batches(numbers) if numbers else data.kept_batches("Rounding inputs")
         lowering = Lowering(graph, scales, list(batches), steps, self._rounded)
         result = _finished(lowering)

@@ -4,6 +4,7 @@ Each step helps most models and harms a few. So the model is quantised again wit
 samples. Where that looks better it is done on all of them, and the better result is kept.
 """
 
+from collections.abc import Callable
 from enum import Enum
 from typing import Protocol
 
@@ -40,7 +41,10 @@ class Trials(Protocol):
         """Quantised on all samples, and scored on these or on all."""
 
     def quick(self, steps: Steps, numbers: Numbers) -> Array:
-        """Quantised and scored on these samples alone."""
+        """With the ranges of all samples, but corrected and scored on these alone."""
+
+    def rough(self, steps: Steps, numbers: Numbers) -> Array:
+        """With even its ranges from these samples, and with plainly rounded weights."""
 
 
 def _is_clearly_lower(challenger: Array, holder: Array) -> bool:
@@ -51,11 +55,14 @@ def _is_clearly_lower(challenger: Array, holder: Array) -> bool:
 
 
 def _seems_harmful(step: Step, steps: Steps, trials: Trials, numbers: Numbers) -> bool:
-    if step in REWRITES:  # the weights change, and rounding them is slow however few the samples
-        steps -= {Step.COMPENSATE_ROUNDING}
-    # Corrections from a few samples are not those from all, so the real ones are judged.
-    with_step = trials.full if step is Step.CORRECT_DRIFT else trials.quick
-    return _is_clearly_lower(trials.quick(steps - {step}, numbers), with_step(steps, numbers))
+    with_step: Callable[[Steps, Numbers], Array]
+    if step in REWRITES:  # nothing that is known of the present graph holds for the other
+        without, with_step = trials.rough, trials.rough
+    elif step is Step.CORRECT_DRIFT:  # a few samples do not drift as all do
+        without, with_step = trials.quick, trials.full
+    else:
+        without, with_step = trials.quick, trials.quick
+    return _is_clearly_lower(without(steps - {step}, numbers), with_step(steps, numbers))
 
 
 def helpful_steps(steps: Steps, trials: Trials, doubts: Array) -> Steps:
