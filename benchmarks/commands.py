@@ -49,7 +49,7 @@ from pvc_host.pipe.unwrapping import Style, unwrap_files
 from pvc_host.robot.client import Robot
 from pvc_host.robot.connection import Connection
 from pvc_host.station.recognition import open_pipeline, read_classes
-from pvc_models.scenes.write import write_stills
+from pvc_models.scenes.frame_folders import write_stills
 from support.networks import network
 from support.plain_pipe import plain_frame
 from support.projects import save

@@ -20,13 +20,13 @@ from pvc.common.files import write_atomically
 from pvc.data.images import read_image
 from pvc.evaluate.engines import built_model
 from pvc.evaluate.names import match_labels
-from pvc_models.classify.dataset import load_classes, training_classes
-from pvc_models.classify.job import ClassifierJob
-from pvc_models.classify.plan import make_plan
-from pvc_models.classify.recipes import LINE_FOLLOW
-from pvc_models.classify.split import folds
 from pvc_models.shipped import shipped_project
 from pvc_models.training import run
+from pvc_models.training.classify.classifier_job import ClassifierJob
+from pvc_models.training.classify.dataset import load_classes, training_classes
+from pvc_models.training.classify.recipes import LINE_FOLLOW
+from pvc_models.training.classify.run_config import make_plan
+from pvc_models.training.classify.split import folds
 from pvc_models.training.job import Options
 
 WIDTHS = (0.25, 0.5, 0.75, 1.0)

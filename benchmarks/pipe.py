@@ -29,10 +29,10 @@ from pvc_host.pipe.measure import FlatRegion, measure
 from pvc_host.pipe.regions import mask_regions
 from pvc_host.pipe.smooth import smoothed
 from pvc_host.pipe.unwrap import Sheet, unwrap
-from pvc_host.pipe.views import SmallFrame, to_grey
+from pvc_host.pipe.virtual_camera import SmallFrame, to_grey
 from pvc_host.runtime import open_engine
 from pvc_models import sim
-from pvc_models.pose.simulate import held_out_frame
+from pvc_models.training.pose.simulate import held_out_frame
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from support.plain_pipe import MARKER_AREA, plain_frame

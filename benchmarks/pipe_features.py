@@ -17,8 +17,8 @@ from pvc.cli.output import print_table
 from pvc.data.images import list_images, read_image
 from pvc.evaluate.drive import evaluate_drive
 from pvc.evaluate.engines import built_model
+from pvc_models.scenes.frame_folders import FRAMES_FOLDER, LABELS_FILE, write_drive
 from pvc_models.scenes.pipes import FRAMES_PER_SECOND, pipe_stills
-from pvc_models.scenes.write import FRAMES_FOLDER, LABELS_FILE, write_drive
 from pvc_models.shipped import default_project
 
 SEED = 1  # training, and the held-out frames of its curves, use seed 0

@@ -7,7 +7,7 @@ import tracemalloc
 import numpy as np
 
 from pvc.cli.output import print_table
-from pvc_host.robot.protocol import Action, Answer, Header
+from pvc_host.robot.protocol import Action, Header, StationAnswer
 from pvc_host.station import learner, pictures
 from pvc_host.station.duplicates import sketch
 from pvc_host.station.knowledge import Knowledge
@@ -15,7 +15,7 @@ from pvc_host.station.segment import segment
 from pvc_host.station.store import catalogue, edits
 from pvc_host.station.store.catalogue import Sample
 from pvc_host.station.store.database import open_database
-from pvc_host.station.store.frames import Retention, expire, store_frame
+from pvc_host.station.store.frame_log import Retention, expire, store_frame
 from pvc_host.station.store.overview import overview
 
 RANDOM = np.random.default_rng(0)
@@ -48,7 +48,7 @@ def measure(link, classes, robots, side):
 
     def store(sequence):
         key = {"session": "s", "sequence": sequence}
-        answer = Answer(status="ok", action=Action(name="go"), **key)
+        answer = StationAnswer(status="ok", action=Action(name="go"), **key)
         store_frame(link, f"r{sequence % robots}", Header(**key), answer, PICTURE, [])
 
     for sequence in range(100 * robots):

@@ -143,16 +143,16 @@ def sweep(recipe: str, out: Path | None, as_json: bool, **flags: Any) -> None:
     tried. Networks that an earlier call finished are not trained again.
     """
     _require_training()
-    from pvc_models.classify.recipes import RECIPES
-    from pvc_models.sweep import run
+    from pvc_models.sweep import sweeping
     from pvc_models.sweep.family import candidates
+    from pvc_models.training.classify.recipes import RECIPES
     from pvc_models.training.job import Options
 
     out = out or Path("sweeps", recipe)
     choices = [flags.pop(name) for name in ("families", "architectures", "sizes", "starts")]
     keys = {name: flags.pop(name) for name in ("target", "board", "ram", "flash", "latency")}
     family = candidates(RECIPES[recipe], *choices)
-    table = run.sweep(RECIPES[recipe], Options(**flags), family, keys, out, _say)
+    table = sweeping.sweep(RECIPES[recipe], Options(**flags), family, keys, out, _say)
     if as_json:
         print_json(table | {"out": str(out)})
     else:
@@ -160,7 +160,7 @@ def sweep(recipe: str, out: Path | None, as_json: bool, **flags: Any) -> None:
     if table["best"] is None:
         raise CheckFailed(f"no network fits. Of the fastest: {table['networks'][0]['problem']}")
     if not as_json:
-        click.echo(f"The best that fits is {out / table['best']}. See {out / run.PLOT_FILE}.")
+        click.echo(f"The best that fits is {out / table['best']}. See {out / sweeping.PLOT_FILE}.")
 
 
 def _print_networks(table: dict[str, Any]) -> None:
@@ -207,14 +207,14 @@ def simulate(
     as_json: bool,
 ) -> None:
     """Render labelled pipe interiors: a folder of stills for each feature, or a drive."""
+    from pvc_models.scenes.frame_folders import write_drive, write_stills
     from pvc_models.scenes.pipes import FrameFormat
-    from pvc_models.scenes.write import write_drive, write_stills
 
     shape = FrameFormat(width or height or 96, height or width or 96, colour)
     if poses and (drive or video or held_out):
         raise click.UsageError("--poses goes with none of --drive, --video and --held-out")
     if poses:
-        from pvc_models.pose.simulate import write_frames
+        from pvc_models.training.pose.simulate import write_frames
 
         summary = write_frames(out, count, seed, size=(width or 640, height or 480))
     elif drive or video:

@@ -3,10 +3,10 @@ import pytest
 
 from pvc.formats import load_model
 from pvc.ir.run import run_graph
+from pvc_models.keras_setup import keras
 from pvc_models.networks import imagenet
-from pvc_models.networks.build import build_classifier, mobilenet_body
-from pvc_models.networks.names import Architecture
-from pvc_models.training.backend import keras
+from pvc_models.networks.architecture import Architecture
+from pvc_models.networks.classifiers import build_classifier, mobilenet_body
 from pvc_models.training.twin import training_twin
 
 

@@ -1,7 +1,7 @@
 import cv2
 import numpy as np
 
-from pvc_models.classify.split import folds
+from pvc_models.training.classify.split import folds
 
 
 def scenes(count, seed=0):

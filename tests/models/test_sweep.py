@@ -1,10 +1,10 @@
 import numpy as np
 
 from pvc.data.images import read_image
-from pvc_models.classify.recipes import LINE_FOLLOW, PIPE_FEATURES
-from pvc_models.networks.names import Architecture
+from pvc_models.networks.architecture import Architecture
 from pvc_models.sweep.family import Candidate, candidates
-from pvc_models.sweep.measure import Outcome, best
+from pvc_models.sweep.outcomes import Outcome, best
+from pvc_models.training.classify.recipes import LINE_FOLLOW, PIPE_FEATURES
 
 
 def test_the_default_family_spans_every_kind_of_network():

@@ -11,11 +11,11 @@ from PIL import Image
 from pvc.data.images import list_images, read_image
 from pvc.project.settings import load_settings
 from pvc.vision import Preprocessing, Preprocessor
-from pvc_models.classify.job import ClassifierJob, mirrored_classes
-from pvc_models.pose import recipe as pose_recipe
+from pvc_models.keras_setup import keras
 from pvc_models.training import run
-from pvc_models.training.backend import keras
+from pvc_models.training.classify.classifier_job import ClassifierJob, mirrored_classes
 from pvc_models.training.job import Options
+from pvc_models.training.pose import pose_job
 
 QUICK = {"architecture": "conv2", "size": 16, "epochs": 2, "batch_size": 8}
 FLAGS = [part for key, value in QUICK.items() for part in (f"--{key.replace('_', '-')}", value)]
@@ -114,7 +114,7 @@ def test_another_recipes_model_leaves_with_its_settings(original, tmp_path):
     out.mkdir()
     (out / "training.json").write_text('{"recipe": "pipe-pose"}')
     (out / "model.onnx").touch()
-    old = {"model": "model.onnx", "stop_at": 3, "window": 9, **pose_recipe.SETTINGS}
+    old = {"model": "model.onnx", "stop_at": 3, "window": 9, **pose_job.SETTINGS}
     (out / "pvc.toml").write_text(tomlkit.dumps(old))
     run.train("classifier", original[0], out)
     keys, fresh = (tomlkit.parse((f / "pvc.toml").read_text()) for f in (out, original[1]))
@@ -150,7 +150,7 @@ def test_an_earlier_model_keeps_what_it_knew_of_a_class(model, tmp_path, write_b
 @pytest.mark.parametrize(("recipe", "size"), [("pipe-features", 96), ("line-follow", 48)])
 def test_training_sees_the_firmwares_pixels(recipe, size, bars, tmp_path):
     job = run.prepare_job(recipe, Options(bars, validation=bars), tmp_path / "out")
-    assert "fine-tuning the shipped" in job.plan.description
+    assert "fine-tuning the shipped" in job.config.description
     line = {"resize": "stretch", "binarize": "auto"} if recipe == "line-follow" else {}
     firmware = Preprocessor(Preprocessing(size, size, 1, (0, 1), **line))
     expected = [firmware(read_image(path)) for path in list_images(bars)]
@@ -176,7 +176,7 @@ def test_a_line_that_differs_only_in_hue_is_trained_on_in_colour(bars, tmp_path)
         line = read_image(path) < 100
         Image.fromarray(np.where(line, (220, 50, 50), (30, 145, 60)).astype(np.uint8)).save(path)
     job = run.prepare_job("line-follow", Options(bars), tmp_path / "out")
-    assert (job.plan.spec.binarize, job.plan.spec.channels) == ("off", 3)
+    assert (job.config.spec.binarize, job.config.spec.channels) == ("off", 3)
     assert "finds no line in 100%" in job.notes[0]
 
 
@@ -194,4 +194,4 @@ def test_a_line_model_learns_another_track_from_the_starter(pvc, tmp_path, write
 def test_without_data_a_recipe_trains_on_its_simulator(tmp_path):
     job = run.prepare_job("pipe-features", Options(samples=48), tmp_path / "out")
     assert (job.training.counts(), job.held_out.counts()) == ([8] * 6, [2] * 6)
-    assert "from scratch" in job.plan.description
+    assert "from scratch" in job.config.description

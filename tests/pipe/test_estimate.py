@@ -12,7 +12,7 @@ from pvc_host.pipe.measure import measure
 from pvc_host.pipe.refine import refine
 from pvc_host.pipe.regions import mask_regions
 from pvc_host.pipe.smooth import smoothed
-from pvc_host.pipe.views import SmallFrame
+from pvc_host.pipe.virtual_camera import SmallFrame
 from support.plain_pipe import MARKER_AREA, plain_frame
 
 CAMERA = Camera.from_fov(320, 240, 80)

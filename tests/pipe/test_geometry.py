@@ -12,8 +12,8 @@ from pvc_host.pipe.geometry import PipeView, Pose, clock_position
 from pvc_host.pipe.measure import measure
 from pvc_host.pipe.regions import mask_regions, outline_region
 from pvc_host.pipe.unwrap import Sheet, unwrap
-from pvc_host.pipe.views import aim_at
-from pvc_models.pose.simulate import held_out_frame
+from pvc_host.pipe.virtual_camera import aim_at
+from pvc_models.training.pose.simulate import held_out_frame
 from support.plain_pipe import MARKER_AREA, plain_frame
 
 PINHOLE = Camera.from_fov(640, 480, 90)

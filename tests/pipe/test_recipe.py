@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from pvc_host.pipe.estimate import PoseEstimator
-from pvc_host.pipe.views import POLAR_SHAPE
-from pvc_models.pose.networks import build_network
-from pvc_models.pose.recipe import SHIPPED_WEIGHTS
+from pvc_host.pipe.virtual_camera import POLAR_SHAPE
+from pvc_models.training.pose.networks import build_network
+from pvc_models.training.pose.pose_job import SHIPPED_WEIGHTS
 from support.plain_pipe import MARKER_AREA
 
 BRIEFLY = "--samples", 2, "--epochs", 1, "--out", "model", "--json"

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from pvc_host.station.recognition import open_pipeline, read_classes
-from pvc_host.station.service import Options, running
+from pvc_host.station.service import ServeOptions, running
 from support import servers, toys
 
 
@@ -50,7 +50,7 @@ def stack(pipeline):
 def serve(pipeline, stack):
     def start(**options):
         local = {"host": "127.0.0.1", "mqtt_port": 0, "page_port": None}
-        return stack.enter_context(running(pipeline, Options(**local | options)))
+        return stack.enter_context(running(pipeline, ServeOptions(**local | options)))
 
     return start
 

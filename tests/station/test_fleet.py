@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from pvc_host.robot.client import Robot
-from pvc_host.robot.protocol import Answer, encode_jpeg
+from pvc_host.robot.protocol import StationAnswer, encode_jpeg
 from pvc_host.station.store.schema import frames
 from support import servers
 from support.toys import scene
@@ -63,7 +63,7 @@ def test_every_frame_is_answered_and_stored_once_through_failures(
         assert [answer.objects[0].label for answer in own] == [COLOURS[i % 3] for i in range(100)]
     rows = stored(pipeline)
     assert len(rows) == 400
-    assert all(Answer(**row.answer) == answers[row.robot][row.sequence] for row in rows)
+    assert all(StationAnswer(**row.answer) == answers[row.robot][row.sequence] for row in rows)
 
 
 def test_without_its_database_the_station_reports_frames_as_expired(

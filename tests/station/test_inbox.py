@@ -2,11 +2,13 @@ import time
 
 from pvc_host.robot.protocol import Header
 from pvc_host.station import inbox
-from pvc_host.station.inbox import Inbox, Job
+from pvc_host.station.inbox import Inbox, PendingFrame
 
 
 def job(robot, sequence, image=b"", seconds=60):
-    return Job(robot, Header(session="s", sequence=sequence), image, time.monotonic() + seconds)
+    return PendingFrame(
+        robot, Header(session="s", sequence=sequence), image, time.monotonic() + seconds
+    )
 
 
 def drain(box):

@@ -16,7 +16,7 @@ from pvc.errors import Refusal
 from pvc_host.robot import protocol
 from pvc_host.robot.client import Robot
 from pvc_host.robot.connection import Connection, connected
-from pvc_host.robot.protocol import Action, Answer
+from pvc_host.robot.protocol import Action, StationAnswer
 from pvc_host.station.broker import embedded_broker
 from pvc_host.station.store.schema import frames, images
 from support import builds, servers
@@ -43,7 +43,9 @@ class Played:
         return protocol.decode_frame(self.frames.get(timeout=60))[0]
 
     def answer(self, session, sequence, action):
-        answer = Answer(session=session, sequence=sequence, status="ok", action=Action(name=action))
+        answer = StationAnswer(
+            session=session, sequence=sequence, status="ok", action=Action(name=action)
+        )
         self.client.publish("pvc/robots/r1/answer", answer.model_dump_json())
 
 

@@ -14,7 +14,7 @@ from pvc.errors import Refusal
 from pvc_host.robot import protocol
 from pvc_host.robot.client import Robot
 from pvc_host.robot.connection import Connection, connected
-from pvc_host.station.service import Options
+from pvc_host.station.service import ServeOptions
 from pvc_host.station.store import schema
 from pvc_host.station.store.overview import overview
 from support import servers
@@ -148,10 +148,10 @@ def test_odd_but_valid_images_are_answered(serve, stack):
 
 def test_beyond_loopback_passwords_are_not_optional():
     with pytest.raises(Refusal, match="--lan"):
-        Options(host="192.0.2.1")
+        ServeOptions(host="192.0.2.1")
     with pytest.raises(Refusal, match="credentials"):
-        Options(broker=Connection(id="w", broker="mqtt://192.0.2.1"))
-    assert Options().address == "127.0.0.1"
+        ServeOptions(broker=Connection(id="w", broker="mqtt://192.0.2.1"))
+    assert ServeOptions().address == "127.0.0.1"
 
 
 def test_a_port_in_use_is_explained(serve):

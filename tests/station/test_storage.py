@@ -12,11 +12,11 @@ import sqlalchemy as sa
 
 from pvc_host.robot.client import Robot
 from pvc_host.robot.connection import Connection
-from pvc_host.robot.protocol import Answer, Header, encode_jpeg
+from pvc_host.robot.protocol import Header, StationAnswer, encode_jpeg
 from pvc_host.station import pictures
-from pvc_host.station.store import frames as frame_store
+from pvc_host.station.store import frame_log
 from pvc_host.station.store.database import open_database
-from pvc_host.station.store.frames import ExpiryClock, Retention, expire, store_frame
+from pvc_host.station.store.frame_log import ExpiryClock, Retention, expire, store_frame
 from pvc_host.station.store.overview import overview
 from pvc_host.station.store.schema import frames, images, samples
 from pvc_host.station.store.space import SpaceKeeper
@@ -30,7 +30,7 @@ DAY = 86_400
 def store(link, robot, sequences, picture=None, unknown=(), **readings):
     for sequence in sequences:
         header = Header(session="s", sequence=sequence, sensors=readings)
-        answer = Answer(session="s", sequence=sequence, status="ok")
+        answer = StationAnswer(session="s", sequence=sequence, status="ok")
         store_frame(link, robot, header, answer, picture, unknown)
 
 
@@ -63,7 +63,7 @@ def test_frames_expire_by_size_and_age_and_classes_keep_their_pictures(pipeline)
 def test_a_clock_that_jumps_expires_nothing_early(monkeypatch):
     now = SimpleNamespace(wall=1e9, steady=5.0)
     clocks = SimpleNamespace(time=lambda: now.wall, monotonic=lambda: now.steady)
-    monkeypatch.setattr(frame_store, "time", clocks)
+    monkeypatch.setattr(frame_log, "time", clocks)
     clock = ExpiryClock(Retention())
     now.wall += 8 * DAY
     assert clock.now() == 1e9

@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 from PIL import Image
 
-from pvc_host.station.backbone.network import Network
+from pvc_host.station.backbone.onnx_writer import OnnxWriter
 
 COLOURS = {
     "red": (210, 30, 30),
@@ -20,7 +20,7 @@ BOX = (50, 30, 60, 60)
 def toy_backbone(path, seed=0):
     """Waves over colour, averaged over the picture."""
     random = np.random.default_rng(seed)
-    net = Network(32)
+    net = OnnxWriter(32)
     x = net.reshape(net.pixels([0.5], [0.5]), -1, 3)
     x = net.add("MatMul", x, random.normal(0, 4, (3, 96)).astype(np.float32))
     x = net.add("Sin", net.add("Add", x, random.uniform(0, 6.3, 96).astype(np.float32)))

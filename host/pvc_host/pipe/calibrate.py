@@ -19,7 +19,7 @@ from pvc_host.pipe.measure import EDGE_ERROR_PX, FlatRegion, measure, nearby_vie
 from pvc_host.pipe.measuring import marked_frames
 from pvc_host.pipe.regions import Region
 from pvc_host.pipe.survey import Given, Still, find_sources, read_stills
-from pvc_host.pipe.views import to_grey
+from pvc_host.pipe.virtual_camera import to_grey
 
 FEWEST_BOARDS = 3
 _VIDEO_VIEWS = 40
@@ -32,7 +32,7 @@ _WORST_SURPRISE = 5.0  # standard errors
 
 
 @dataclass(frozen=True)
-class Calibration:
+class LensFit:
     camera: Camera
     focal_error: float  # a standard error, as a share of the focal length
     views: int
@@ -45,7 +45,7 @@ def from_checkerboard(
     corners: tuple[int, int],
     fisheye: bool = False,
     underwater: bool = False,
-) -> Calibration:
+) -> LensFit:
     """`corners` counts the points at which four squares meet, across and down."""
     found, size, tried = [], None, 0
     for still in _views(find_sources(inputs)):
@@ -74,9 +74,7 @@ def from_checkerboard(
         )
     if not camera or not error < _WORST_FOCAL_ERROR:
         raise Refusal("these views do not fix the focal length: tilt the board in several ways")
-    return Calibration(
-        replace(camera, includes_water=underwater), error, len(found), unused, misfit
-    )
+    return LensFit(replace(camera, includes_water=underwater), error, len(found), unused, misfit)
 
 
 def _views(sources: Iterable[Path]) -> Iterator[Still]:
@@ -140,7 +138,7 @@ def from_marker(
     diameter_mm: float | None,
     estimator: PoseEstimator,
     underwater: bool | None = None,
-) -> Calibration:
+) -> LensFit:
     """The field of view at which each frame's largest region is a circle `marker_mm` across.
 
     A wrong focal length stretches the wall along the pipe alone, and a wrong pose both ways.
@@ -177,7 +175,7 @@ def from_marker(
     lens = Lens(fov, all_wet).camera(
         camera.width, camera.height, pixel_aspect=camera.fy / camera.fx
     )
-    return Calibration(lens, error, len(terms), tried - len(terms))
+    return LensFit(lens, error, len(terms), tried - len(terms))
 
 
 def _evidence(view: PipeView, region: Region, covariance: Floats, marker_mm: float) -> Floats:

@@ -13,7 +13,7 @@ from pvc_host.pipe import outputs
 from pvc_host.pipe.camera import Camera, Floats, Image
 from pvc_host.pipe.geometry import Pose
 from pvc_host.pipe.refine import RING_PIXELS, refine
-from pvc_host.pipe.views import POLAR_SHAPE, SmallFrame, aim_at, look, to_grey
+from pvc_host.pipe.virtual_camera import POLAR_SHAPE, SmallFrame, aim_at, look, to_grey
 from pvc_host.runtime import open_engine
 
 SHIPPED_MODEL = Path(__file__).with_name("pose.onnx")

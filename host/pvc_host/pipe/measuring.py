@@ -18,7 +18,7 @@ from pvc_host.pipe.regions import Region, mask_regions, read_mask
 from pvc_host.pipe.results import Record
 from pvc_host.pipe.survey import (
     Given,
-    Located,
+    PosedFrame,
     find_sources,
     locate,
     read_annotated,
@@ -34,7 +34,7 @@ _COLUMNS = (*results.POSE_COLUMNS[:4], "defect", *_DEFECT_COLUMNS, *results.POSE
 
 def marked_frames(
     inputs: Sequence[Path], masks: Sequence[Path], given: Given, estimator: PoseEstimator
-) -> Iterator[tuple[Located, list[Region]]]:
+) -> Iterator[tuple[PosedFrame, list[Region]]]:
     """Frames with their defects: those of the Nth mask or, without masks, of their annotations."""
     sources = find_sources(inputs)
     if not masks:
@@ -83,11 +83,11 @@ def _in_step(masks: list[Path], sources: Sequence[Path]) -> list[Path]:
     return masks
 
 
-def measure_regions(frame: Located, regions: Sequence[Region]) -> list[Measurement]:
+def measure_regions(frame: PosedFrame, regions: Sequence[Region]) -> list[Measurement]:
     if problem := frame.estimate.problem:
         return [Measurement(region.label, region.middle, (problem,)) for region in regions]
-    doubts = frame.estimate.covariance, frame.setting.focal_error
-    return [measure(frame.view, region, *doubts, frame.setting.roll_deg) for region in regions]
+    doubts = frame.estimate.covariance, frame.setup.focal_error
+    return [measure(frame.view, region, *doubts, frame.setup.roll_deg) for region in regions]
 
 
 def measure_files(
@@ -127,16 +127,16 @@ def write_csv(path: Path, document: Record) -> None:
 
 
 def sheet_holding(
-    frame: Located, defects: Sequence[tuple[Region, Measurement]], mm_per_px: float | None = None
+    frame: PosedFrame, defects: Sequence[tuple[Region, Measurement]], mm_per_px: float | None = None
 ) -> Sheet:
     """A sheet that is long enough for each defect that has a size."""
     view = frame.view
-    sheet = Sheet.for_lens(view.camera, view.diameter_mm, frame.setting.roll_deg, mm_per_px)
+    sheet = Sheet.for_lens(view.camera, view.diameter_mm, frame.setup.roll_deg, mm_per_px)
     sized = [region.edges[:, 0] for region, found in defects if found.area_mm2 is not None]
     return sheet.reaching([view.back_project(*points.T)[1] for points in sized])
 
 
-def _save_picture(path: Path, frame: Located, defects: list[tuple[Region, Measurement]]) -> str:
+def _save_picture(path: Path, frame: PosedFrame, defects: list[tuple[Region, Measurement]]) -> str:
     pixels, view = frame.still.pixels, frame.view
     if frame.estimate.problem:
         return results.save_picture(path, draw.with_problem(pixels, frame.estimate.problem))

@@ -13,7 +13,7 @@ import numpy as np
 
 from pvc_host.pipe.camera import Floats
 from pvc_host.pipe.geometry import PipeView, Pose
-from pvc_host.pipe.views import SmallFrame, resample, sample
+from pvc_host.pipe.virtual_camera import SmallFrame, resample, sample
 
 RING_PIXELS = 400 * 300
 """The frame is read more finely than the network reads it, since joints are thin."""

@@ -15,7 +15,7 @@ import numpy as np
 from pvc.common.files import replacing, write_atomically
 from pvc_host.pipe.camera import Image
 from pvc_host.pipe.measure import COVERAGE, Measurement
-from pvc_host.pipe.survey import Located
+from pvc_host.pipe.survey import PosedFrame
 
 Record = dict[str, Any]
 POSE_COLUMNS = (
@@ -24,7 +24,7 @@ POSE_COLUMNS = (
 )  # fmt: skip
 
 
-def frame_record(frame: Located) -> Record:
+def frame_record(frame: PosedFrame) -> Record:
     still, view, saved = frame.still, frame.view, frame.still.annotation
     errors = COVERAGE * np.sqrt(np.diag(frame.estimate.covariance))
     pose = {
@@ -43,7 +43,7 @@ def frame_record(frame: Located) -> Record:
             "pose_by": saved.pose_by if saved else "model",
             "diameter_mm": view.diameter_mm,
             "underwater": view.camera.is_wet,
-            "focal_error": frame.setting.focal_error or None,
+            "focal_error": frame.setup.focal_error or None,
             **(dict.fromkeys(pose) if frame.estimate.problem else pose),
         }
     )
@@ -112,6 +112,6 @@ def output_stems(sources: Sequence[Path]) -> dict[Path, str]:
     return stems
 
 
-def picture_path(out: Path, stem: str, frame: Located, ending: str) -> Path:
+def picture_path(out: Path, stem: str, frame: PosedFrame, ending: str) -> Path:
     index = frame.still.index
     return out / f"{stem}{'' if index is None else f'.{index:06}'}.{ending}"

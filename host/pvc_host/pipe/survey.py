@@ -63,7 +63,7 @@ class Still:
 
 
 @dataclass(frozen=True)
-class Setting:
+class FrameSetup:
     """All that is known of a frame before its pose."""
 
     camera: Camera
@@ -81,7 +81,7 @@ class Given:
     roll_deg: float | None = None
     underwater: bool | None = None
 
-    def setting(self, still: Still) -> Setting:
+    def setup(self, still: Still) -> FrameSetup:
         low, high = SIDE_RANGE_PX
         if not low <= min(still.size) <= max(still.size) <= high:
             raise Refusal(f"{still.name}: each side must be {low} to {high:,} pixels")
@@ -89,7 +89,7 @@ class Given:
 
     def applied_to(
         self, saved: Annotation | None, size: tuple[int, int], name: str, pixel_aspect: float = 1.0
-    ) -> Setting:
+    ) -> FrameSetup:
         known = self.filled_from([saved] if saved else [])
         if known.diameter_mm is None:
             raise Refusal(f"{name}: the pipe's inner diameter sets the scale: give --diameter-mm")
@@ -104,7 +104,7 @@ class Given:
         focal_error = known.lens.focal_error
         if saved and camera.in_air.matches(saved.camera.in_air):
             focal_error = focal_error or saved.focal_error
-        return Setting(
+        return FrameSetup(
             camera, check_diameter(known.diameter_mm), focal_error, known.roll_deg or 0.0
         )
 
@@ -155,16 +155,16 @@ def with_neighbours(given: Given, sources: Sequence[Path]) -> Callable[[Still], 
 
 
 @dataclass(frozen=True, eq=False)
-class Located:
+class PosedFrame:
     """A frame with its pose."""
 
     still: Still
-    setting: Setting
+    setup: FrameSetup
     estimate: Estimate
 
     @property
     def view(self) -> PipeView:
-        return PipeView(self.setting.camera, self.estimate.pose, self.setting.diameter_mm)
+        return PipeView(self.setup.camera, self.estimate.pose, self.setup.diameter_mm)
 
 
 def find_sources(inputs: Iterable[Path]) -> list[Path]:
@@ -208,14 +208,14 @@ def read_annotated(source: Path) -> Iterator[Still]:
     return read_stills(source, only=None if is_image(source) else annotated_frames(source))
 
 
-def locate(still: Still, given: Given, estimator: PoseEstimator) -> Located:
+def locate(still: Still, given: Given, estimator: PoseEstimator) -> PosedFrame:
     """The frame with the pose that was set or checked for it, or else with the model's."""
-    setting, saved = given.setting(still), still.annotation
+    setup, saved = given.setup(still), still.annotation
     if not saved or saved.is_estimate:
-        return Located(still, setting, estimator(still.pixels, setting.camera))
-    if saved.state == "no_pipe" or setting.camera.matches(saved.camera):
-        return Located(still, setting, saved.estimate)
-    return Located(still, setting, _through_new_lens(still, saved, setting.camera, estimator))
+        return PosedFrame(still, setup, estimator(still.pixels, setup.camera))
+    if saved.state == "no_pipe" or setup.camera.matches(saved.camera):
+        return PosedFrame(still, setup, saved.estimate)
+    return PosedFrame(still, setup, _through_new_lens(still, saved, setup.camera, estimator))
 
 
 def _through_new_lens(
@@ -234,7 +234,7 @@ def _through_new_lens(
 
 def survey(
     sources: Sequence[Path], given: Given, estimator: PoseEstimator, every: int = 1
-) -> Iterator[Located]:
+) -> Iterator[PosedFrame]:
     """Every frame of the sources. A video's estimated poses are smoothed over time."""
     given_for = with_neighbours(given, sources)
     for source in sources:
@@ -245,4 +245,6 @@ def survey(
             continue
         timed = ((frame.still.seconds or 0.0, frame.estimate, frame) for frame in frames)
         for estimate, frame in smoothed(timed):
-            yield frame if frame.still.annotation else Located(frame.still, frame.setting, estimate)
+            yield (
+                frame if frame.still.annotation else PosedFrame(frame.still, frame.setup, estimate)
+            )

@@ -16,7 +16,7 @@ from pvc_host.pipe import draw, results
 from pvc_host.pipe.camera import Image
 from pvc_host.pipe.estimate import PoseEstimator
 from pvc_host.pipe.results import Record
-from pvc_host.pipe.survey import Given, Located, find_sources, survey
+from pvc_host.pipe.survey import Given, PosedFrame, find_sources, survey
 from pvc_host.pipe.unwrap import Sheet, unwrap
 
 POSES_FILE = "poses.csv"
@@ -35,11 +35,11 @@ class Style:
     every: int = 1  # of a video's frames
     stills: bool = False  # a picture for each of a video's frames, in place of a video
 
-    def sheet(self, frame: Located) -> Sheet:
-        setting, extent = frame.setting, (self.mm_per_px, self.near_mm, self.far_mm)
-        return Sheet.for_lens(setting.camera, setting.diameter_mm, setting.roll_deg, *extent)
+    def sheet(self, frame: PosedFrame) -> Sheet:
+        setup, extent = frame.setup, (self.mm_per_px, self.near_mm, self.far_mm)
+        return Sheet.for_lens(setup.camera, setup.diameter_mm, setup.roll_deg, *extent)
 
-    def pictures(self, frame: Located, sheet: Sheet) -> dict[str, Image]:
+    def pictures(self, frame: PosedFrame, sheet: Sheet) -> dict[str, Image]:
         pixels, problem = frame.still.pixels, frame.estimate.problem
         if problem:
             wall = draw.with_problem(np.zeros((*sheet.size[::-1], 3), np.uint8), problem)
@@ -80,7 +80,7 @@ def _layout(sheet: Sheet, style: Style) -> Record:
     return {"mm_per_px": sheet.mm_per_px, **extent, "wall_px": [*corner, *sheet.size]}
 
 
-def _save_stills(frame: Located, sheet: Sheet, style: Style, out: Path, stem: str) -> Record:
+def _save_stills(frame: PosedFrame, sheet: Sheet, style: Style, out: Path, stem: str) -> Record:
     pictures = style.pictures(frame, sheet)
     if frame.estimate.problem:
         del pictures["unwrapped"]
@@ -108,9 +108,9 @@ def _unwrap_video(
     with ExitStack() as stack:
         for frame in progress(survey([source], given, estimator, style.every), source.name, total):
             first = first or style.sheet(frame)
-            if frame.setting.diameter_mm != first.diameter_mm:
+            if frame.setup.diameter_mm != first.diameter_mm:
                 raise Refusal(f"{source}: its annotations differ in diameter: give --diameter-mm")
-            sheet = replace(first, roll_deg=frame.setting.roll_deg)
+            sheet = replace(first, roll_deg=frame.setup.roll_deg)
             append(results.pose_row(results.frame_record(frame)))
             summary["frames"] += 1
             summary["flagged"] += frame.estimate.problem is not None

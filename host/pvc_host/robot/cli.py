@@ -15,7 +15,7 @@ from pvc.errors import CheckFailed
 
 if TYPE_CHECKING:
     from pvc_host.robot.connection import Connection
-    from pvc_host.robot.protocol import Answer
+    from pvc_host.robot.protocol import StationAnswer
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _TIME: dict[str, Any] = {"type": parse_time, "metavar": "TIME", "show_default": True}
@@ -43,7 +43,7 @@ def robot(source: str, fps: float | None, most: int | None, as_json: bool, **giv
     import pvc
     from pvc.data.frames import is_camera, read_frames
     from pvc_host.robot.client import Robot
-    from pvc_host.robot.drive import Callbacks, drive
+    from pvc_host.robot.feed import Callbacks, drive
 
     connection = _connection(given["settings"], given["robot_id"], given["broker"])
     fps = fps or (_CAMERA_FPS if is_camera(source) else None)
@@ -75,7 +75,7 @@ def _connection(settings: Path | None, robot_id: str | None, broker: str | None)
     return connection.model_copy(update={key: flag for key, flag in flags.items() if flag})
 
 
-def _describe(answer: "Answer") -> str:
+def _describe(answer: "StationAnswer") -> str:
     if answer.action is None:
         return f"{answer.status}, {answer.reason}"
     labels = ", ".join(sighting.label or "(unknown)" for sighting in answer.objects)

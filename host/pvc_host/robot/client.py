@@ -20,7 +20,7 @@ from pvc.errors import Refusal
 from pvc.runtime.signals import interrupt_on_signals
 from pvc_host.robot import protocol
 from pvc_host.robot.connection import Connection, connected, is_waiting
-from pvc_host.robot.protocol import STOP, Action, Answer, Header, Status
+from pvc_host.robot.protocol import STOP, Action, Header, StationAnswer, Status
 
 MAX_PENDING = 64
 _MIN_REPEAT_SECONDS = 0.5
@@ -31,7 +31,7 @@ class _Pending:
     header: Header
     image: bytes
     born: float
-    answer: Future[Answer]
+    answer: Future[StationAnswer]
     sent: float = -math.inf
     delivery: MQTTMessageInfo | None = None
 
@@ -107,7 +107,7 @@ class Robot:
         position: Mapping[str, float] | None = None,
         sensors: Mapping[str, float] | None = None,
         seen: Sequence[str] = (),
-    ) -> Future[Answer]:
+    ) -> Future[StationAnswer]:
         """Send RGB pixels, a JPEG or PNG file's bytes, or readings alone. It does not block.
 
         `seen` names what the robot recognised by itself. The future gets exactly one answer:
@@ -189,7 +189,7 @@ class Robot:
 
     def _receive(self, payload: bytes) -> None:
         try:
-            answer = Answer.model_validate_json(payload)
+            answer = StationAnswer.model_validate_json(payload)
         except ValidationError:
             return
         if answer.session != self._session or answer.sequence is None:

@@ -82,7 +82,7 @@ class Status(StrEnum):
     REFUSED = "refused"
 
 
-class Answer(_Message):
+class StationAnswer(_Message):
     """Session and sequence are the frame's, or None where its header could not be read."""
 
     format: Literal[1] = 1
@@ -94,9 +94,9 @@ class Answer(_Message):
     reason: str | None = None
 
 
-def failure(header: Header | None, status: Status, reason: str) -> Answer:
+def failure(header: Header | None, status: Status, reason: str) -> StationAnswer:
     session, sequence = (header.session, header.sequence) if header else (None, None)
-    return Answer(session=session, sequence=sequence, status=status, reason=reason)
+    return StationAnswer(session=session, sequence=sequence, status=status, reason=reason)
 
 
 def shrunk_size(pixels: Pixels, longest_side: int) -> tuple[int, int]:

@@ -161,8 +161,8 @@ def serve(as_json: bool, **choices: Any) -> None:
     from pvc_host.robot.connection import Connection
     from pvc_host.robot.protocol import STATION_USER
     from pvc_host.station.recognition import open_pipeline
-    from pvc_host.station.service import Options, running
-    from pvc_host.station.store.frames import Retention
+    from pvc_host.station.service import ServeOptions, running
+    from pvc_host.station.store.frame_log import Retention
 
     take = choices.pop
     broker, page_port = take("broker"), take("port")
@@ -170,7 +170,7 @@ def serve(as_json: bool, **choices: Any) -> None:
         broker = Connection(id=STATION_USER, broker=broker)
     elif broker:
         broker = load_toml(Path(broker), Connection)
-    options = Options(
+    options = ServeOptions(
         broker=broker,
         page_port=None if take("no_page") else page_port,
         tls=_tls(take("tls_cert"), take("tls_key"), choices["no_tls"]),

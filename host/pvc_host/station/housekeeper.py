@@ -12,7 +12,7 @@ from pvc_host.station.knowledge import Knowledge
 from pvc_host.station.rules import Rules
 from pvc_host.station.store import catalogue, rule_names
 from pvc_host.station.store.database import count, counter
-from pvc_host.station.store.frames import ExpiryClock, Retention, expire
+from pvc_host.station.store.frame_log import ExpiryClock, Retention, expire
 from pvc_host.station.store.space import SpaceKeeper
 from pvc_host.station.worker import Tally, Worker
 

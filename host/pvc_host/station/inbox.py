@@ -14,7 +14,7 @@ _IN_ORDER = 2  # a robot with more frames waiting is ahead of the station
 
 
 @dataclass(frozen=True)
-class Job:
+class PendingFrame:
     robot: str
     header: Header
     image: bytes
@@ -28,14 +28,14 @@ class Job:
 class Inbox:
     """Robots take turns. Each frame that is put is either taken or passed to `on_expired`."""
 
-    def __init__(self, on_expired: Callable[[Job], None]) -> None:
+    def __init__(self, on_expired: Callable[[PendingFrame], None]) -> None:
         self._on_expired = on_expired
         self._arrival = threading.Condition()
-        self._turns: dict[str, dict[tuple[str, int], Job]] = {}
-        self._in_hand: Job | None = None
+        self._turns: dict[str, dict[tuple[str, int], PendingFrame]] = {}
+        self._in_hand: PendingFrame | None = None
         self.frames = self.bytes = 0
 
-    def put(self, job: Job) -> None:
+    def put(self, job: PendingFrame) -> None:
         """A frame that is already here, or being worked on, is ignored."""
         with self._arrival:
             own, busy = self._turns.setdefault(job.robot, {}), self._in_hand
@@ -52,7 +52,7 @@ class Inbox:
         for old in crowded:
             self._on_expired(old)
 
-    def take(self, timeout: float) -> Job | None:
+    def take(self, timeout: float) -> PendingFrame | None:
         with self._arrival:
             if not self._arrival.wait_for(lambda: self.frames, timeout):
                 return None
@@ -82,10 +82,12 @@ class Inbox:
         for job in late:
             self._on_expired(job)
 
-    def _remove_oldest(self, own: dict[tuple[str, int], Job]) -> Job:
+    def _remove_oldest(self, own: dict[tuple[str, int], PendingFrame]) -> PendingFrame:
         return self._remove(own, next(iter(own)))
 
-    def _remove(self, own: dict[tuple[str, int], Job], key: tuple[str, int]) -> Job:
+    def _remove(
+        self, own: dict[tuple[str, int], PendingFrame], key: tuple[str, int]
+    ) -> PendingFrame:
         job = own.pop(key)
         self.frames, self.bytes = self.frames - 1, self.bytes - len(job.image)
         return job

@@ -19,12 +19,12 @@ from pvc_host.station.page import create_page
 from pvc_host.station.recognition import Pipeline
 from pvc_host.station.store import accounts
 from pvc_host.station.store.database import Database, setting
-from pvc_host.station.store.frames import Retention
+from pvc_host.station.store.frame_log import Retention
 from pvc_host.station.worker import Tally, Worker
 
 
 @dataclass(frozen=True)
-class Options:
+class ServeOptions:
     lan: bool = False  # ask for passwords, and listen beyond loopback
     host: str | None = None  # the one address to listen on
     mqtt_port: int | None = None  # the usual one
@@ -78,7 +78,7 @@ class Addresses:
 
 
 @contextmanager
-def running(pipeline: Pipeline, options: Options) -> Iterator[Addresses]:
+def running(pipeline: Pipeline, options: ServeOptions) -> Iterator[Addresses]:
     """Serve robots in the background until the block ends."""
     database, tally, stopping = pipeline.database, Tally(), threading.Event()
     worker = Worker(pipeline, tally)
@@ -102,7 +102,7 @@ def running(pipeline: Pipeline, options: Options) -> Iterator[Addresses]:
         yield Addresses(url, page, password, shown)
 
 
-def _tls(database: Database, options: Options) -> AbstractContextManager[web.Tls | None]:
+def _tls(database: Database, options: ServeOptions) -> AbstractContextManager[web.Tls | None]:
     if options.scheme == "mqtts" and not options.tls:
         return own_tls(database, options.shown_address)
     return nullcontext(options.tls)
@@ -110,7 +110,7 @@ def _tls(database: Database, options: Options) -> AbstractContextManager[web.Tls
 
 @contextmanager
 def _broker(
-    database: Database, options: Options, tls: web.Tls | None, tally: Tally
+    database: Database, options: ServeOptions, tls: web.Tls | None, tally: Tally
 ) -> Iterator[tuple[str, Connection]]:
     """Yield the broker's URL for robots, and the worker's own way in."""
     if options.broker:
@@ -142,7 +142,7 @@ def _broker(
 
 
 @contextmanager
-def _page(database: Database, options: Options, tls: web.Tls | None) -> Iterator[str | None]:
+def _page(database: Database, options: ServeOptions, tls: web.Tls | None) -> Iterator[str | None]:
     if options.page_port is None:
         yield None
         return

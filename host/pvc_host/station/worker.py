@@ -11,14 +11,14 @@ import paho.mqtt.client as mqtt
 from pvc.errors import Refusal
 from pvc_host.robot import protocol
 from pvc_host.robot.connection import Client
-from pvc_host.robot.protocol import STOP, Action, Answer, Header, Status
+from pvc_host.robot.protocol import STOP, Action, Header, StationAnswer, Status
 from pvc_host.station import pictures
-from pvc_host.station.inbox import MAX_FRAMES, Inbox, Job
+from pvc_host.station.inbox import MAX_FRAMES, Inbox, PendingFrame
 from pvc_host.station.recognition import Pipeline, Recognition
 from pvc_host.station.rules import CannotJudge, Observation, Rules
 from pvc_host.station.store.accounts import check_not_removed
 from pvc_host.station.store.database import Unavailable
-from pvc_host.station.store.frames import store_frame, stored_answer
+from pvc_host.station.store.frame_log import store_frame, stored_answer
 
 _PAUSE_SECONDS = 0.1
 _log = logging.getLogger(__name__)
@@ -61,7 +61,9 @@ class Worker:
         except (Refusal, UnicodeError) as refusal:
             self._refuse(robot, header, str(refusal))
         else:
-            self._inbox.put(Job(robot, header, image, time.monotonic() + header.ttl_ms / 1000))
+            self._inbox.put(
+                PendingFrame(robot, header, image, time.monotonic() + header.ttl_ms / 1000)
+            )
 
     def work(self, stopping: threading.Event) -> None:
         while not stopping.is_set():
@@ -72,7 +74,7 @@ class Worker:
                 self._usual_seconds /= 2  # or one slow frame could make all others seem hopeless
         self._inbox.expire(math.inf)
 
-    def _handle(self, job: Job) -> None:
+    def _handle(self, job: PendingFrame) -> None:
         try:
             try:
                 answer = self._answer(job)
@@ -92,7 +94,7 @@ class Worker:
             else:
                 self._publish(job.robot, answer)
 
-    def _answer(self, job: Job) -> Answer:
+    def _answer(self, job: PendingFrame) -> StationAnswer:
         start, header = time.monotonic(), job.header
         with self.pipeline.database.reading() as link:
             check_not_removed(link, job.robot)
@@ -104,7 +106,7 @@ class Worker:
             found = self.pipeline.recognize(pixels)
             picture = pictures.frame_picture(pixels, job.image)
         action, reason = self._decide(job, found)
-        answer = Answer(
+        answer = StationAnswer(
             session=header.session,
             sequence=header.sequence,
             status=Status.OK,
@@ -117,7 +119,7 @@ class Worker:
         self._usual_seconds += (time.monotonic() - start - self._usual_seconds) / 8
         return answer
 
-    def _decide(self, job: Job, found: Recognition) -> tuple[Action, str | None]:
+    def _decide(self, job: PendingFrame, found: Recognition) -> tuple[Action, str | None]:
         """The rules' action; or `stop`, with the reason why they could not choose."""
         if found.unusable:
             return STOP, found.unusable
@@ -128,7 +130,7 @@ class Worker:
         except CannotJudge as doubt:
             return STOP, str(doubt)
 
-    def _expire(self, job: Job) -> None:
+    def _expire(self, job: PendingFrame) -> None:
         self._tally.add(Status.EXPIRED)
         reason = "the station could not answer in time"
         self._publish(job.robot, protocol.failure(job.header, Status.EXPIRED, reason))
@@ -138,6 +140,6 @@ class Worker:
         if robot:
             self._publish(robot, protocol.failure(header, Status.REFUSED, reason[:300]))
 
-    def _publish(self, robot: str, answer: Answer) -> None:
+    def _publish(self, robot: str, answer: StationAnswer) -> None:
         assert self._client, "only what was received is answered"
         self._client.offer(protocol.answer_topic(robot), answer.model_dump_json(), 2 * MAX_FRAMES)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pvc_models.training.backend import keras
+from pvc_models.keras_setup import keras
 
 layers = keras.layers
 

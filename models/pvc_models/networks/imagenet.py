@@ -6,9 +6,9 @@ from contextlib import redirect_stdout
 import numpy as np
 
 from pvc.errors import Refusal
-from pvc_models.networks.build import mobilenet_body
-from pvc_models.networks.names import Architecture
-from pvc_models.training.job import Floats, Network
+from pvc_models.networks.architecture import Architecture
+from pvc_models.networks.classifiers import mobilenet_body
+from pvc_models.type_aliases import Floats, KerasModel
 
 HUB_REPOSITORY = "timm/mobilenetv2_100.ra_in1k"
 KERAS_WIDTHS = {"mobilenet-v1": (0.25, 0.5, 0.75, 1.0), "mobilenet-v2": (0.35, 0.5, 0.75, 1.0)}
@@ -18,7 +18,7 @@ _TIMM_EPSILON = 1e-5
 _NORM_PARTS = ("weight", "bias", "running_mean", "running_var")
 
 
-def load_imagenet_weights(network: Network, architecture: Architecture) -> None:
+def load_imagenet_weights(network: KerasModel, architecture: Architecture) -> None:
     widths = KERAS_WIDTHS[architecture.family]
     if architecture.width not in widths:
         listed = ", ".join(map(str, widths))

@@ -11,8 +11,8 @@ from numpy.random import Generator
 from pvc_host.pipe.camera import Camera
 from pvc_host.pipe.geometry import Pose
 from pvc_models import sim
-from pvc_models.sim.chance import log_uniform, sometimes
-from pvc_models.training.job import Pixels
+from pvc_models.sim.sampling import log_uniform, sometimes
+from pvc_models.type_aliases import Pixels
 
 LABELS = ("elbow", "joint", "left_turn", "plain", "right_turn", "t_junction")
 FEATURES = tuple(label for label in LABELS if label != "plain")
@@ -219,7 +219,7 @@ class _Robot:
 
     camera: Camera
     lighting: sim.Lighting
-    sensor: sim.Sensor
+    sensor: sim.SensorModel
     sag: float
     colour: bool
 

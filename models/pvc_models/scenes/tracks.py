@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from pvc_models.training.job import Floats, Pixels
+from pvc_models.type_aliases import Floats, Pixels
 
 LABELS = ("left", "none", "right", "straight")
 WIDTH, HEIGHT = 128, 96
@@ -21,7 +21,7 @@ _SUBPIXEL_BITS = 4
 
 
 @dataclass(frozen=True)
-class _Camera:
+class _TrackCamera:
     pitch: float
     focal: float
     roll: float
@@ -51,7 +51,7 @@ def track_frames(count: int, seed: int, held_out: bool = False) -> Iterator[tupl
 
 def render_track(label: str, random: Generator) -> Pixels:
     focal = WIDTH / 2 / np.tan(np.radians(random.uniform(50, 85)) / 2)
-    camera = _Camera(np.radians(random.uniform(24, 70)), focal, random.normal(0, 0.04))
+    camera = _TrackCamera(np.radians(random.uniform(24, 70)), focal, random.normal(0, 0.04))
     shades = random.uniform(0.4, 0.9), random.uniform(0.04, 0.5)
     bright, dark = shades[0], shades[0] * shades[1]
     floor, paint = (bright, dark) if random.random() < 0.6 else (dark, bright)
@@ -72,7 +72,7 @@ def _fixed_point(pixels: NDArray[np.float64]) -> NDArray[np.int32]:
     return np.asarray(pixels.clip(-2000, 2000) * 2**_SUBPIXEL_BITS, np.int32)
 
 
-def _floor(camera: _Camera, shade: float, random: Generator) -> Floats:
+def _floor(camera: _TrackCamera, shade: float, random: Generator) -> Floats:
     """Mottled, and half of the time tiled."""
     texture = sum(_clouds(cells, random) * random.uniform(0, 0.05) for cells in (5, 16, 64))
     albedo = np.asarray(shade * (1 + texture), np.float32)
@@ -89,7 +89,7 @@ def _floor(camera: _Camera, shade: float, random: Generator) -> Floats:
     return albedo
 
 
-def _line(camera: _Camera, label: str, random: Generator) -> Floats:
+def _line(camera: _TrackCamera, label: str, random: Generator) -> Floats:
     """How much of each pixel the line covers. It passes through the point that gives the label."""
     side = {"left": -1, "right": 1}.get(label)
     offset = (
@@ -133,7 +133,7 @@ def _path(target: complex, random: Generator) -> tuple[NDArray[np.complex128], N
     return points - points[behind] + target, heading
 
 
-def _clutter(albedo: Floats, camera: _Camera, random: Generator) -> None:
+def _clutter(albedo: Floats, camera: _TrackCamera, random: Generator) -> None:
     """A wall at the floor's far edge, stains, and the robot's own toes."""
     horizon = HEIGHT / 2 - camera.focal * np.tan(camera.pitch)
     if horizon > -8 or random.random() < 0.2:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from pvc_host.pipe.camera import Floats, Mask
-from pvc_models.sim.chance import Colour
+from pvc_models.sim.sampling import Colour
 
 MARKER_DIAMETER_MM = 19.0
 _TURN = np.linspace(0, math.tau, 72, endpoint=False)

@@ -7,8 +7,8 @@ import numpy as np
 
 from pvc_host.pipe.camera import Floats
 from pvc_models.sim.casting import column, dot
-from pvc_models.sim.chance import in_disc, log_uniform, sometimes
-from pvc_models.sim.route import Placement
+from pvc_models.sim.route import Viewpoint
+from pvc_models.sim.sampling import in_disc, log_uniform, sometimes
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Lighting:
         return np.asarray(self.bounce * np.exp(-(self.falloff + 0.6) / 2 * np.log1p(depth * depth)))
 
     def shine(
-        self, eye: Placement, points: Floats, normal: Floats, shininess: float
+        self, eye: Viewpoint, points: Floats, normal: Floats, shininess: float
     ) -> tuple[Floats, Floats]:
         """Diffuse and mirrored light at `points`, which are measured from the camera in radii."""
         diffuse = np.full(points.shape[1:], self.ambient, np.float32)

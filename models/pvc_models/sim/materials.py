@@ -4,19 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pvc_models.sim.chance import Colour, log_uniform, sometimes, tinted
-from pvc_models.sim.textures import Layer, Pattern, random_layer
+from pvc_models.sim.sampling import Colour, log_uniform, sometimes, tinted
+from pvc_models.sim.textures import Pattern, TextureLayer, random_layer
 
 
 @dataclass(frozen=True)
 class Material:
     name: str
     colour: Colour  # linear reflectance
-    layers: tuple[tuple[Layer, float], ...]  # each with its contrast; the first gives the relief
+    layers: tuple[
+        tuple[TextureLayer, float], ...
+    ]  # each with its contrast; the first gives the relief
     relief: float
     gloss: float
     shininess: float
-    stain: Layer
+    stain: TextureLayer
     stain_colour: Colour
     stain_level: float  # stains cover the wall where their pattern is above this
     stain_edge: float

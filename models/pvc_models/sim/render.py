@@ -9,11 +9,11 @@ import numpy as np
 
 from pvc_host.pipe.camera import Camera, Floats, Image, Mask
 from pvc_models.sim.casting import Hits, bounding_box, cast, column, dot, transform
-from pvc_models.sim.chance import Colour, log_uniform
 from pvc_models.sim.lighting import Lighting
-from pvc_models.sim.route import Placement
+from pvc_models.sim.route import Viewpoint
+from pvc_models.sim.sampling import Colour, log_uniform
 from pvc_models.sim.scene import Floor, Scene, Stone
-from pvc_models.sim.sensor import Sensor
+from pvc_models.sim.sensor import SensorModel
 
 _LUMA = (0.299, 0.587, 0.114)
 _NEAR_WALL_RADII = 2.5
@@ -29,9 +29,9 @@ class Shot:
 def render(
     scene: Scene,
     camera: Camera,
-    eye: Placement,
+    eye: Viewpoint,
     lighting: Lighting,
-    sensor: Sensor,
+    sensor: SensorModel,
     rng: np.random.Generator,
     grey: bool = False,
 ) -> Shot:
@@ -67,7 +67,7 @@ class _Painter:
 
     scene: Scene
     camera: Camera
-    eye: Placement
+    eye: Viewpoint
     lighting: Lighting
     grey: bool
 

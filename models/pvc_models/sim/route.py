@@ -35,7 +35,7 @@ class Tube:
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
+class Viewpoint:
     """Where a camera is in the world."""
 
     position: Floats
@@ -111,14 +111,14 @@ class Route:
         self._advance(self.radius, self._axes, self._axes[:, 2], self._axes[:, 2])
         return self
 
-    def place(self, distance_mm: float, pose: Pose, roll_deg: float = 0.0) -> Placement:
+    def place(self, distance_mm: float, pose: Pose, roll_deg: float = 0.0) -> Viewpoint:
         """A camera on the route. The pipe's top lies `roll_deg` clockwise in its image."""
         index = bisect_right(self._way, distance_mm, key=lambda tube: tube.distance)
         tube = self._way[max(index - 1, 0)]
         rolled = tube.axes @ cv2.Rodrigues(np.array([0, 0, -math.radians(roll_deg)]))[0]
         local = pose.offset_x * self.radius, pose.offset_y * self.radius
         position = tube.start + rolled @ (*local, distance_mm - tube.distance)
-        return Placement(position, rolled @ pose.rotation.T)
+        return Viewpoint(position, rolled @ pose.rotation.T)
 
     def _advance(self, length: float, axes: Floats, first: Floats, last: Floats) -> None:
         tube = Tube(self._position, axes, length, self.radius, self.length, first, last)

@@ -8,11 +8,11 @@ import numpy as np
 
 from pvc_host.pipe.camera import Floats
 from pvc_host.pipe.geometry import Pose
-from pvc_models.sim.chance import Colour, log_uniform, tinted
 from pvc_models.sim.defects import Defect
 from pvc_models.sim.materials import Material
 from pvc_models.sim.route import Route
-from pvc_models.sim.textures import Layer, random_layer, tile
+from pvc_models.sim.sampling import Colour, log_uniform, tinted
+from pvc_models.sim.textures import TextureLayer, random_layer, tile
 
 _PROFILE_STEP = 0.01  # radii
 
@@ -23,7 +23,7 @@ class Floor:
 
     depth: float  # in radii, above the bottom of the route's first piece
     colour: Colour
-    layer: Layer
+    layer: TextureLayer
     contrast: float
     mirror: float = 0.0
 

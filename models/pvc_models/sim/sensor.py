@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from pvc_host.pipe.camera import Floats, Image
-from pvc_models.sim.chance import Colour, log_uniform, sometimes, tinted
+from pvc_models.sim.sampling import Colour, log_uniform, sometimes, tinted
 
 
 @dataclass(frozen=True)
-class Sensor:
+class SensorModel:
     """Sizes are fractions of the frame's width, and levels are fractions of white."""
 
     brightness: float = 0.45  # the level at which automatic exposure holds the lit wall
@@ -76,9 +76,9 @@ def _streak(shake: tuple[float, float], width: int) -> Floats:
     return kernel
 
 
-def random_sensor(rng: np.random.Generator) -> Sensor:
+def random_sensor(rng: np.random.Generator) -> SensorModel:
     shake = sometimes(rng, 0.15, 0, 0.012)
-    return Sensor(
+    return SensorModel(
         brightness=rng.uniform(0.3, 0.8) if rng.random() < 0.85 else rng.uniform(0.1, 1.0),
         gamma=2.2 if rng.random() < 0.5 else rng.uniform(1.0, 2.5),
         shoulder=sometimes(rng, 0.4, 0, 1),

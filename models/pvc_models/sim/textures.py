@@ -16,7 +16,7 @@ _TILE = 256
 
 
 @dataclass(frozen=True)
-class Layer:
+class TextureLayer:
     """A pattern on the wall, with zero mean and unit spread when seen from close by."""
 
     pattern: Pattern
@@ -49,9 +49,9 @@ class Layer:
 
 def random_layer(
     rng: np.random.Generator, pattern: Pattern, repeats: int, stretch: float = 1.0, twist: int = 0
-) -> Layer:
+) -> TextureLayer:
     shift = rng.uniform(0, _TILE), rng.uniform(0, _TILE)
-    return Layer(pattern, int(rng.integers(VARIANTS)), repeats, stretch, shift, twist)
+    return TextureLayer(pattern, int(rng.integers(VARIANTS)), repeats, stretch, shift, twist)
 
 
 @cache

@@ -6,7 +6,7 @@ from itertools import product
 
 from pvc.errors import Refusal
 from pvc.tomlfile import nearest
-from pvc_models.classify.recipes import Recipe
+from pvc_models.training.classify.recipes import Recipe
 
 FAMILIES = {
     "compact": ("compact-0.5", "compact", "compact-1.5"),

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogFormatter, PercentFormatter, StrMethodFormatter
 
-from pvc_models.sweep.measure import Outcome, best
+from pvc_models.sweep.outcomes import Outcome, best
 from pvc_models.training.plots import save_figure
 
 _COSTS = (

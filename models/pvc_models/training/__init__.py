@@ -1,1 +1,1 @@
-"""The one training path: a recipe prepares a `Job`, and `training.run.train` carries it out."""
+"""Training. A recipe in `classify` or `pose` prepares a `Job`, and `run.train` carries it out."""

@@ -1,18 +1,14 @@
 """What a user asks of a training run, and what a recipe gives the training loop."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float32]
-Pixels: TypeAlias = NDArray[np.uint8]
-Network: TypeAlias = Any  # a keras.Model; Keras ships no types
-Predict: TypeAlias = Callable[[NDArray[Any]], Floats]
+from pvc_models.type_aliases import Floats, KerasModel, Predict
 
 
 @dataclass(frozen=True)
@@ -43,7 +39,7 @@ class Options:
 class Job(ABC):
     """A network with its data. A recipe's `prepare(options)` checks the input and makes one."""
 
-    network: Network
+    network: KerasModel
     loss: Any
     """A Keras loss, or a function of (truth, prediction)."""
     epochs: int

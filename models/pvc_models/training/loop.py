@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from pvc.common.files import write_atomically
 from pvc.common.progress import progress
 from pvc.errors import CheckFailed
-from pvc_models.training.backend import tensorflow
-from pvc_models.training.job import Floats, Job, Network, Predict
+from pvc_models.keras_setup import tensorflow
+from pvc_models.training.job import Job
 from pvc_models.training.optimizer import make_optimizer
 from pvc_models.training.twin import training_twin
+from pvc_models.type_aliases import Floats, KerasModel, Predict
 
 Epoch: TypeAlias = dict[str, float]
 PREDICT_BATCH = 64
@@ -56,7 +57,7 @@ def fit(
     return history
 
 
-def predictor(network: Network) -> Predict:
+def predictor(network: KerasModel) -> Predict:
     """The network as a function of any number of inputs."""
     signature = [tensorflow.TensorSpec(network.input_shape)]
     forward = tensorflow.function(lambda x: network(x, training=False), signature, autograph=False)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pvc_models.training.backend import keras, tensorflow
+from pvc_models.keras_setup import keras, tensorflow
 from pvc_models.training.job import Job
 
 WARM_UP_SHARE = 0.12

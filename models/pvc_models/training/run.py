@@ -11,9 +11,9 @@ from typing import Any
 
 from pvc.errors import Refusal
 from pvc.tomlfile import nearest
-from pvc_models.classify.prepare import prepare
-from pvc_models.classify.recipes import RECIPES
-from pvc_models.training.backend import keras
+from pvc_models.keras_setup import keras
+from pvc_models.training.classify.classifier_job import prepare
+from pvc_models.training.classify.recipes import RECIPES
 from pvc_models.training.job import Job, Options
 from pvc_models.training.loop import Epoch, fit, predictor
 from pvc_models.training.plots import draw_curves
@@ -40,7 +40,7 @@ def prepare_job(recipe: str, options: Options, out: Path) -> Job:
     seed_everything(options.seed)
     if recipe in RECIPES:
         return prepare(RECIPES[recipe], options)
-    from pvc_models.pose.recipe import prepare as prepare_pose
+    from pvc_models.training.pose.pose_job import prepare as prepare_pose
 
     return prepare_pose(options)
 
@@ -91,7 +91,7 @@ def _chosen_by_another_recipe(recipe: str, out: Path) -> dict[str, Any] | None:
     if earlier == recipe:
         return None
     if earlier == POSE_RECIPE:
-        from pvc_models.pose.recipe import SETTINGS
+        from pvc_models.training.pose.pose_job import SETTINGS
 
         return SETTINGS
     return RECIPES[earlier].own_settings if earlier in RECIPES else {}

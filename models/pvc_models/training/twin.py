@@ -5,13 +5,13 @@ The network itself stays in stock layers, so that the saved file holds no code.
 
 from typing import Any
 
-from pvc_models.training.backend import keras, tensorflow
-from pvc_models.training.job import Network
+from pvc_models.keras_setup import keras, tensorflow
+from pvc_models.type_aliases import KerasModel
 
 layers = keras.layers
 
 
-def training_twin(network: Network) -> Network:
+def training_twin(network: KerasModel) -> KerasModel:
     """Batch normalisation becomes one fused kernel, and moves behind a max-pool where it can.
 
     Without a scale, a normalisation and its ReLU never change which value is largest. So the pool

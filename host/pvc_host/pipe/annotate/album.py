@@ -19,13 +19,13 @@ from pvc_host.pipe.annotations import annotated_frames, annotation_path
 from pvc_host.pipe.camera import Image
 from pvc_host.pipe.results import save_picture
 from pvc_host.pipe.survey import Given, Still, find_sources, read_stills, with_neighbours
-from pvc_host.pipe.views import to_grey
+from pvc_host.pipe.virtual_camera import to_grey
 
 _SHARPNESS_WIDTH = 480
 
 
 @dataclass(frozen=True)
-class Entry:
+class AlbumEntry:
     name: str
     source: Path
     picture: Path  # the source itself, or a copy of a video's frame
@@ -39,11 +39,11 @@ class Entry:
 
 
 class Album:
-    def __init__(self, title: str, entries: list[Entry]) -> None:
+    def __init__(self, title: str, entries: list[AlbumEntry]) -> None:
         self.title, self.entries = title, entries
         self._read = lru_cache(maxsize=4)(read_image)
 
-    def still(self, entry: Entry) -> Still:
+    def still(self, entry: AlbumEntry) -> Still:
         return Still(
             entry.source, self._read(entry.picture), entry.index, entry.seconds, entry.pixel_aspect
         )
@@ -58,11 +58,13 @@ def open_album(data: Path, given: Given, video_frames: int) -> Iterator[Album]:
         if not sources:
             raise Refusal(f"{data}: its images are links to other folders; copy them here")
     first = next(read_stills(sources[0]))
-    with_neighbours(given, sources)(first).setting(first)
+    with_neighbours(given, sources)(first).setup(first)
     with TemporaryDirectory(prefix="pvc-frames-") as copies:
         if is_image(sources[0]):
             root = data if data.is_dir() else data.parent
-            entries = [Entry(path.relative_to(root).as_posix(), path, path) for path in sources]
+            entries = [
+                AlbumEntry(path.relative_to(root).as_posix(), path, path) for path in sources
+            ]
         else:
             entries = [_copy(still, Path(copies)) for still in sharpest(data, video_frames)]
         yield Album(data.resolve().name, entries)
@@ -97,10 +99,10 @@ def sharpness(pixels: Image) -> float:
     return float(cv2.norm(cv2.Laplacian(grey, cv2.CV_16S), cv2.NORM_L2))
 
 
-def _copy(still: Still, folder: Path) -> Entry:
+def _copy(still: Still, folder: Path) -> AlbumEntry:
     # Seeking in a video is not exact, so the page works on lossless copies.
     picture = folder / f"{still.index}.png"
     save_picture(picture, still.pixels)
     minutes, seconds = divmod(still.seconds or 0, 60)
     name = f"{minutes:.0f}:{seconds:05.2f} (frame {still.index})"
-    return Entry(name, still.source, picture, still.index, still.seconds, still.pixel_aspect)
+    return AlbumEntry(name, still.source, picture, still.index, still.seconds, still.pixel_aspect)

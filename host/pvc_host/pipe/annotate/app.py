@@ -13,7 +13,7 @@ import numpy as np
 
 from pvc.errors import Refusal
 from pvc_host.pipe import draw
-from pvc_host.pipe.annotate.album import Album, Entry
+from pvc_host.pipe.annotate.album import Album, AlbumEntry
 from pvc_host.pipe.annotate.corrections import annotation_of, describe_lens, pose_fields
 from pvc_host.pipe.annotations import Annotation, load_annotation, parse_annotation, save_annotation
 from pvc_host.pipe.camera import Floats
@@ -21,7 +21,7 @@ from pvc_host.pipe.estimate import PoseEstimator
 from pvc_host.pipe.measuring import measure_regions, sheet_holding
 from pvc_host.pipe.regions import outline_region
 from pvc_host.pipe.results import Record, defect_record, encode_picture
-from pvc_host.pipe.survey import Given, Located, Still, locate, with_neighbours
+from pvc_host.pipe.survey import Given, PosedFrame, Still, locate, with_neighbours
 from pvc_host.pipe.unwrap import unwrap
 from pvc_host.web import create_app
 from pvc_host.webparts import shared_files
@@ -36,7 +36,7 @@ def create_page(album: Album, given: Given, estimator: PoseEstimator) -> flask.F
     entries = {_identity(entry): entry for entry in album.entries}
     given_for_new = with_neighbours(given, list({entry.source for entry in album.entries}))
 
-    def entry_at(key: str) -> Entry:
+    def entry_at(key: str) -> AlbumEntry:
         if key not in entries:
             flask.abort(
                 404, "pvc now serves other frames here; start it on this tab's frames again"
@@ -47,9 +47,9 @@ def create_page(album: Album, given: Given, estimator: PoseEstimator) -> flask.F
         """A saved frame is shown as it is saved, since that is what `measure` reads."""
         return Given() if still.annotation else given_for_new(still)
 
-    def version(entry: Entry) -> str:
+    def version(entry: AlbumEntry) -> str:
         still = album.still(entry)
-        return file_version(entry.annotation_path, given_for(still).setting(still))
+        return file_version(entry.annotation_path, given_for(still).setup(still))
 
     def sent(still: Still) -> Annotation:
         annotation = parse_annotation(flask.request.get_json(), "the annotation")
@@ -113,7 +113,7 @@ def create_page(album: Album, given: Given, estimator: PoseEstimator) -> flask.F
     return app
 
 
-def _state(entry: Entry) -> str:
+def _state(entry: AlbumEntry) -> str:
     try:
         saved = load_annotation(entry.annotation_path)
     except Refusal:
@@ -121,7 +121,7 @@ def _state(entry: Entry) -> str:
     return saved.state if saved else "new"
 
 
-def _identity(entry: Entry) -> str:
+def _identity(entry: AlbumEntry) -> str:
     file = entry.source.stat()
     return fingerprint(entry.annotation_path.resolve(), file.st_size, file.st_mtime_ns)
 
@@ -138,7 +138,7 @@ def _without_empty_outlines(annotation: Annotation) -> Annotation:
 
 def _preview(still: Still, annotation: Annotation) -> Record:
     """The guides over the frame, the unwrapped wall and the sizes, for an unsaved annotation."""
-    frame = Located(
+    frame = PosedFrame(
         still, Given().applied_to(annotation, still.size, still.name), annotation.estimate
     )
     view, regions = frame.view, annotation.regions()
@@ -150,7 +150,7 @@ def _preview(still: Still, annotation: Annotation) -> Record:
             draw.outline_on_wall(wall, view, sheet, region)
     jpeg = encode_picture(draw.with_rulers(wall, sheet), ".jpg")
     return {
-        "setting": f"{view.diameter_mm:g} mm pipe, {describe_lens(view.camera)}",
+        "setup": f"{view.diameter_mm:g} mm pipe, {describe_lens(view.camera)}",
         "rings": [_points(ring) for ring in draw.rings(view).values()],
         "hours": {h: _points(line) for h, line in draw.hour_lines(view, sheet.roll_deg).items()},
         "centre_line": _points(draw.centre_line(view)),

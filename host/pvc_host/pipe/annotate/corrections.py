@@ -8,7 +8,7 @@ from pvc_host.pipe.annotations import Annotation, readable_annotations, save_ann
 from pvc_host.pipe.camera import Camera
 from pvc_host.pipe.estimate import Estimate, PoseEstimator
 from pvc_host.pipe.results import Record
-from pvc_host.pipe.survey import Given, Located, locate
+from pvc_host.pipe.survey import Given, PosedFrame, locate
 
 
 def describe_lens(camera: Camera) -> str:
@@ -25,9 +25,9 @@ def pose_fields(estimate: Estimate, camera: Camera) -> Record:
     }
 
 
-def annotation_of(frame: Located) -> Annotation:
-    """The frame's annotation, or a new one, with the frame's setting and pose."""
-    still, saved, camera = frame.still, frame.still.annotation, frame.setting.camera
+def annotation_of(frame: PosedFrame) -> Annotation:
+    """The frame's annotation, or a new one, with the frame's setup and pose."""
+    still, saved, camera = frame.still, frame.still.annotation, frame.setup.camera
     values = saved.model_dump() if saved else {"pose_by": "model"}
     if (
         not saved
@@ -36,7 +36,7 @@ def annotation_of(frame: Located) -> Annotation:
     ):
         values |= pose_fields(frame.estimate, camera)
     place = {"frame": still.index, "seconds": still.seconds}
-    return Annotation.model_validate(values | asdict(frame.setting) | place)
+    return Annotation.model_validate(values | asdict(frame.setup) | place)
 
 
 def correct_annotations(album: Album, given: Given, estimator: PoseEstimator) -> list[str]:

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 
 from pvc_host.station.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN
-from pvc_host.station.backbone.network import Network, Weights
+from pvc_host.station.backbone.onnx_writer import OnnxWriter, Weights
 
 # Each stage after the first: its blocks, first stride, activation, and whether it has gates.
 _STAGES = (
@@ -17,7 +17,7 @@ _STAGES = (
 
 
 def mobilenet_v3(weights: Weights, _config: object) -> onnx.ModelProto:
-    net = Network(224)
+    net = OnnxWriter(224)
 
     def convolve(x: str, name: str, norm: str, stride: int = 1) -> str:
         kernel = weights(f"{name}.weight")

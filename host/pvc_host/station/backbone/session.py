@@ -10,7 +10,7 @@ from PIL import Image
 from pvc.data.images import Pixels
 from pvc.errors import Refusal
 from pvc_host.station.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN
-from pvc_host.station.backbone.convert import onnx_file
+from pvc_host.station.backbone.to_onnx import onnx_file
 
 _OPEN_SIDE = 224  # for a model that takes any size
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pvc_host.station.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN
-from pvc_host.station.backbone.network import Network, Weights
+from pvc_host.station.backbone.onnx_writer import OnnxWriter, Weights
 
 Floats = NDArray[np.float32]
 Layer = tuple[Floats, Floats]  # a matrix or a gain, and a bias
@@ -19,7 +19,7 @@ _WEIGHT_LIMIT = 64
 _TINY = np.float32(1e-12)
 
 
-class _Transformer(Network):
+class _Transformer(OnnxWriter):
     def __init__(self, weights: Weights, side: int, heads: int, gelu: str = "none") -> None:
         super().__init__(side)
         self.weights, self.heads, self.gelu = weights, heads, gelu

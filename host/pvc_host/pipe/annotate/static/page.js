@@ -53,7 +53,7 @@ const preview = newestOnly(async (number, shown) => {
     if (number !== current || !annotation) return;
     stage.showGuides(answer);
     part("wall").src = answer.wall;
-    part("setting").textContent = answer.setting;
+    part("setup").textContent = answer.setup;
     if (shown.defects === annotation.defects) showSizes(answer.defects);
   } catch (error) {
     if (number === current && part("notice").hidden) notify(error.message);

@@ -9,11 +9,11 @@ import numpy as np
 from pvc_host.pipe import outputs
 from pvc_host.pipe.camera import Camera, Floats
 from pvc_host.pipe.geometry import Pose
-from pvc_host.pipe.views import SmallFrame, aim_at, look, working_size
-from pvc_models.pose.clutter import no_pipe
-from pvc_models.pose.frames import random_frame
-from pvc_models.pose.neglect import smooth_field
-from pvc_models.sim.chance import log_uniform
+from pvc_host.pipe.virtual_camera import SmallFrame, aim_at, look, working_size
+from pvc_models.sim.sampling import log_uniform
+from pvc_models.training.pose.clutter import no_pipe
+from pvc_models.training.pose.random_frames import random_frame
+from pvc_models.training.pose.wear import smooth_field
 
 _SHAPES = ((4, 3), (4, 3), (16, 9), (16, 9), (3, 2), (5, 4), (1, 1))
 _NO_PIPE_SHARE = 0.1

@@ -11,14 +11,14 @@ from pvc.common.files import write_atomically
 from pvc.errors import CheckFailed, Refusal
 from pvc.project.boards import choose_board
 from pvc.project.settings import Settings
-from pvc_models.classify.job import ClassifierJob
-from pvc_models.classify.plan import Plan, make_plan
-from pvc_models.classify.prepare import Source
-from pvc_models.classify.recipes import Recipe
 from pvc_models.sweep.family import Candidate
-from pvc_models.sweep.measure import Outcome, best, measure
+from pvc_models.sweep.outcomes import Outcome, best, measure
 from pvc_models.sweep.plot import draw_sweep
 from pvc_models.training import run
+from pvc_models.training.classify.classifier_job import ClassifierJob
+from pvc_models.training.classify.data_source import DataSource
+from pvc_models.training.classify.recipes import Recipe
+from pvc_models.training.classify.run_config import RunConfig, make_config
 from pvc_models.training.job import Options
 
 TABLE_FILE, PLOT_FILE = "sweep.json", "sweep.png"
@@ -44,16 +44,16 @@ def sweep(
     board = choose_board(settings.target or usual, settings.board)
     samples = options.samples or (None if options.data else SAMPLES)
     options = replace(options, epochs=options.epochs or EPOCHS, samples=samples)
-    source = Source(recipe, options)
-    runs = _plan_all(recipe, options, candidates, source)
+    source = DataSource(recipe, options)
+    runs = _configure_all(recipe, options, candidates, source)
     load, outcomes = lru_cache(maxsize=1)(source.load), []
-    for number, (name, (own, plan)) in enumerate(runs.items(), 1):
+    for number, (name, (own, config)) in enumerate(runs.items(), 1):
         say(f"[{number}/{len(runs)}] {name}")
-        data = load(plan.spec)
+        data = load(config.spec)
         if not len(data.held_out):
             raise Refusal("no image can be held out to compare by: add more, or give --validation")
         run.seed_everything(options.seed)
-        job, folder = ClassifierJob(recipe, own, plan, data), out / name
+        job, folder = ClassifierJob(recipe, own, config, data), out / name
         try:
             summary = run.finished(job, recipe.name, own, folder) or run.carry_out(
                 job, recipe.name, own, folder, lambda line: say(f"  {line}")
@@ -79,15 +79,15 @@ def sweep(
     return table
 
 
-def _plan_all(
-    recipe: Recipe, options: Options, candidates: Sequence[Candidate], source: Source
-) -> dict[str, tuple[Options, Plan]]:
+def _configure_all(
+    recipe: Recipe, options: Options, candidates: Sequence[Candidate], source: DataSource
+) -> dict[str, tuple[Options, RunConfig]]:
     """By folder name, and by size so that each is loaded once. A bad name is refused here."""
     runs = {}
     for candidate in candidates:
         own = replace(options, **asdict(candidate))
-        plan = make_plan(recipe, own, source.classes)
-        architecture, size = recipe.network(candidate.architecture)[0], plan.spec.height
-        name = f"{architecture}_{size}" + ("_imagenet" if plan.pretrained else "")
-        runs[name] = replace(own, architecture=architecture, size=size), plan
+        config = make_config(recipe, own, source.classes)
+        architecture, size = recipe.network(candidate.architecture)[0], config.spec.height
+        name = f"{architecture}_{size}" + ("_imagenet" if config.pretrained else "")
+        runs[name] = replace(own, architecture=architecture, size=size), config
     return dict(sorted(runs.items(), key=lambda item: item[1][1].spec.height))

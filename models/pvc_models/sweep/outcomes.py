@@ -11,7 +11,7 @@ from pvc.errors import CheckFailed
 from pvc.evaluate.engines import built_model
 from pvc.evaluate.folder import evaluate_folder
 from pvc.project.folder import Build
-from pvc_models.classify.job import HELD_OUT_FOLDER
+from pvc_models.training.classify.classifier_job import HELD_OUT_FOLDER
 
 BUILD_FOLDER = "build"
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from pvc_models.classify.augment import Augmentation
 from pvc_models.scenes.pipes import pipe_frames
 from pvc_models.scenes.tracks import track_frames
-from pvc_models.training.job import Pixels
+from pvc_models.training.classify.augment import Augmentation
+from pvc_models.type_aliases import Pixels
 
 Simulator: TypeAlias = Callable[[int, int, bool], Iterator[tuple[Pixels, str]]]
 """From a count, a seed and whether they are to be held out, to frames with their labels."""

@@ -4,23 +4,23 @@ from collections.abc import Sequence
 
 from pvc.errors import Refusal
 from pvc.tasks.class_names import class_key
-from pvc_models.classify.plan import Earlier, Plan
-from pvc_models.networks.build import HEAD, build_classifier, with_head
+from pvc_models.keras_setup import keras
+from pvc_models.networks.classifiers import HEAD, build_classifier, with_head
 from pvc_models.networks.imagenet import load_imagenet_weights
-from pvc_models.training.backend import keras
-from pvc_models.training.job import Network
+from pvc_models.training.classify.run_config import EarlierModel, RunConfig
+from pvc_models.type_aliases import KerasModel
 
 
-def starting_network(plan: Plan, labels: Sequence[str]) -> Network:
-    if isinstance(plan.network, Earlier):
-        return _relabelled(plan.network, labels)
-    network = build_classifier(plan.network, plan.spec.shape, len(labels))
-    if plan.pretrained:
-        load_imagenet_weights(network, plan.network)
+def starting_network(config: RunConfig, labels: Sequence[str]) -> KerasModel:
+    if isinstance(config.network, EarlierModel):
+        return _relabelled(config.network, labels)
+    network = build_classifier(config.network, config.spec.shape, len(labels))
+    if config.pretrained:
+        load_imagenet_weights(network, config.network)
     return network
 
 
-def _relabelled(earlier: Earlier, labels: Sequence[str]) -> Network:
+def _relabelled(earlier: EarlierModel, labels: Sequence[str]) -> KerasModel:
     """The earlier network under a new head, in which a class that it knew keeps its weights."""
     old = keras.saving.load_model(earlier.path, compile=False, safe_mode=True)
     old_head = old.layers[-1]

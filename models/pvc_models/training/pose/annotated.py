@@ -5,8 +5,8 @@ from pathlib import Path
 from pvc.errors import Refusal
 from pvc_host.pipe.annotations import annotated_sources
 from pvc_host.pipe.survey import read_annotated
-from pvc_host.pipe.views import SmallFrame, to_grey
-from pvc_models.pose.examples import Example
+from pvc_host.pipe.virtual_camera import SmallFrame, to_grey
+from pvc_models.training.pose.examples import Example
 
 HELD_OUT_SHARE = 0.2
 

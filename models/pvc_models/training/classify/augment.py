@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pvc_models.training.job import Pixels
+from pvc_models.type_aliases import Pixels
 
 
 @dataclass(frozen=True)

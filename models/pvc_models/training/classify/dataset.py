@@ -16,8 +16,8 @@ from pvc.errors import Refusal
 from pvc.tasks.class_names import class_key
 from pvc.tasks.labels import checked_labels
 from pvc.vision import Preprocessing, Preprocessor
-from pvc_models.classify.split import Indices, Split
-from pvc_models.training.job import Pixels
+from pvc_models.training.classify.split import Indices, Split
+from pvc_models.type_aliases import Pixels
 
 MOST_IMAGES = 200_000
 MOST_BYTES = 8 * 2**30
@@ -42,8 +42,8 @@ class Dataset:
         names = tuple(self.names[row] for row in rows)
         return Dataset(self.labels, self.pictures[rows], self.classes[rows], names)
 
-    def divide(self, split: Split) -> "Data":
-        return Data(self.take(split.training), self.take(split.held_out), split.set_aside)
+    def divide(self, split: Split) -> "SplitDataset":
+        return SplitDataset(self.take(split.training), self.take(split.held_out), split.set_aside)
 
     def counts(self) -> list[int]:
         return [int(n) for n in np.bincount(self.classes, minlength=len(self.labels))]
@@ -56,7 +56,7 @@ class Dataset:
 
 
 @dataclass(frozen=True)
-class Data:
+class SplitDataset:
     training: Dataset
     held_out: Dataset
     set_aside: int = 0

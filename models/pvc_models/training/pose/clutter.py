@@ -9,7 +9,7 @@ import numpy as np
 from pvc_host.pipe.camera import Camera, Floats, Image
 from pvc_host.pipe.geometry import Pose
 from pvc_models import sim
-from pvc_models.sim.chance import log_uniform, sometimes
+from pvc_models.sim.sampling import log_uniform, sometimes
 from pvc_models.sim.textures import VARIANTS, tile
 
 _LETTERS = list(string.ascii_letters + string.digits * 4 + ":./-     ")

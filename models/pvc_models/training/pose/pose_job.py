@@ -17,14 +17,15 @@ from pvc.formats.onnx.export import export_onnx
 from pvc.project.settings import FILE_NAME, Settings, save_settings
 from pvc.tomlfile import nearest
 from pvc_host.pipe.estimate import MODEL_FILE, PoseEstimator
-from pvc_host.pipe.views import SmallFrame, working_size
+from pvc_host.pipe.virtual_camera import SmallFrame, working_size
 from pvc_models import shipped
-from pvc_models.pose.annotated import hold_out, read_examples
-from pvc_models.pose.examples import Example, simulated_example, training_pair
-from pvc_models.pose.loss import pose_loss
-from pvc_models.pose.networks import ARCHITECTURES, LIGHT, RESNET_SIZE, build_network
-from pvc_models.pose.simulate import held_out_frame
-from pvc_models.training.job import Floats, Job, Network, Options, Predict
+from pvc_models.training.job import Job, Options
+from pvc_models.training.pose.annotated import hold_out, read_examples
+from pvc_models.training.pose.examples import Example, simulated_example, training_pair
+from pvc_models.training.pose.loss import pose_loss
+from pvc_models.training.pose.networks import ARCHITECTURES, LIGHT, RESNET_SIZE, build_network
+from pvc_models.training.pose.simulate import held_out_frame
+from pvc_models.type_aliases import Floats, KerasModel, Predict
 
 SETTINGS = {
     "name": "pipe_pose",
@@ -122,7 +123,7 @@ def prepare(options: Options) -> Job:
     return PoseJob(options)
 
 
-def export_network(network: Network, folder: Path) -> None:
+def export_network(network: KerasModel, folder: Path) -> None:
     """Write the ONNX model, the weights that `--from` takes, and a `pvc.toml` for the host."""
     source = folder / "model.keras"
     network.save(source)
@@ -133,7 +134,7 @@ def export_network(network: Network, folder: Path) -> None:
     save_settings(settings, folder / FILE_NAME)
 
 
-def _network(architecture: str, size: int | None, start: str) -> Network:
+def _network(architecture: str, size: int | None, start: str) -> KerasModel:
     if architecture not in ARCHITECTURES:
         raise Refusal(f"pipe-pose has no {architecture!r}; {nearest(architecture, ARCHITECTURES)}")
     if size and (architecture == LIGHT or size not in _RESNET_SIZES):

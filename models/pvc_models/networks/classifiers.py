@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from pvc_models.keras_setup import keras
+from pvc_models.networks.architecture import Architecture
 from pvc_models.networks.attention import ATTENTION
-from pvc_models.networks.names import Architecture
-from pvc_models.training.backend import keras
-from pvc_models.training.job import Network
+from pvc_models.type_aliases import KerasModel
 
 layers = keras.layers
 Attend: TypeAlias = Callable[[Any], Any]
@@ -20,14 +20,14 @@ HEAD = "scores"
 
 def build_classifier(
     architecture: Architecture, shape: tuple[int, int, int], classes: int
-) -> Network:
+) -> KerasModel:
     pixels = layers.Input(shape, name="pixels")
     attend = ATTENTION[architecture.attention] if architecture.attention else lambda x: x
     features = _BODIES[architecture.family](pixels, architecture, attend)
     return with_head(pixels, layers.Dropout(DROPOUT)(features), classes)
 
 
-def with_head(pixels: Any, features: Any, classes: int) -> Network:
+def with_head(pixels: Any, features: Any, classes: int) -> KerasModel:
     scores = layers.Dense(classes, "softmax", kernel_initializer="zeros", name=HEAD)
     return keras.Model(pixels, scores(features))
 
@@ -65,7 +65,7 @@ def _compact(x: Any, architecture: Architecture, attend: Attend) -> Any:
     return layers.Flatten()(attend(_convolution(x, last)))
 
 
-def mobilenet_body(architecture: Architecture, **arguments: Any) -> Network:
+def mobilenet_body(architecture: Architecture, **arguments: Any) -> KerasModel:
     first = architecture.family == "mobilenet-v1"
     make = keras.applications.MobileNet if first else keras.applications.MobileNetV2
     return make(alpha=architecture.width, include_top=False, **arguments)

@@ -1,32 +1,24 @@
-"""From a recipe and its options to a job: checks the data, loads it and splits it."""
+"""Where a classifier's frames come from, and which of them are held out."""
 
 from pvc.errors import Refusal
 from pvc.vision import Preprocessing
-from pvc_models.classify.dataset import (
-    Data,
+from pvc_models.training.classify.dataset import (
     Dataset,
+    SplitDataset,
     load_classes,
     load_frames,
     training_classes,
     validation_classes,
 )
-from pvc_models.classify.job import ClassifierJob
-from pvc_models.classify.plan import make_plan
-from pvc_models.classify.recipes import Recipe
-from pvc_models.classify.split import Split, folds
+from pvc_models.training.classify.recipes import Recipe
+from pvc_models.training.classify.split import Split, folds
 from pvc_models.training.job import Options
 
 FEWEST_SAMPLES = 40
 MOST_SIMULATED_HELD_OUT = 1800
 
 
-def prepare(recipe: Recipe, options: Options) -> ClassifierJob:
-    source = Source(recipe, options)
-    plan = make_plan(recipe, options, source.classes)
-    return ClassifierJob(recipe, options, plan, source.load(plan.spec))
-
-
-class Source:
+class DataSource:
     """The user's images or the recipe's simulator. The same frames are held out at every size."""
 
     def __init__(self, recipe: Recipe, options: Options) -> None:
@@ -41,13 +33,13 @@ class Source:
             raise Refusal(f"--samples must be at least {FEWEST_SAMPLES}")
         self.classes = training_classes(options.data) if options.data else None
 
-    def load(self, spec: Preprocessing) -> Data:
+    def load(self, spec: Preprocessing) -> SplitDataset:
         whole = load_classes(self.classes, spec) if self.classes else self._simulate(spec, False)
         if self._options.validation:
             given = validation_classes(self._options.validation, whole.labels)
-            return Data(whole, load_classes(given, spec))
+            return SplitDataset(whole, load_classes(given, spec))
         if not self.classes:
-            return Data(whole, self._simulate(spec, held_out=True))
+            return SplitDataset(whole, self._simulate(spec, held_out=True))
         self._split = self._split or next(folds(whole.pictures, whole.classes, self._options.seed))
         return whole.divide(self._split)
 

@@ -1,4 +1,4 @@
-"""Opens an ONNX file, or the one in a build folder."""
+"""Runs an ONNX file, or a build that was made with `--runtime onnx`."""
 
 from pathlib import Path
 

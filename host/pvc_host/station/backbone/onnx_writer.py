@@ -12,7 +12,7 @@ Weights = Callable[[str], NDArray[np.float32]]
 """Gives the tensor of a name in a safetensors file."""
 
 
-class Network:
+class OnnxWriter:
     def __init__(self, side: int) -> None:
         self.side = side
         self._nodes: list[onnx.NodeProto] = []

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 from pvc.data.frames import Frame, is_camera
 from pvc.errors import Refusal
 from pvc_host.robot.client import Robot
-from pvc_host.robot.protocol import Action, Answer
+from pvc_host.robot.protocol import Action, StationAnswer
 
 if TYPE_CHECKING:
     from pvc.runtime.model import Model
@@ -43,7 +43,7 @@ def drive(
     callbacks: Callbacks,
     model: "Model | None" = None,
     fps: float | None = None,
-) -> Iterator[tuple[Frame, Answer]]:
+) -> Iterator[tuple[Frame, StationAnswer]]:
     """Each frame is taken after the last one's answer, so none waits behind another.
 
     Where an on-board classifier is sure, its label is sent in place of the image.

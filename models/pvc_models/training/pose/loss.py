@@ -11,7 +11,7 @@ from pvc_host.pipe.outputs import (
     PIPE_LOGIT,
     TYPICAL_LEVER,
 )
-from pvc_models.training.backend import keras
+from pvc_models.keras_setup import keras
 
 ops = keras.ops
 

@@ -10,7 +10,7 @@ from pvc.data.images import read_image
 from pvc.errors import Refusal
 from pvc.tasks.class_names import class_key
 from pvc.vision import Preprocessing, Preprocessor
-from pvc_models.training.job import Pixels
+from pvc_models.type_aliases import Pixels
 
 _PROBES = 40
 _LEAST_COLOUR = 4  # levels; a grey JPEG's channels differ by less

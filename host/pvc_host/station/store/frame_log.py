@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from pvc_host.robot.protocol import Answer, Header
+from pvc_host.robot.protocol import Header, StationAnswer
 from pvc_host.station.pictures import Picture
 from pvc_host.station.store.catalogue import Sample, add_picture, add_sample
 from pvc_host.station.store.database import insert
@@ -43,20 +43,20 @@ class ExpiryClock:
         return steady + self._offset
 
 
-def stored_answer(link: sa.Connection, robot: str, header: Header) -> Answer | None:
+def stored_answer(link: sa.Connection, robot: str, header: Header) -> StationAnswer | None:
     key = {"robot": robot, "session": header.session, "sequence": header.sequence}
     answer = link.scalar(_STORED, key)
-    return None if answer is None else Answer.model_validate(answer)
+    return None if answer is None else StationAnswer.model_validate(answer)
 
 
 def store_frame(
     link: sa.Connection,
     robot: str,
     header: Header,
-    answer: Answer,
+    answer: StationAnswer,
     picture: Picture | None,
     unknown: Sequence[Sample],
-) -> Answer:
+) -> StationAnswer:
     """Return the answer that stands: another worker's, if that one stored the frame first."""
     row = header.model_dump(exclude={"format", "ttl_ms"})
     row |= {"robot": robot, "created": time.time(), "answer": answer.model_dump(mode="json")}

@@ -7,10 +7,10 @@ from pvc.errors import Refusal
 from pvc.formats import load_model
 from pvc.project.settings import FILE_NAME, load_settings
 from pvc.vision import Preprocessing
-from pvc_models.classify.probe import has_colour, share_without_line
-from pvc_models.classify.recipes import Recipe
-from pvc_models.networks.names import Architecture
+from pvc_models.networks.architecture import Architecture
 from pvc_models.shipped import shipped_project
+from pvc_models.training.classify.probe import has_colour, share_without_line
+from pvc_models.training.classify.recipes import Recipe
 from pvc_models.training.job import Options
 
 MODEL_FILE = "model.keras"
@@ -20,7 +20,7 @@ MOST_LOST_LINES = 0.15
 
 
 @dataclass(frozen=True)
-class Earlier:
+class EarlierModel:
     """A model that `pvc train` left."""
 
     path: Path
@@ -28,30 +28,32 @@ class Earlier:
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunConfig:
     spec: Preprocessing
-    network: Architecture | Earlier
+    network: Architecture | EarlierModel
     pretrained: bool
     description: str
     notes: tuple[str, ...] = ()
 
 
-def make_plan(recipe: Recipe, options: Options, classes: dict[str, list[Path]] | None) -> Plan:
-    plan = _as_asked(recipe, options, classes)
-    if not classes or plan.spec.binarize == "off":
-        return plan
+def make_config(
+    recipe: Recipe, options: Options, classes: dict[str, list[Path]] | None
+) -> RunConfig:
+    config = _as_asked(recipe, options, classes)
+    if not classes or config.spec.binarize == "off":
+        return config
     # The firmware stops where it finds no line, however well the network has learned.
-    if (lost := share_without_line(classes, plan.spec)) <= MOST_LOST_LINES:
-        return plan
+    if (lost := share_without_line(classes, config.spec)) <= MOST_LOST_LINES:
+        return config
     finding = f"Binarisation finds no line in {lost:.0%} of the frames that should have one"
-    if options.binarize or (options.start and isinstance(plan.network, Earlier)):
+    if options.binarize or (options.start and isinstance(config.network, EarlierModel)):
         advice = "the robot will stop there. Try --binarize off, from scratch."
-        return replace(plan, notes=(f"{finding}, and {advice}",))
+        return replace(config, notes=(f"{finding}, and {advice}",))
     plain = _as_asked(recipe, replace(options, binarize="off"), classes)
     return replace(plain, notes=(f"{finding}, so the network is given them as they are.",))
 
 
-def _as_asked(recipe: Recipe, options: Options, classes: dict[str, list[Path]] | None) -> Plan:
+def _as_asked(recipe: Recipe, options: Options, classes: dict[str, list[Path]] | None) -> RunConfig:
     shaped = [
         f"--{flag}"
         for flag in ("architecture", "size", "colour")
@@ -73,7 +75,7 @@ def _as_asked(recipe: Recipe, options: Options, classes: dict[str, list[Path]] |
 
 def _new(
     recipe: Recipe, options: Options, classes: dict[str, list[Path]] | None, pretrained: bool
-) -> Plan:
+) -> RunConfig:
     usual = "mobilenet-v2-1.0" if pretrained else recipe.architecture
     name, own_size = recipe.network(options.architecture or usual)
     architecture = Architecture.parse(name)
@@ -98,10 +100,10 @@ def _new(
         binarize=binarize,
     )
     origin = "ImageNet weights" if pretrained else "scratch"
-    return Plan(spec, architecture, pretrained, f"{name} from {origin}")
+    return RunConfig(spec, architecture, pretrained, f"{name} from {origin}")
 
 
-def _continued(place: Path, options: Options, description: str) -> Plan:
+def _continued(place: Path, options: Options, description: str) -> RunConfig:
     path = place / MODEL_FILE if place.is_dir() else place
     if not (path.suffix == ".keras" and path.is_file() and (path.parent / FILE_NAME).is_file()):
         raise Refusal(
@@ -126,4 +128,4 @@ def _continued(place: Path, options: Options, description: str) -> Plan:
         resize=options.resize or settings.resize or "crop",
         binarize=options.binarize or settings.binarize or "off",
     )
-    return Plan(spec, Earlier(path, settings.labels), True, f"fine-tuning {description}")
+    return RunConfig(spec, EarlierModel(path, settings.labels), True, f"fine-tuning {description}")

@@ -11,15 +11,17 @@ from pvc.errors import Refusal
 from pvc.project.settings import FILE_NAME, Settings, save_settings
 from pvc.tasks.class_names import class_key, mirrored_key
 from pvc.vision import Preprocessor
-from pvc_models.classify.dataset import Data, Dataset
-from pvc_models.classify.plan import MODEL_FILE, Plan
-from pvc_models.classify.recipes import Recipe
-from pvc_models.classify.split import Indices
-from pvc_models.classify.start import starting_network
-from pvc_models.networks.names import LARGEST_SIZE
-from pvc_models.training.backend import keras
-from pvc_models.training.job import Floats, Job, Options, Pixels, Predict
+from pvc_models.keras_setup import keras
+from pvc_models.networks.architecture import LARGEST_SIZE
+from pvc_models.training.classify.data_source import DataSource
+from pvc_models.training.classify.dataset import Dataset, SplitDataset
+from pvc_models.training.classify.initial_network import starting_network
+from pvc_models.training.classify.recipes import Recipe
+from pvc_models.training.classify.run_config import MODEL_FILE, RunConfig, make_config
+from pvc_models.training.classify.split import Indices
+from pvc_models.training.job import Job, Options
 from pvc_models.training.plots import draw_confusion
+from pvc_models.type_aliases import Floats, Pixels, Predict
 
 SMALL_BATCH, LARGE_BATCH = 32, 64
 LARGE_SET = 5000
@@ -35,18 +37,26 @@ CALIBRATION_IMAGES = 200
 _CHUNK = 256
 
 
+def prepare(recipe: Recipe, options: Options) -> "ClassifierJob":
+    source = DataSource(recipe, options)
+    config = make_config(recipe, options, source.classes)
+    return ClassifierJob(recipe, options, config, source.load(config.spec))
+
+
 class ClassifierJob(Job):
     weight_decay = 0.05
 
-    def __init__(self, recipe: Recipe, options: Options, plan: Plan, data: Data) -> None:
+    def __init__(
+        self, recipe: Recipe, options: Options, config: RunConfig, data: SplitDataset
+    ) -> None:
         training, held_out = data.training, data.held_out
-        self.recipe, self.plan, self.training, self.held_out = recipe, plan, training, held_out
+        self.recipe, self.config, self.training, self.held_out = recipe, config, training, held_out
         self.labels, self.set_aside = training.labels, data.set_aside
-        self.network = starting_network(plan, self.labels)
+        self.network = starting_network(config, self.labels)
         self.loss = keras.losses.CategoricalCrossentropy(label_smoothing=LABEL_SMOOTHING)
-        large, tuning = len(training) >= LARGE_SET, plan.pretrained
+        large, tuning = len(training) >= LARGE_SET, config.pretrained
         self.batch_size = options.batch_size or (LARGE_BATCH if large else SMALL_BATCH)
-        if self.batch_size * plan.spec.height * plan.spec.width > MOST_BATCH_PIXELS:
+        if self.batch_size * config.spec.height * config.spec.width > MOST_BATCH_PIXELS:
             raise Refusal(
                 f"a batch may hold {MOST_BATCH_PIXELS:,} pixels: lower --batch-size or --size"
             )
@@ -55,23 +65,23 @@ class ClassifierJob(Job):
         self.orthogonal_steps = not tuning
         rate = RATE_FINE_TUNING if tuning else RATE_FROM_SCRATCH
         self.learning_rate = options.learning_rate or rate
-        self.identity = training.digest() + held_out.digest() + repr(plan.spec)
+        self.identity = training.digest() + held_out.digest() + repr(config.spec)
         mirror = recipe.mirror if options.mirror is None else options.mirror
         self._mirrored = mirrored_classes(self.labels) if mirror else np.full(len(self.labels), -1)
         self._augment = (tuning and recipe.fine_augmentation) or recipe.augmentation
-        self._preprocessor = Preprocessor(plan.spec)
+        self._preprocessor = Preprocessor(config.spec)
         self.notes = tuple(self._notes())
 
     def inputs(self, pictures: Pixels) -> Floats:
         """What the firmware would give the network for these pictures."""
-        if self.plan.spec.binarize != "off":
+        if self.config.spec.binarize != "off":
             pictures = np.stack([self._preprocessor.picture(one).values for one in pictures])
         return self._preprocessor.encode(pictures)
 
     def batches(self, random: np.random.Generator) -> Iterator[tuple[Floats, Floats]]:
         count = self.steps_per_epoch * self.batch_size
         # A real camera is seldom quite centred, so fine-tuning ends on its frames as they are.
-        closing = self.plan.pretrained and self.epoch > MIRRORED_SHARE * self.epochs
+        closing = self.config.pretrained and self.epoch > MIRRORED_SHARE * self.epochs
         chance = 0.0 if closing else 0.5
         for rows in _draw(self.training, count, random).reshape(-1, self.batch_size):
             pictures, classes = self.training.pictures[rows], self.training.classes[rows]
@@ -99,8 +109,8 @@ class ClassifierJob(Job):
         _save_pictures(self.held_out, folder / HELD_OUT_FOLDER)
         save_settings(self._settings(folder), folder / FILE_NAME)
         figures: dict[str, Any] = {
-            "network": self.plan.description,
-            "input": list(self.plan.spec.shape),
+            "network": self.config.description,
+            "input": list(self.config.spec.shape),
             "labels": list(self.labels),
             "training_images": self.training.counts(),
             "held_out_images": self.held_out.counts(),
@@ -121,7 +131,7 @@ class ClassifierJob(Job):
         return np.concatenate([predict(self.inputs(pictures[i : i + _CHUNK])) for i in starts])
 
     def _settings(self, folder: Path) -> Settings:
-        spec = self.plan.spec
+        spec = self.config.spec
         trained = {
             "model": folder / MODEL_FILE,
             "labels": self.labels,
@@ -133,11 +143,11 @@ class ClassifierJob(Job):
         return Settings.model_validate(trained | self.recipe.own_settings)
 
     def _notes(self) -> Iterator[str]:
-        yield from self.plan.notes
-        height, width, channels = self.plan.spec.shape
+        yield from self.config.notes
+        height, width, channels = self.config.spec.shape
         kind = "colour" if channels == 3 else "grey"
-        kind = kind if self.plan.spec.binarize == "off" else "binarised"
-        yield f"Network: {self.plan.description}, on {width}x{height} {kind} pixels."
+        kind = kind if self.config.spec.binarize == "off" else "binarised"
+        yield f"Network: {self.config.description}, on {width}x{height} {kind} pixels."
         yield (
             f"Data: {len(self.labels)} classes, {len(self.training):,} images for training "
             f"and {len(self.held_out):,} held out."

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from pvc_host.pipe import outputs
-from pvc_host.pipe.views import POLAR_SHAPE
-from pvc_models.training.backend import keras
-from pvc_models.training.job import Network
+from pvc_host.pipe.virtual_camera import POLAR_SHAPE
+from pvc_models.keras_setup import keras
+from pvc_models.type_aliases import KerasModel
 
 LIGHT = "light"
 RESNET_SIZE = 224
@@ -23,11 +23,11 @@ _SECTORS, _SECTOR_CHANNELS = 16, 128
 layers = keras.layers
 
 
-def build_network(architecture: str, size: int = RESNET_SIZE) -> Network:
+def build_network(architecture: str, size: int = RESNET_SIZE) -> KerasModel:
     return _light() if architecture == LIGHT else _resnet(architecture, size)
 
 
-def _light() -> Network:
+def _light() -> KerasModel:
     """Convolutions that wrap around the polar view, so what is learnt at one angle holds at all."""
     x = view = keras.Input(POLAR_SHAPE, name="view")
     for channels, strides in ((32, 2), (32, 1), (56, 2), (56, 1), (80, (2, 1))):
@@ -58,7 +58,7 @@ def _tally_weights() -> Any:
     return weights.reshape(-1, outputs.COUNT) / _SECTORS
 
 
-def _resnet(architecture: str, size: int) -> Network:
+def _resnet(architecture: str, size: int) -> KerasModel:
     view = keras.Input((size, size, 3), name="view")
     x = _relu(_convolve(view, 64, 7, 2, "same"))
     x = layers.MaxPooling2D(3, 2, "same")(x)

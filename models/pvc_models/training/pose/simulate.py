@@ -11,8 +11,8 @@ from pvc_host.pipe.annotations import Annotation, Outline, annotation_path, save
 from pvc_host.pipe.estimate import pose_covariance
 from pvc_host.pipe.results import save_picture
 from pvc_host.pipe.survey import SIDE_RANGE_PX
-from pvc_models.pose.frames import PoseFrame, random_frame
-from pvc_models.scenes.write import new_folder
+from pvc_models.scenes.frame_folders import new_folder
+from pvc_models.training.pose.random_frames import PoseFrame, random_frame
 
 HELD_OUT_STREAM = 2**31  # no training seed is as large
 

@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import StratifiedGroupKFold
 
-from pvc_models.training.job import Floats, Pixels
+from pvc_models.type_aliases import Floats, Pixels
 
 Indices: TypeAlias = NDArray[np.intp]
 FOLDS = 5

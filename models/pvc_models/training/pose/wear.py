@@ -8,9 +8,9 @@ import numpy as np
 
 from pvc_host.pipe.camera import Floats, Image
 from pvc_host.pipe.geometry import PipeView
-from pvc_host.pipe.views import sample
+from pvc_host.pipe.virtual_camera import sample
 from pvc_models import sim
-from pvc_models.sim.chance import in_disc, log_uniform, sometimes, tinted
+from pvc_models.sim.sampling import in_disc, log_uniform, sometimes, tinted
 from pvc_models.sim.textures import random_layer
 
 

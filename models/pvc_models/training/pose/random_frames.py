@@ -8,9 +8,9 @@ import numpy as np
 from pvc_host.pipe.camera import Camera, Floats, Image, Mask
 from pvc_host.pipe.geometry import PipeView, Pose
 from pvc_models import sim
-from pvc_models.pose import neglect
-from pvc_models.pose.clutter import add_clutter
-from pvc_models.sim.chance import log_uniform, sometimes, tinted
+from pvc_models.sim.sampling import log_uniform, sometimes, tinted
+from pvc_models.training.pose import wear
+from pvc_models.training.pose.clutter import add_clutter
 
 DIAMETERS_MM = (23.0, 150.0)
 VANISHING_SPREAD = 0.2  # of the frame's width, each way from its centre
@@ -64,7 +64,7 @@ def random_frame(
     headroom = 1 - eye.position[1] / route.radius
     scene = _random_scene(rng, route, flooded, headroom)
     if neglected:
-        scene = neglect.neglected_scene(rng, scene, headroom)
+        scene = wear.neglected_scene(rng, scene, headroom)
     marker = _place_marker(rng, view, scene, roll)
     if marker and training:
         marker = replace(marker, outline=marker.outline @ rng.normal(0.8 * np.eye(2), 0.4))
@@ -76,9 +76,9 @@ def random_frame(
     if on_bench:
         scene = replace(scene, daylight=log_uniform(rng, 0.02, 3), murk=0.0)
     if on_bench or (neglected and rng.random() < 0.6):
-        lighting = neglect.improvised_lighting(rng, lighting)
+        lighting = wear.improvised_lighting(rng, lighting)
     shot = sim.render(scene, camera, eye, lighting, sim.random_sensor(rng), rng, grey)
-    pixels = add_clutter(rng, neglect.battered(rng, shot.image, view) if neglected else shot.image)
+    pixels = add_clutter(rng, wear.battered(rng, shot.image, view) if neglected else shot.image)
     mask = shot.masks[-1] if marker and not shot.hidden[-1] else None
     if not marker or mask is None or not mask.any():
         return PoseFrame(pixels, view, scene, roll, None, None)
