@@ -79,7 +79,7 @@ def main():
         [title, *(pair(measure(m, *trial).mean(axis=(0, 1))) for m in (METHODS[0], METHODS[-1]))]
         for title, trial in others.items()
     ]
-    print_table(["Trial", "Default", "PcaSvdd"], rows)
+    print_table(["Trial", "Default", "Published"], rows)
 
 
 if __name__ == "__main__":
