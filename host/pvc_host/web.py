@@ -2,12 +2,16 @@
 
 import ipaddress
 import logging
+import selectors
+import socket
 import ssl
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import flask
@@ -19,6 +23,7 @@ from werkzeug.exceptions import Forbidden, HTTPException, Unauthorized
 from pvc.errors import PvcError, Refusal
 
 LOOPBACK = "127.0.0.1"
+_HELLO_SECONDS = 0.1
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; form-action 'self'; "
@@ -106,8 +111,20 @@ def create_app(
 
 class _Server(wsgi.Server):
     def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
-        # cheroot would print a line each time that a browser doubts the certificate.
+        # cheroot would print whenever a browser doubts the certificate, or leaves in mid-answer.
+        level = logging.DEBUG if isinstance(sys.exception(), OSError) else level
         logging.getLogger(__name__).log(level, msg, exc_info=traceback)
+
+
+class _TlsAdapter(BuiltinSSLAdapter):
+    def wrap(self, sock: socket.socket) -> tuple[ssl.SSLSocket, dict[str, Any]]:
+        """cheroot shakes hands in its one accepting thread, which a silent client would block."""
+        with selectors.DefaultSelector() as selector:
+            selector.register(sock, selectors.EVENT_READ)
+            if selector.select(_HELLO_SECONDS):
+                return super().wrap(sock)  # type: ignore[no-any-return, no-untyped-call]
+        later = self.context.wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
+        return later, {"wsgi.url_scheme": "https"}
 
 
 @contextmanager
@@ -120,7 +137,7 @@ def serving(
     server = _Server((host, port), app, numthreads=4, request_queue_size=64)
     server.max_request_header_size = 32_768
     if tls:
-        server.ssl_adapter = BuiltinSSLAdapter(str(tls.certificate), str(tls.key))
+        server.ssl_adapter = _TlsAdapter(str(tls.certificate), str(tls.key))
     try:
         server.prepare()
     except OSError as error:

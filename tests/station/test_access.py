@@ -3,9 +3,11 @@
 import base64
 import hashlib
 import queue
+import socket
 import ssl
 import urllib.error
 import urllib.request
+from urllib.parse import urlsplit
 
 import paho.mqtt.client as mqtt
 import pytest
@@ -158,6 +160,16 @@ def test_the_page_asks_for_its_password_over_tls(serve, pvc, url):
     assert [status(p) for p in (None, "guess", addresses.page_password)] == [401, 401, 200]
     new = pvc("station", "page-password", "--db", url).out.strip()
     assert [status(addresses.page_password), status(new)] == [401, 200]
+
+
+def test_a_silent_connection_does_not_hold_up_the_page(serve, pvc, url):
+    place = ("127.0.0.1", urlsplit(serve(lan=True, page_port=0).page).port)
+    trust = ssl.create_default_context(cadata=pvc("station", "certificate", "--db", url).out)
+    with socket.create_connection(place) as silent, socket.create_connection(place) as prompt:
+        for client in (prompt, silent):
+            with trust.wrap_socket(client, server_hostname="pvc-station") as secure:
+                secure.sendall(b"GET / HTTP/1.0\r\n\r\n")
+                assert b" 401 " in secure.recv(100)
 
 
 def test_add_robot_keeps_secrets_and_what_exists(pvc, url, tmp_path, folder):
