@@ -23,8 +23,8 @@ def test_gradients_predict_a_small_change(kind):
         values = dict(trace(graph, [x]))
         output = graph.outputs[0]
         direction = rng.normal(size=values[output].shape).astype(np.float32)
-        slopes = dict(gradients(graph, values, {output: direction}))[graph.inputs[0]]
-        predicted = (slopes * change).reshape(len(x), -1).sum(axis=1)
+        grads = dict(gradients(graph, values, {output: direction}))[graph.inputs[0]]
+        predicted = (grads * change).reshape(len(x), -1).sum(axis=1)
         moved = (run_batch(graph, [x + change])[0] - values[output]) * direction
         found = moved.reshape(len(x), -1).sum(axis=1)
         assert np.median(np.abs(predicted - found)) < 0.15 * found.std()

@@ -13,7 +13,7 @@ from pvc.ir.quantization import quantization_of
 from pvc.ir.run import run_graph
 from pvc.quantize import compare, needs_calibration, to_int8
 from pvc.quantize.ranges import Histogram, Range
-from pvc.quantize.steps import Step, helpful_steps
+from pvc.quantize.steps import OptionalStep, helpful_steps
 from support.floats import Net, in_float, kinds, real_inputs, relative_error, run_real, samples_of
 from support.graphs import FAMILIES, network, random_graph, random_inputs
 from support.oracle import run_oracle
@@ -115,7 +115,7 @@ def test_equalisation_passes_through_sums_gates_and_joins():
 
 
 @pytest.mark.parametrize("function", [ops.HardSwish(), ops.Swish()])
-def test_a_swish_is_opened_only_if_its_channels_are_uneven(function):
+def test_a_swish_is_split_only_if_its_channels_are_uneven(function):
     net = Net()
     error, result = unseen_error(
         net, restored(net, net(function, net.conv(net.x, 8, gains=UNEVEN)))
@@ -239,13 +239,15 @@ def test_quiet_features_are_no_collapse():
     assert unseen_error(net, features)[1].comparison.collapse is None
 
 
-@pytest.mark.parametrize("harmful", Step)
+@pytest.mark.parametrize("harmful", OptionalStep)
 def test_only_a_step_that_harms_is_left_out(harmful):
     def losses(steps, numbers=range(50)):
         return np.full(len(numbers), 10.0 * (harmful in steps) + 9 - len(steps))
 
     trials = SimpleNamespace(full=losses, quick=losses, rough=losses)
-    assert helpful_steps(frozenset(Step), trials, np.zeros(50)) == set(Step) - {harmful}
+    assert helpful_steps(frozenset(OptionalStep), trials, np.zeros(50)) == set(OptionalStep) - {
+        harmful
+    }
 
 
 def test_biases_are_not_corrected_for_the_background_at_the_cost_of_the_scores():

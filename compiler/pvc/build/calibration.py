@@ -19,7 +19,7 @@ _KEPT_BYTES = 64 * 1024 * 1024  # of resized pictures, so that later passes deco
 
 
 @dataclass(frozen=True)
-class Calibration:
+class CalibrationData:
     samples: Callable[[], Iterator[Sequence[Array]]]  # each call starts again
     count: int
     input_range: tuple[float, float] | None = None
@@ -38,7 +38,7 @@ def holds_images(path: Path) -> bool:
     return path.is_dir() or is_image(path)
 
 
-def from_images(path: Path, spec: Preprocessing, shape: Shape) -> Calibration:
+def from_images(path: Path, spec: Preprocessing, shape: Shape) -> CalibrationData:
     """Through the very code that the firmware runs on its frames."""
     images = list_images(path) if path.is_dir() else [path]
     if not images:
@@ -58,7 +58,7 @@ def from_images(path: Path, spec: Preprocessing, shape: Shape) -> Calibration:
         return map(sample, images) if len(kept) == len(images) else in_parallel(sample, images)
 
     levels = spec.levels()
-    return Calibration(samples, len(images), (float(levels.min()), float(levels.max())))
+    return CalibrationData(samples, len(images), (float(levels.min()), float(levels.max())))
 
 
 def _open_arrays(path: Path, names: Sequence[str]) -> list[Array]:
@@ -97,7 +97,7 @@ def _batch_first(path: Path, array: Array, model: LoadedModel, index: int) -> Ar
     )
 
 
-def from_arrays(path: Path, model: LoadedModel) -> Calibration:
+def from_arrays(path: Path, model: LoadedModel) -> CalibrationData:
     """Inputs exactly as the float model takes them, batch first."""
     names = [tensor.name for tensor in model.graph.inputs]
     arrays = _open_arrays(path, names)
@@ -117,4 +117,4 @@ def from_arrays(path: Path, model: LoadedModel) -> Calibration:
                 raise Refusal(f"{path}: sample {number} holds NaN or infinity; remove it")
             yield [model.to_graph_layout(values, index) for index, values in enumerate(inputs)]
 
-    return Calibration(samples, len(arrays[0]))
+    return CalibrationData(samples, len(arrays[0]))

@@ -7,11 +7,11 @@ from pvc.build import calibration
 from pvc.build.held_out import held_out_note
 from pvc.build.meaning import Meaning
 from pvc.build.pixels import ASK_FOR_RANGE, Pixels
+from pvc.build.preprocessing_trial import PreprocessingTrial
 from pvc.build.remarks import Remarks
 from pvc.build.request import Request
 from pvc.build.shorten import shortened
 from pvc.build.task import ending_of
-from pvc.build.trial import Trial
 from pvc.common.units import counted, format_shape
 from pvc.errors import CheckFailed, Refusal
 from pvc.formats import LoadedModel
@@ -22,7 +22,7 @@ from pvc.project.folder import FLOAT_MODEL, INT8_MODEL
 from pvc.project.report import Fidelity
 from pvc.project.settings import Settings
 from pvc.quantize import needs_calibration, to_int8
-from pvc.quantize.outputs import coarse_scores
+from pvc.quantize.output_parts import coarse_scores
 from pvc.quantize.samples import require_affordable
 from pvc.runtime.description import Description, End
 from pvc.vision import Preprocessing
@@ -44,7 +44,7 @@ def ends_of(graph: Graph) -> tuple[tuple[End, ...], tuple[End, ...]]:
     return tuple(map(End.of, graph.inputs)), tuple(map(End.of, graph.outputs))
 
 
-def _ask_for_range(model: Path, draft: Preprocessing, trial: Trial | None) -> Refusal:
+def _ask_for_range(model: Path, draft: Preprocessing, trial: PreprocessingTrial | None) -> Refusal:
     if not trial:
         advice = " With one subfolder of images a class, pvc says which choice scores best."
         return Refusal(f"{model}: {ASK_FOR_RANGE}.{advice}")
@@ -53,8 +53,12 @@ def _ask_for_range(model: Path, draft: Preprocessing, trial: Trial | None) -> Re
 
 
 def _calibration(
-    settings: Settings, path: Path, loaded: LoadedModel, pixels: Pixels, trial: Trial | None
-) -> calibration.Calibration | None:
+    settings: Settings,
+    path: Path,
+    loaded: LoadedModel,
+    pixels: Pixels,
+    trial: PreprocessingTrial | None,
+) -> calibration.CalibrationData | None:
     source = settings.calibration
     if source is None:
         if not needs_calibration(loaded.graph):
@@ -73,7 +77,7 @@ def _calibration(
 
 
 def _quantized(
-    path: Path, graph: Graph, data: calibration.Calibration | None, remarks: Remarks
+    path: Path, graph: Graph, data: calibration.CalibrationData | None, remarks: Remarks
 ) -> tuple[Graph, Graph, Fidelity | None]:
     """The int8 graph, the float one with the same tensors, and how far apart they are."""
     if data is None:
@@ -110,7 +114,11 @@ def _quantized(
 
 
 def _try_on_images(
-    model: Path, trial: Trial, used: Preprocessing | None, pixels: Pixels, remarks: Remarks
+    model: Path,
+    trial: PreprocessingTrial,
+    used: Preprocessing | None,
+    pixels: Pixels,
+    remarks: Remarks,
 ) -> None:
     if used is None:
         assert pixels.draft
@@ -158,7 +166,7 @@ def prepare(request: Request, remarks: Remarks) -> Prepared:
     pixels, trial = meaning.pixels, None
     if source and calibration.holds_images(source) and pixels.draft:
         named = meaning.labels if settings.labels or loaded.labels else ()
-        trial = Trial(graph, meaning.task, named, source)
+        trial = PreprocessingTrial(graph, meaning.task, named, source)
 
     float_graph = fidelity = None
     if loaded.kind != "int8" and not stays_float:

@@ -81,3 +81,14 @@ class Graph:
             for tensor in dict.fromkeys(node.inputs):
                 readers.setdefault(tensor, []).append(node)
         return readers
+
+    @cached_property
+    def peak_live_values(self) -> int:
+        """The most values that are held at once when the nodes run whole, one after another."""
+        live = peak = sum(tensor.size for tensor in self.inputs)
+        for node in self.nodes:
+            live += node.output.size
+            peak = max(peak, live)
+            read = {t for t in node.inputs if t.data is None and t not in self.outputs}
+            live -= sum(tensor.size for tensor in read if self.consumers[tensor][-1] is node)
+        return peak

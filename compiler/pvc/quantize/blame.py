@@ -83,9 +83,9 @@ def _suspects(
     estimates = dict.fromkeys(spoiled, 0.0)
     for _ in range(_DIRECTIONS):
         seeds = random_seeds(graph, clean, rng)
-        for tensor, slopes in gradients(graph, clean, seeds):
+        for tensor, grads in gradients(graph, clean, seeds):
             if tensor in spoiled:
-                moves = (slopes * (spoiled[tensor] - clean[tensor])).reshape(len(slopes), -1)
+                moves = (grads * (spoiled[tensor] - clean[tensor])).reshape(len(grads), -1)
                 estimates[tensor] += float(np.square(moves.sum(axis=1)).sum())
     last = [tensor for tensor in spoiled if not estimates[tensor]][-2:]  # beyond the logits
     return [*last, *sorted(spoiled, key=lambda tensor: -estimates[tensor])]

@@ -10,7 +10,7 @@ from pvc.ir import Array, Graph
 from pvc.ir.quantization import to_real, to_tensor
 from pvc.ir.run import batch_size, run_batch
 from pvc.quantize.blame import LayerLoss, layer_losses
-from pvc.quantize.outputs import NARROW, coarse_scores, output_parts
+from pvc.quantize.output_parts import NARROW, coarse_scores, output_parts
 from pvc.quantize.samples import Batch, Sample, affordable_samples, batches
 
 BatchResult = tuple[Batch, Batch, Batch]  # the inputs, the float outputs and the int8 outputs

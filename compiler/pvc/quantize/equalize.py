@@ -15,8 +15,8 @@ import numpy as np
 from pvc import ops
 from pvc.ir import Array, Graph, Node, Tensor
 from pvc.ir.builder import GraphBuilder
+from pvc.quantize.channel_stats import ChannelStats
 from pvc.quantize.channels import FIXED, Channels, ceiling
-from pvc.quantize.survey import ChannelSurvey
 
 UNBOUNDED = "/unbounded"  # ends the name of a bounded ReLU whose top became a node of its own
 Gains = Mapping[Tensor, Array]
@@ -42,19 +42,19 @@ def _rounds(graph: Graph, tensor: Tensor) -> bool:
 class _Noise:
     """All channels of all tensors that round, end to end."""
 
-    def __init__(self, channels: Channels, surveys: Mapping[Tensor, ChannelSurvey]) -> None:
+    def __init__(self, channels: Channels, stats: Mapping[Tensor, ChannelStats]) -> None:
         self._count = channels.count
-        self._numbers = np.concatenate([channels.numbers[tensor] for tensor in surveys], axis=1)
-        self._sizes = np.array([tensor.shape[-1] for tensor in surveys])
+        self._numbers = np.concatenate([channels.numbers[tensor] for tensor in stats], axis=1)
+        self._sizes = np.array([tensor.shape[-1] for tensor in stats])
         self._starts = np.cumsum(self._sizes) - self._sizes
-        self._reach = np.concatenate([found.reach for found in surveys.values()], axis=1)
-        self._variance = np.concatenate([found.variance for found in surveys.values()])
-        measured = np.concatenate([found.sensitivity for found in surveys.values()])
-        widths = np.square(self._reach.sum(axis=0))
+        self._extent = np.concatenate([found.extent for found in stats.values()], axis=1)
+        self._variance = np.concatenate([found.variance for found in stats.values()])
+        measured = np.concatenate([found.sensitivity for found in stats.values()])
+        widths = np.square(self._extent.sum(axis=0))
         typical = self._each(np.add, measured * widths) / np.repeat(self._sizes, self._sizes)
         widths = np.maximum(widths, self._each(np.maximum, widths) / _MAX_GAIN**2) + _TINY
         self._sensitivity = measured + _PRIOR * typical / widths
-        self.is_alive = self._by_gain(self._reach.sum(axis=0)) > 0
+        self.is_alive = self._by_gain(self._extent.sum(axis=0)) > 0
 
     def _each(self, function: np.ufunc, values: Array) -> Array:
         """For each channel, the result over its tensor."""
@@ -66,9 +66,9 @@ class _Noise:
     def pull(self, logs: Array) -> Array:
         """For each gain, the log of the noise that raising it takes away, over that it adds."""
         gains = np.exp(logs[self._numbers].sum(axis=0))
-        reach = self._reach * gains
-        peaks = self._each(np.maximum, reach) + _TINY
-        shares = (reach / peaks) ** _POWER
+        extent = self._extent * gains
+        peaks = self._each(np.maximum, extent) + _TINY
+        shares = (extent / peaks) ** _POWER
         totals = self._each(np.add, shares) + _TINY
         sides = peaks * totals ** (1 / _POWER)
         width = sides.sum(axis=0)
@@ -81,16 +81,16 @@ class _Noise:
         )
 
 
-def choose_gains(graph: Graph, surveys: Mapping[Tensor, ChannelSurvey]) -> Gains:
+def choose_gains(graph: Graph, stats: Mapping[Tensor, ChannelStats]) -> Gains:
     channels = Channels(graph)
-    rounding = {tensor: surveys[tensor] for tensor in channels.numbers if _rounds(graph, tensor)}
+    rounding = {tensor: stats[tensor] for tensor in channels.numbers if _rounds(graph, tensor)}
     if not rounding:
         return {}
     lowest, highest = (np.full(channels.count, sign * np.log(_MAX_GAIN)) for sign in (-1, 1))
     for tensor, numbers in channels.numbers.items():
         if top := ceiling(graph.producer[tensor]):
             # A channel that may meet the top stays as it is, and the others stay below the top.
-            room = np.log(top / (surveys[tensor].reach[1] + _TINY)).clip(0)
+            room = np.log(top / (stats[tensor].extent[1] + _TINY)).clip(0)
             np.minimum.at(highest, numbers[0], room)
             lowest[numbers[0][room < 1e-6]] = 0
     logs = np.zeros(channels.count)

@@ -8,7 +8,7 @@ import numpy as np
 from pvc.common.progress import progress
 from pvc.errors import Refusal
 from pvc.ir import Array, Graph
-from pvc.ir.run import LiveValues, batch_size
+from pvc.ir.run import batch_size
 
 Sample = Sequence[Array]  # one array for each input, in its tensor's shape
 Samples = Callable[[], Iterable[Sample]]  # each call starts again
@@ -53,28 +53,18 @@ def affordable_samples(graph: Graph) -> int:
     return max(min(wanted, _KEPT_VALUES // values), 1)
 
 
-def _peak_values(graph: Graph) -> int:
-    live = LiveValues(graph)
-    peak = 0
-    for node in graph.nodes:
-        live[node.output] = np.empty(0)
-        peak = max(peak, sum(tensor.size for tensor in live))
-        live.release(node)
-    return peak + sum(tensor.size for tensor in graph.inputs)
-
-
 def _peaks(sample: Sample) -> Array:
     return np.array([np.abs(values).max() for values in sample])
 
 
-class Calibration:
+class SamplePool:
     """`kept` is an even draw from the samples. Those far out of the others' range are left out."""
 
     def __init__(self, graph: Graph, samples: Samples, count: int | None) -> None:
         require_affordable(graph)
         self._samples = samples
         self._batch_size = batch_size(graph)
-        room = min(max(_KEPT_VALUES // _peak_values(graph), _FEWEST_KEPT), _MOST_KEPT)
+        room = min(max(_KEPT_VALUES // graph.peak_live_values, _FEWEST_KEPT), _MOST_KEPT)
         rng = np.random.default_rng(0)
         drawn: list[Sample] = []
         self.count = 0

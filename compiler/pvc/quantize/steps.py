@@ -18,7 +18,7 @@ _DECISIVE = 0.5  # so large a gain counts even if it comes from one sample, as a
 _DEVIATIONS = 2.0
 
 
-class Step(Enum):
+class OptionalStep(Enum):
     """In the order in which they are checked: the likeliest to harm comes first."""
 
     CORRECT_DRIFT = "bias correction for earlier layers"
@@ -29,9 +29,10 @@ class Step(Enum):
     COMPENSATE_ROUNDING = "compensated rounding of weights"
 
 
-Steps = frozenset[Step]
+Steps = frozenset[OptionalStep]
 Numbers = tuple[int, ...]  # of samples
-REWRITES = frozenset({Step.EQUALIZE, Step.SPLIT_SWISH})  # these change the float graph
+# These change the float graph.
+REWRITES = frozenset({OptionalStep.EQUALIZE, OptionalStep.SPLIT_SWISH})
 
 
 class Trials(Protocol):
@@ -54,11 +55,11 @@ def _is_clearly_lower(challenger: Array, holder: Array) -> bool:
     return bool(challenger.sum() < (_NOTICEABLE if is_steady else _DECISIVE) * holder.sum())
 
 
-def _seems_harmful(step: Step, steps: Steps, trials: Trials, numbers: Numbers) -> bool:
+def _seems_harmful(step: OptionalStep, steps: Steps, trials: Trials, numbers: Numbers) -> bool:
     with_step: Callable[[Steps, Numbers], Array]
     if step in REWRITES:  # nothing that is known of the present graph holds for the other
         without, with_step = trials.rough, trials.rough
-    elif step is Step.CORRECT_DRIFT:  # a few samples do not drift as all do
+    elif step is OptionalStep.CORRECT_DRIFT:  # a few samples do not drift as all do
         without, with_step = trials.quick, trials.full
     else:
         without, with_step = trials.quick, trials.quick
@@ -70,7 +71,7 @@ def helpful_steps(steps: Steps, trials: Trials, doubts: Array) -> Steps:
     count = max(round(_SAMPLE_SHARE * len(doubts)), _FEWEST_SAMPLES)
     shuffled = np.random.default_rng(0).permutation(len(doubts))
     numbers = tuple(shuffled[np.argsort(-doubts[shuffled], kind="stable")[:count]].tolist())
-    for step in Step:
+    for step in OptionalStep:
         if (
             step in steps
             and _seems_harmful(step, steps, trials, numbers)

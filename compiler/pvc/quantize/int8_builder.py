@@ -17,7 +17,7 @@ from pvc.quantize import weights as rounding
 from pvc.quantize.comparison import BatchResult
 from pvc.quantize.samples import Batch
 from pvc.quantize.scales import Scales
-from pvc.quantize.steps import Step, Steps
+from pvc.quantize.steps import OptionalStep, Steps
 
 # How much finer than its input's an output's scale may be, for TFLite Micro's arithmetic.
 _FINEST_RATIO: dict[type[ops.Operator], float] = {ops.HardSwish: 100.0}
@@ -28,11 +28,11 @@ _SMALLEST_MULTIPLIER = 2.0**-22
 # would remove that damping, and the error would grow from layer to layer.
 _DRIFT_SHARE = 0.5
 
-# By the float weights and their scales. Several lowerings of one graph share them.
+# By the float weights and their scales. Several int8 versions of one graph share them.
 RoundedFilters = dict[tuple[Tensor, bytes], Array]
 
 
-class Lowering:
+class Int8Builder:
     def __init__(
         self,
         graph: Graph,
@@ -177,7 +177,7 @@ class Lowering:
         quantization = quantization_of(steps, 0, op.channel_axis)
         steps = np.array(quantization.scales)
         exact = op.filters(weights.data) / steps[:, None]
-        if Step.COMPENSATE_ROUNDING in self._steps and not are_own:
+        if OptionalStep.COMPENSATE_ROUNDING in self._steps and not are_own:
             if (key := (weights, steps.tobytes())) not in self._rounded:
                 batches = (to_real(integers[source], source) for integers in self._bytes)
                 products = rounding.covariance(op, weights, batches, len(self._bytes))
@@ -190,14 +190,14 @@ class Lowering:
         )
         offsets = bias.data.astype(np.float64)
         if self._bytes and not (are_own and node.output.quantization):
-            offsets = offsets + self._shortfall(node, op, rounded)
+            offsets = offsets + self._bias_correction(node, op, rounded)
         steps = steps * source.scale
         sums = np.clip(np.rint(offsets / steps), -INT32_MAX // 2, INT32_MAX // 2).astype(np.int32)
         bias = self._builder.constant(sums, bias.name, quantization_of(steps))
         return self._add(op, source, rounded, bias, name=node.output.name, scale=scale)
 
-    def _shortfall(self, node: Node, op: ops.Weighted, rounded: Tensor) -> Array:
-        """Bias correction: by how much each channel's sums fall short of float's, on average."""
+    def _bias_correction(self, node: Node, op: ops.Weighted, rounded: Tensor) -> Array:
+        """By how much each channel's sums fall short of float's, on average."""
         source, weights, _ = node.inputs
         assert weights.data is not None
         assert rounded.data is not None
@@ -205,10 +205,10 @@ class Lowering:
         count = sum(len(floats[source]) for floats in self._floats)
         totals = (b[new].sum(axis=0, keepdims=True, dtype=np.float32) for b in self._bytes)
         wanted = got = to_real(np.asarray(sum(totals) / count), new)
-        if Step.CORRECT_DRIFT in self._steps:
+        if OptionalStep.CORRECT_DRIFT in self._steps:
             exact = sum(f[source].sum(axis=0, keepdims=True) for f in self._floats) / count
             wanted = got + _DRIFT_SHARE * (exact - got)
-        corrects_weights = Step.CORRECT_BIASES in self._steps
+        corrects_weights = OptionalStep.CORRECT_BIASES in self._steps
         used = to_real(rounded.data, rounded) if corrects_weights else weights.data
         # The layer is linear, so its mean output is its output for the mean input.
         gaps = op.accumulate(wanted, weights.data) - op.accumulate(got, used)

@@ -1,4 +1,4 @@
-"""Opens hard-swish and swish layers to equalisation, where the model needs it.
+"""Splits hard-swish and swish layers so that they can be equalised, where the model needs it.
 
 No gain passes through such a function, so its narrow channels get few steps. Written as
 `x * gate(x)`, with a 1x1 depthwise layer that divides the gain out before the gate, x may have any
@@ -13,7 +13,7 @@ import numpy as np
 from pvc import ops
 from pvc.ir import Array, Graph, Node, Tensor
 from pvc.passes.rewrite import Site, rewrite_once
-from pvc.quantize.survey import ChannelSurvey
+from pvc.quantize.channel_stats import ChannelStats
 
 # gate(x) = function(factor * x + offset)
 _GATES: dict[type[ops.Operator], tuple[float, float, ops.Unary]] = {
@@ -27,7 +27,7 @@ _SHARE = 0.25
 _IMPERFECTION = 2.0  # equalised channels do not fill their range
 
 
-def _can_open(graph: Graph, node: Node) -> bool:
+def _can_split(graph: Graph, node: Node) -> bool:
     source = node.inputs[0]
     layer = graph.producer.get(source)
     return bool(
@@ -39,34 +39,34 @@ def _can_open(graph: Graph, node: Node) -> bool:
     )
 
 
-def _noise(found: ChannelSurvey, widths: Array | float) -> float:
+def _noise(found: ChannelStats, widths: Array | float) -> float:
     """The outputs' relative squared error, from rounding channels to 256 steps of these widths."""
     return float(np.sum(np.square(widths / 255) / 12 * found.sensitivity))
 
 
-def _equalised_noise(found: ChannelSurvey) -> float:
+def _equalised_noise(found: ChannelStats) -> float:
     return _noise(found, _IMPERFECTION * found.seen.sum(axis=0))
 
 
-def _saving(node: Node, surveys: Mapping[Tensor, ChannelSurvey]) -> float:
+def _saving(node: Node, stats: Mapping[Tensor, ChannelStats]) -> float:
     assert isinstance(node.op, ops.Unary)
     saving = 0.0
-    for found in (surveys[node.inputs[0]], surveys[node.output]):
+    for found in (stats[node.inputs[0]], stats[node.output]):
         below, above = found.seen.max(axis=1)
         saving += _noise(found, min(below, -node.op.useful_range[0]) + above)
         saving -= _equalised_noise(found)
     return saving
 
 
-def harmful_gates(graph: Graph, surveys: Mapping[Tensor, ChannelSurvey]) -> set[Tensor]:
-    savings = {n.output: _saving(n, surveys) for n in graph.nodes if _can_open(graph, n)}
-    unavoidable = sum(map(_equalised_noise, surveys.values()))
+def uneven_swishes(graph: Graph, stats: Mapping[Tensor, ChannelStats]) -> set[Tensor]:
+    savings = {n.output: _saving(n, stats) for n in graph.nodes if _can_split(graph, n)}
+    unavoidable = sum(map(_equalised_noise, stats.values()))
     bar = min(max(_SHARE * unavoidable, _HARMLESS**2), _HARMFUL**2)
     return {tensor for tensor, saving in savings.items() if saving > bar}
 
 
-def open_gates(graph: Graph, chosen: set[Tensor]) -> Graph:
-    def opened(site: Site) -> Tensor | None:
+def split_swishes(graph: Graph, chosen: set[Tensor]) -> Graph:
+    def split(site: Site) -> Tensor | None:
         if site.output not in chosen:
             return None
         factor, offset, function = _GATES[type(site.op)]
@@ -76,4 +76,4 @@ def open_gates(graph: Graph, chosen: set[Tensor]) -> Graph:
         gate = site.step(function, site.step(ops.DepthwiseConv2D(), source, *constants))
         return site.emit(ops.Mul(), source, gate)
 
-    return rewrite_once(graph, [opened])
+    return rewrite_once(graph, [split])

@@ -43,25 +43,25 @@ def _scores(graph: Graph) -> set[Tensor]:
     return scores
 
 
-def _origins(graph: Graph, output: Tensor) -> Iterator[tuple[Tensor, Array, Array]]:
+def _joined_tensors(graph: Graph, output: Tensor) -> Iterator[tuple[Tensor, Array, Array]]:
     """Each computed tensor that is only moved into an output, with its values' places in both."""
-    origins, moves = {output: None}, []
+    joined, moves = {output: None}, []
     for node in reversed(graph.nodes):
-        if node.output in origins and _only_moves(node):
-            del origins[node.output]
-            origins |= dict.fromkeys(node.inputs)
+        if node.output in joined and _only_moves(node):
+            del joined[node.output]
+            joined |= dict.fromkeys(node.inputs)
             moves.append(node)
-    starts = dict(zip(origins, np.cumsum([0, *(t.size for t in origins)]), strict=False))
+    starts = dict(zip(joined, np.cumsum([0, *(t.size for t in joined)]), strict=False))
     numbers = {t: start + np.arange(t.size).reshape(1, *t.shape) for t, start in starts.items()}
     for node in reversed(moves):
         operands = [numbers[tensor] for tensor in node.inputs]
         is_move = isinstance(node.op, ops.Movement)
         numbers[node.output] = node.op.run_float(node, *operands) if is_move else operands[0]
-    for origin, start in starts.items():
+    for tensor, start in starts.items():
         sources = numbers[output].ravel() - start
-        places = np.flatnonzero((sources >= 0) & (sources < origin.size))
-        if origin.data is None and len(places):
-            yield origin, sources[places], places
+        places = np.flatnonzero((sources >= 0) & (sources < tensor.size))
+        if tensor.data is None and len(places):
+            yield tensor, sources[places], places
 
 
 def _is_rectified(node: Node | None) -> bool:
@@ -86,13 +86,13 @@ def _narrow_channels(name: str, channels: Array, places: Array, peaks: Array) ->
 
 def output_parts(graph: Graph, output: Tensor, peaks: Array) -> Iterator[OutputPart]:
     """Each tensor that the output joins, and its narrow channels, by each value's peak."""
-    origins, scores = list(_origins(graph, output)), _scores(graph)
-    for origin, sources, places in origins:
-        name = repr(origin.name if len(origins) > 1 else output.name)
-        yield OutputPart(name, places, origin in scores)
-        if origin in scores or _is_rectified(graph.producer.get(origin)):
+    joined, scores = list(_joined_tensors(graph, output)), _scores(graph)
+    for tensor, sources, places in joined:
+        name = repr(tensor.name if len(joined) > 1 else output.name)
+        yield OutputPart(name, places, tensor in scores)
+        if tensor in scores or _is_rectified(graph.producer.get(tensor)):
             continue
-        shape = origin.shape or (1,)
+        shape = tensor.shape or (1,)
         indices = np.unravel_index(sources, shape)
         yield from _narrow_channels(name, indices[-1], places, peaks[places])
         if len(shape) == 3 and shape[1] < shape[2]:  # channels first, as YOLO's rows are

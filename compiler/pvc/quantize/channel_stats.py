@@ -28,13 +28,13 @@ def _over_places(function: np.ufunc, pixels: Array) -> Array:
     return np.asarray(function.reduce(rows.reshape(samples, row, channels), axis=1), np.float64)
 
 
-class ChannelSurvey:
-    """Reaches are distances from zero: row 0 below it, and row 1 above."""
+class ChannelStats:
+    """Extents are distances from zero: row 0 below it, and row 1 above."""
 
     def __init__(self, channels: int) -> None:
         self.seen = np.zeros((2, channels))
         self._peaks = np.zeros((2, 2, channels))  # each sample's, summed and summed as squares
-        self._slopes = np.zeros(channels)
+        self._squared_gradients = np.zeros(channels)
         self._variance = np.zeros(channels)
         self._samples = self._traced = 0
 
@@ -45,34 +45,34 @@ class ChannelSurvey:
         self._peaks += peaks.sum(axis=1), (peaks**2).sum(axis=1)
         self._samples += len(values)
 
-    def add_slopes(self, values: Array, slopes: Array) -> None:
-        rounded = _by_channel(np.square(slopes) * (values != 0))  # a zero is exact
-        self._slopes += _over_places(np.add, rounded).sum(axis=0)
+    def add_gradients(self, values: Array, grads: Array) -> None:
+        rounded = _by_channel(np.square(grads) * (values != 0))  # a zero is exact
+        self._squared_gradients += _over_places(np.add, rounded).sum(axis=0)
         self._variance += _by_channel(values).var(axis=(0, 1)) * len(values)
         self._traced += len(values)
 
     @property
-    def reach(self) -> Array:
+    def extent(self) -> Array:
         """With an allowance for samples that were not seen."""
         mean, square = self._peaks / self._samples
         spread = np.sqrt(np.maximum(square - mean**2, 0))
-        reach = np.maximum(self.seen, mean + _DEVIATIONS * spread)
+        extent = np.maximum(self.seen, mean + _DEVIATIONS * spread)
         # From few samples, a quiet channel may be one that had no cause to speak.
-        usual = np.median(reach, axis=1, keepdims=True)
-        return np.asarray(np.sqrt(reach**2 + _DOUBT / self._samples * usual**2))
+        usual = np.median(extent, axis=1, keepdims=True)
+        return np.asarray(np.sqrt(extent**2 + _DOUBT / self._samples * usual**2))
 
     @property
     def sensitivity(self) -> Array:
         """The outputs' relative squared error, for noise of variance 1 in a channel."""
-        return self._slopes / max(self._traced, 1)
+        return self._squared_gradients / max(self._traced, 1)
 
     @property
     def variance(self) -> Array:
         return self._variance / max(self._traced, 1)
 
 
-def survey(graph: Graph, batches: Iterable[Batch]) -> dict[Tensor, ChannelSurvey]:
-    found = {t: ChannelSurvey(t.shape[-1] if t.shape else 1) for t in graph.producer}
+def measure_channels(graph: Graph, batches: Iterable[Batch]) -> dict[Tensor, ChannelStats]:
+    found = {t: ChannelStats(t.shape[-1] if t.shape else 1) for t in graph.producer}
     left = _TRACED_VALUES // total_values(graph)
     left, step = min(max(left, _FEWEST_TRACED), _MOST_TRACED), affordable_samples(graph)
     rng = np.random.default_rng(0)
@@ -86,7 +86,7 @@ def survey(graph: Graph, batches: Iterable[Batch]) -> dict[Tensor, ChannelSurvey
                 if tensor in found:
                     found[tensor].add(values)
             seeds = random_seeds(graph, kept, rng) if traced else {}
-            for tensor, slopes in gradients(graph, kept, seeds):
+            for tensor, grads in gradients(graph, kept, seeds):
                 if tensor in found:
-                    found[tensor].add_slopes(kept[tensor], slopes)
+                    found[tensor].add_gradients(kept[tensor], grads)
     return found

@@ -45,7 +45,7 @@ def _clearly_better(challenger: Array, holder: Array) -> bool:
     return wins - losses > 3 * math.sqrt(wins + losses)
 
 
-class Trial:
+class PreprocessingTrial:
     """`labels` may be empty: each folder then stands for the class that suits it best."""
 
     def __init__(self, graph: Graph, task: Task, labels: Sequence[str], folder: Path) -> None:

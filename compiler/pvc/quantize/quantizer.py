@@ -11,16 +11,16 @@ from pvc.errors import Refusal
 from pvc.ir import Array, Graph, Quantization, Tensor
 from pvc.ir.check import check_graph
 from pvc.passes import optimize, simplify
+from pvc.quantize.channel_stats import measure_channels
 from pvc.quantize.comparison import Comparison, compare, compare_results
 from pvc.quantize.equalize import apply_gains, choose_gains
-from pvc.quantize.gates import harmful_gates, open_gates
-from pvc.quantize.integers import Lowering, RoundedFilters
-from pvc.quantize.outputs import coarse_scores
+from pvc.quantize.int8_builder import Int8Builder, RoundedFilters
+from pvc.quantize.output_parts import coarse_scores
 from pvc.quantize.ranges import Histogram, Range, observe
-from pvc.quantize.samples import Calibration, Sample, Samples
+from pvc.quantize.samples import Sample, SamplePool, Samples
 from pvc.quantize.scales import Scales, Uncalibrated, input_scale
-from pvc.quantize.steps import REWRITES, Numbers, Step, Steps, helpful_steps
-from pvc.quantize.survey import survey
+from pvc.quantize.steps import REWRITES, Numbers, OptionalStep, Steps, helpful_steps
+from pvc.quantize.swish import split_swishes, uneven_swishes
 
 _PIXEL_RANGES = (Range(0, 1), Range(0, 255), Range(-1, 1), Range(-128, 127), Range(-1, 127 / 128))
 # Pixels in -1..1 fall midway between the steps of that range. A wider one meets them at random.
@@ -42,7 +42,7 @@ def needs_calibration(graph: Graph) -> bool:
         return True
     try:
         graph = _prepared(graph)
-        Lowering(graph, Scales(graph, {}, {})).graph()
+        Int8Builder(graph, Scales(graph, {}, {})).graph()
     except Uncalibrated:
         return True
     return False
@@ -61,28 +61,31 @@ def to_int8(
     """
     graph = _prepared(graph)
     if samples:
-        return _Quantizer(graph, Calibration(graph, samples, count), input_range).best()
+        return _Quantizer(graph, SamplePool(graph, samples, count), input_range).best()
     try:
-        lowering = Lowering(graph, Scales(graph, {}, {}))
-        result = _finished(lowering)
+        builder = Int8Builder(graph, Scales(graph, {}, {}))
+        result = _finished(builder)
     except Uncalibrated as tensor:
         raise Refusal(f"{tensor.args[0]!r} has no scale, so it needs calibration data") from None
-    return Quantized(result, graph, tuple(_scale_notes(lowering.changes)), None)
+    return Quantized(result, graph, tuple(_scale_notes(builder.changes)), None)
 
 
 class _Quantizer:
     """Quantises one graph with any of the steps, and measures nothing twice."""
 
     def __init__(
-        self, graph: Graph, data: Calibration, input_range: tuple[float, float] | None
+        self, graph: Graph, data: SamplePool, input_range: tuple[float, float] | None
     ) -> None:
         self._data, self._input_range = data, input_range
-        surveys = survey(graph, data.kept_batches("Measuring channels"))
-        self._gates = harmful_gates(graph, surveys)
-        self._surveyed = {False: (graph, surveys)}  # by whether swish layers are split
-        if self._gates:
-            graph = _with_unique_names(open_gates(graph, self._gates))
-            self._surveyed[True] = graph, survey(graph, data.kept_batches("Measuring gates"))
+        stats = measure_channels(graph, data.kept_batches("Measuring channels"))
+        self._swishes = uneven_swishes(graph, stats)
+        self._measured = {False: (graph, stats)}  # by whether swish layers are split
+        if self._swishes:
+            graph = _with_unique_names(split_swishes(graph, self._swishes))
+            self._measured[True] = (
+                graph,
+                measure_channels(graph, data.kept_batches("Measuring split layers")),
+            )
         self._rounded: RoundedFilters = {}
         self._float_graphs = cache(self._equalized)
         self._ranges = cache(self._observed)
@@ -98,15 +101,17 @@ class _Quantizer:
         return self._comparison(steps, numbers).sample_losses
 
     def rough(self, steps: Steps, numbers: Numbers) -> Array:
-        return self._comparison(steps - {Step.COMPENSATE_ROUNDING}, numbers, numbers).sample_losses
+        return self._comparison(
+            steps - {OptionalStep.COMPENSATE_ROUNDING}, numbers, numbers
+        ).sample_losses
 
     def best(self) -> Quantized:
-        steps = frozenset(Step) - (set() if self._gates else {Step.SPLIT_SWISH})
+        steps = frozenset(OptionalStep) - (set() if self._swishes else {OptionalStep.SPLIT_SWISH})
         if coarse_scores((result := self._results(steps, None, None)).graph):
             return result  # no choice of steps mends that
         helpful = helpful_steps(steps, self, self._comparison(steps).doubts)
         result = self._results(helpful, None, None)
-        dropped = (step.value for step in Step if step in steps - helpful)
+        dropped = (step.value for step in OptionalStep if step in steps - helpful)
         notes = (
             f"This model is nearer to float without {name}, so it has none." for name in dropped
         )
@@ -121,8 +126,8 @@ class _Quantizer:
 
     def _equalized(self, steps: Steps) -> tuple[Graph, Graph]:
         """The graph that computes just what the source does, and the one to quantise."""
-        graph, surveys = self._surveyed[Step.SPLIT_SWISH in steps]
-        gains = choose_gains(graph, surveys) if Step.EQUALIZE in steps else {}
+        graph, stats = self._measured[OptionalStep.SPLIT_SWISH in steps]
+        gains = choose_gains(graph, stats) if OptionalStep.EQUALIZE in steps else {}
         return apply_gains(graph, gains, exactly=True), apply_gains(graph, gains, exactly=False)
 
     def _observed(
@@ -141,18 +146,20 @@ class _Quantizer:
         """Both sets of numbers are of kept samples. None stands for all samples."""
         data, rewrites = self._data, steps & REWRITES
         reference, graph = self._float_graphs(rewrites)
-        scales = Scales(graph, *self._ranges(rewrites, for_ranges), clips=Step.CLIP_RANGES in steps)
+        scales = Scales(
+            graph, *self._ranges(rewrites, for_ranges), clips=OptionalStep.CLIP_RANGES in steps
+        )
         batches = data.chosen_batches(numbers) if numbers else data.kept_batches("Rounding inputs")
-        lowering = Lowering(graph, scales, list(batches), steps, self._rounded)
-        result = _finished(lowering)
-        opened = len(self._gates) if Step.SPLIT_SWISH in steps else 0
-        notes = (*_scale_notes(lowering.changes), *_calibration_notes(opened, data))
-        comparison = compare_results(reference, result, lowering.results())
+        builder = Int8Builder(graph, scales, list(batches), steps, self._rounded)
+        result = _finished(builder)
+        split = len(self._swishes) if OptionalStep.SPLIT_SWISH in steps else 0
+        notes = (*_scale_notes(builder.changes), *_calibration_notes(split, data))
+        comparison = compare_results(reference, result, builder.results())
         return Quantized(result, reference, notes, comparison)
 
 
-def _finished(lowering: Lowering) -> Graph:
-    return check_graph(simplify(lowering.graph()))
+def _finished(builder: Int8Builder) -> Graph:
+    return check_graph(simplify(builder.graph()))
 
 
 def _prepared(graph: Graph) -> Graph:
@@ -214,10 +221,10 @@ def _scale_notes(changes: Counter[str]) -> Iterator[str]:
         )
 
 
-def _calibration_notes(opened: int, data: Calibration) -> Iterator[str]:
-    if opened:
+def _calibration_notes(split: int, data: SamplePool) -> Iterator[str]:
+    if split:
         yield (
-            f"{opened} swish or hard-swish layer(s) have very uneven channels, and are computed "
+            f"{split} swish or hard-swish layer(s) have very uneven channels, and are computed "
             "as a product with their gate, which is slower and keeps the accuracy."
         )
     if data.outliers:
