@@ -25,10 +25,10 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import pvc
 from pvc import ops
 from pvc.build.pipeline import build
-from pvc.build.start import start_project
 from pvc.build.survey import survey
 from pvc.check.doctor import examine
 from pvc.check.gate import check
+from pvc.cli.new_project import start_project
 from pvc.cli.output import print_table
 from pvc.data.frames import read_frames
 from pvc.data.video import write_video
@@ -37,7 +37,7 @@ from pvc.evaluate.profile import profile
 from pvc.hil.connect import connect
 from pvc.hil.trial import verify
 from pvc.ir.builder import GraphBuilder
-from pvc.project.boards import all_boards
+from pvc.platforms.registry import all_boards
 from pvc.project.folder import open_build
 from pvc.tomlfile import load_toml
 from pvc.vision.native import runtime_library

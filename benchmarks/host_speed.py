@@ -14,7 +14,7 @@ from ai_edge_litert.interpreter import Interpreter
 from pvc.build.pipeline import build
 from pvc.cli.output import print_table
 from pvc.device.zig import load_library
-from pvc.emit.selftest import pattern_inputs
+from pvc.platforms.selftest import pattern_inputs
 from pvc.runtime.native import NativeEngine, aligned_bytes
 
 ROUNDS = 200

@@ -8,9 +8,9 @@ import numpy as np
 from pvc.cli.output import print_table
 from pvc.device.code import ModelCode
 from pvc.device.execute import execute
-from pvc.emit.runtime import VISION, runtime_files
 from pvc.ir.graph import Tensor
 from pvc.vision import Encoding, Preprocessing, Preprocessor, native
+from pvc.vision.sources import VISION, runtime_files
 
 INT8 = Encoding("int8", 1.0, -128)
 LINE = {"resize": "stretch", "binarize": "auto"}

@@ -6,7 +6,7 @@ import pytest
 
 from pvc import ops
 from pvc.ir.builder import GraphBuilder
-from pvc.project.boards import load_board
+from pvc.platforms.registry import load_board
 from support.projects import float_graph, int8_graph, save
 
 

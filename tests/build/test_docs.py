@@ -20,7 +20,7 @@ from pvc.build.pipeline import build
 from pvc.cli import main
 from pvc.data.video import write_video
 from pvc.formats.onnx.export import export_onnx
-from pvc.project.boards import load_board
+from pvc.platforms.registry import load_board
 from pvc.project.settings import Settings, load_settings
 from support.projects import float_graph
 

@@ -6,7 +6,7 @@ import pytest
 from pvc.cli.build import command
 from pvc.common import units
 from pvc.errors import Refusal
-from pvc.project.boards import choose_board, load_board
+from pvc.platforms.registry import choose_board, load_board
 from pvc.project.settings import Settings, load_settings, save_settings
 from pvc.tasks.labels import read_labels
 

@@ -5,8 +5,8 @@ import binascii
 import numpy as np
 import pytest
 
-from pvc.emit.commands import command_letters
 from pvc.errors import Refusal
+from pvc.platforms.commands import command_letters
 from support.controller import Controller, encode
 
 

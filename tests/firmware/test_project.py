@@ -7,21 +7,23 @@ import pytest
 from pvc.backend.compile import compile_graph
 from pvc.backend.compiled import Goal
 from pvc.build.pipeline import build
+from pvc.build.prepare import specs_of
 from pvc.device.tools import call
-from pvc.emit import esp32
-from pvc.emit.esp32_camera import camera_for
-from pvc.emit.project import Design, Project
 from pvc.errors import Refusal
-from pvc.project.boards import load_board
-from pvc.project.settings import Settings
-from pvc.vision import Preprocessing, Task
+from pvc.platforms.base import CompiledApp
+from pvc.platforms.esp32.camera import camera_for
+from pvc.platforms.esp32.platform import Esp32
+from pvc.platforms.registry import load_board
+from pvc.runtime.app import App, CameraConfig
+from pvc.vision import Preprocessing
 from support import projects
 from support.firmware import light_project
 
+BOARD = load_board("esp32cam")
 
-def design(spec, board="esp32cam", **keys):
-    settings, task = Settings.model_validate(keys), Task("classify", values=2)
-    return Design("net", settings, load_board(board), None, ("left", "right"), spec, task)
+
+def app(spec, **camera):
+    return App("net", (), (), preprocessing=spec, camera=CameraConfig(**camera))
 
 
 @pytest.mark.parametrize(
@@ -40,13 +42,13 @@ def design(spec, board="esp32cam", **keys):
     ],
 )
 def test_the_camera_has_the_field_of_view_of_training(spec, camera, mode, colour, external):
-    chosen = camera_for(design(spec, camera=camera))
+    chosen = camera_for(app(spec, **camera), BOARD)
     assert (chosen.mode.name, chosen.colour, chosen.external) == (mode, colour, external)
 
 
 def test_frames_come_out_of_the_models_budget():
     def overhead(spec):
-        return esp32.overhead(design(spec))
+        return Esp32().overhead(app(spec), BOARD)
 
     none, grey = overhead(None), overhead(Preprocessing(96, 96, 1))
     assert grey.ram - none.ram > 2 * 96 * 96 + 24_576
@@ -88,11 +90,11 @@ def test_the_second_core_works_where_it_pays_fits_and_is_safe(
     cycles, two_core_cycles, scratch, cores, notes
 ):
     graph = projects.int8_graph(projects.float_graph())
-    plain = replace(design(None), graph=graph, labels=(), task=Task())
-    model = compile_graph(graph, "net", plain.board.machine(), Goal())
+    plain = App("net", *specs_of(graph))
+    model = compile_graph(graph, "net", BOARD.machine(), Goal())
     figures = {"cycles": cycles, "two_core_cycles": two_core_cycles, "second_core_scratch": scratch}
     model = replace(model, layers=(replace(model.layers[0], cycles=cycles),), **figures)
-    emitted = esp32.emit(Project(plain, model))
+    emitted = Esp32().emit(CompiledApp(plain, BOARD, model, 0))
     assert f"#define PVC_CORES {cores}" in emitted.files["src/pvc_settings.h"]
     assert all(part in note for part, note in zip(notes, emitted.notes, strict=True))
 

@@ -9,7 +9,7 @@ import onnx
 import pytest
 from PIL import Image, ImageDraw
 
-from pvc.emit.onnx import from_graph
+from pvc.build.onnx_model import from_graph
 from pvc.formats import load_model
 from pvc.runtime.onnx import OnnxEngine
 from support.frameworks import assert_agree, inputs_for, run_imported, transposes

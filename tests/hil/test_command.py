@@ -20,6 +20,7 @@ from pvc.hil.emulator import behind_terminal, rig_files
 from pvc.hil.monitor import read_lines
 from pvc.hil.ports import open_port, read_some
 from pvc.hil.result import RigResult
+from pvc.platforms.esp32.platform import Esp32
 from pvc.vision import Preprocessor
 from support import projects
 from support.firmware import change_a_weight, change_an_output, copy_of, light_frame, rgb565
@@ -76,7 +77,7 @@ def test_a_board_gives_its_timing_and_headroom_and_then_drives_again(
     folder, result = firmware.build.folder, tmp_path / "rig.json"
     with behind_terminal(firmware.start(FRAMES, heap=150_000)) as port:
         done = pvc("hil", folder, "--port", port, "--real-board", "--soak", 30, "--result", result)
-        with open_port(port, "esp32") as line:
+        with open_port(port, Esp32.serial) as line:
             records = (record for record in read_lines(line, 30) if isinstance(record, dict))
             assert next(records)["status"] == "ok"
     found = json.loads(result.read_text())
@@ -117,7 +118,7 @@ def test_firmware_that_takes_itself_for_a_board_is_not_timed_over_a_socket_or_te
         assert pvc("check", folder, "--rig", result).code == 2
 
     def relay(port):
-        with server.accept()[0] as line, open_port(port, "esp32") as board, suppress(OSError):
+        with server.accept()[0] as line, open_port(port, Esp32.serial) as board, suppress(OSError):
             line.setblocking(False)
             while True:
                 with suppress(BlockingIOError):
@@ -146,7 +147,7 @@ def test_a_signal_gives_the_board_back_to_its_robot(firmware, number):
             while not pauses() and host.poll() is None:
                 time.sleep(0.05)
             host.send_signal(number)
-        with open_port(port, "esp32") as line:
+        with open_port(port, Esp32.serial) as line:
             records = (record for record in read_lines(line, 30) if isinstance(record, dict))
             assert (host.returncode, next(records)["status"]) == (130, "ok")
 

@@ -11,6 +11,7 @@ from pvc.hil.link import Link
 from pvc.hil.ports import open_port
 from pvc.hil.rig import Rig
 from pvc.hil.trial import verify
+from pvc.platforms.esp32.platform import Esp32
 from support.firmware import light_frame
 
 BOOT_NOISE = b"\xff\xc0\x00\xc1ets Jun  8 2016\r\n\r\nrst:0xf (RTCWDT_BROWN_OUT_RESET)\r\n"
@@ -30,7 +31,7 @@ class Line:
         self._stack.close()
         process = self._firmware.start([light_frame(128), "repeat"])
         url = self._stack.enter_context(behind_terminal(process))
-        self.port, self._noise = self._stack.enter_context(open_port(url, "esp32")), BOOT_NOISE
+        self.port, self._noise = self._stack.enter_context(open_port(url, Esp32.serial)), BOOT_NOISE
 
     @property
     def in_waiting(self):
@@ -119,5 +120,5 @@ def test_an_unplugged_board_is_named(line, trial):
 
 
 def test_a_port_that_echoes_does_not_pass(trial):
-    with open_port("loop://", "esp32") as port:
+    with open_port("loop://", Esp32.serial) as port:
         assert "TX is wired to RX" in trial(port, timeout=0.3).failures[0]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from pvc import ops
-from pvc.emit import mpy
 from pvc.errors import CheckFailed
 from pvc.ir.quantization import to_real
+from pvc.platforms.openmv import mpy
 from support import builds
 from support.grower import Grower, random_bytes
 from support.networks import conv, dense

@@ -4,7 +4,7 @@ import ctypes
 from functools import cache
 
 from pvc.device.zig import load_library
-from pvc.emit.commands import command_files
+from pvc.platforms.commands import command_files
 
 
 class _Command(ctypes.Structure):

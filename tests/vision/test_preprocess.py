@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from pvc.device.cores import CORES
-from pvc.emit.runtime import VISION, runtime_files
 from pvc.errors import Refusal
 from pvc.vision import Box, Encoding, Orientation, Preprocessing, Preprocessor, native
+from pvc.vision.sources import VISION, runtime_files
 from support.programs import run_program
 
 quickly = settings(max_examples=150, deadline=None, derandomize=True, database=None)

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from pvc.backend.compiled import Goal
 from pvc.common.units import format_size, format_time, short_name
-from pvc.emit.project import Overhead
 from pvc.errors import CheckFailed
+from pvc.platforms.base import Overhead
+from pvc.platforms.registry import ONNX_FLAGS, platform_for
 from pvc.project.boards import Board
 from pvc.project.report import Report
 from pvc.project.settings import Settings
 
-Replan = Callable[[Settings], tuple[Report, "Room"]]
+Replan = Callable[[Settings], tuple[Report, "AvailableMemory"]]
 _MOST_TRIALS = 6  # each raises a budget; two or three settle all of them
 
 
@@ -29,7 +30,7 @@ def _left(limit: int | None, taken: int) -> int | None:
 
 
 @dataclass(frozen=True)
-class Room:
+class AvailableMemory:
     """What the board has for the model once the rest of the firmware has its share."""
 
     ram: int | None
@@ -38,7 +39,7 @@ class Room:
     flash_chip: int | None
 
     @classmethod
-    def on(cls, board: Board, overhead: Overhead) -> "Room":
+    def on(cls, board: Board, overhead: Overhead) -> "AvailableMemory":
         memory = board.memory
         return cls(
             _left(memory.ram, overhead.ram),
@@ -49,11 +50,11 @@ class Room:
 
 
 def goal_of(settings: Settings, board: Board, overhead: Overhead) -> Goal:
-    room = Room.on(board, overhead)
+    available = AvailableMemory.on(board, overhead)
     return Goal(
         settings.optimize,
-        ram=room.ram if settings.ram is None else settings.ram,
-        flash=room.flash if settings.flash is None else settings.flash,
+        ram=available.ram if settings.ram is None else settings.ram,
+        flash=available.flash if settings.flash is None else settings.flash,
         spend_ram=settings.ram is not None,
         cycles=None if settings.latency is None else int(settings.latency * board.clock_mhz * 1000),
     )
@@ -112,40 +113,35 @@ def _over_latency(report: Report) -> str:
 _EXCESSES = {"ram": _over_ram, "flash": _over_flash, "latency": _over_latency}
 
 
-def _ram_shortage(report: Report, room: Room) -> str | None:
+def _ram_shortage(report: Report, available: AvailableMemory) -> str | None:
     """Why the board's RAM cannot hold the plan."""
     board, ram = report.hardware, report.ram
-    if ram.external > room.external_ram:
+    if ram.external > available.external_ram:
         return (
             f"The model's buffers do not fit the free pieces of internal RAM. They need "
             f"{format_size(ram.external)} of {board.external_ram_name}, and the {board.title} "
-            f"has {format_size(room.external_ram)} free."
+            f"has {format_size(available.external_ram)} free."
         )
-    if not ram.external and room.ram is not None and ram.total > room.ram:
+    if not ram.external and available.ram is not None and ram.total > available.ram:
         return (
             f"The model needs {format_size(ram.total)} of RAM, and the {board.title} has "
-            f"{format_size(room.ram)} free."
+            f"{format_size(available.ram)} free."
         )
     return None
 
 
-def _flash_needs(report: Report, room: Room) -> str | None:
+def _flash_needs(report: Report, available: AvailableMemory) -> str | None:
     """What it takes to hold a model that is over the board's usual flash."""
     board, flash = report.hardware, report.flash
-    if room.flash is None or flash.total <= room.flash:
+    if available.flash is None or flash.total <= available.flash:
         return None
     whole = format_size(flash.total + flash.firmware)
-    if board.target == "openmv-h7" and flash.total <= (room.flash_chip or 0):
-        return f"the {board.title} holds {whole} only with an SD card or in its ROMFS"
-    if board.target != "esp32":
-        return f"the {board.title} holds {whole} only in custom firmware, built from the plain C"
-    if _outgrows_flash_chip(report, room):
-        return f"{whole} of firmware needs a larger flash chip than the {board.title} has"
-    return f"the firmware needs a partition table with an app partition of {whole}"
+    fits_chip = not _outgrows_flash_chip(report, available)
+    return platform_for(board.target).flash_needs(board, whole, fits_chip)
 
 
-def _outgrows_flash_chip(report: Report, room: Room) -> bool:
-    return room.flash_chip is not None and report.flash.total > room.flash_chip
+def _outgrows_flash_chip(report: Report, available: AvailableMemory) -> bool:
+    return available.flash_chip is not None and report.flash.total > available.flash_chip
 
 
 def _flags(budgets: dict[str, float]) -> str:
@@ -155,52 +151,55 @@ def _flags(budgets: dict[str, float]) -> str:
     )
 
 
-def _advice(report: Report, room: Room, settings: Settings, replan: Replan) -> list[str]:
+def _advice(
+    report: Report, available: AvailableMemory, settings: Settings, replan: Replan
+) -> list[str]:
     """Budgets are advised only once they have been tried, since each one changes the plan."""
     raised: dict[str, float] = {}
     for _ in range(_MOST_TRIALS):
         needed = _needed(report)
-        shortage = _ram_shortage(report, room)
-        if shortage or _outgrows_flash_chip(report, room):
+        shortage = _ram_shortage(report, available)
+        if shortage or _outgrows_flash_chip(report, available):
             flags = _flags(raised | needed)
-            reason = shortage or f"No budget alone mends that: {_flash_needs(report, room)}."
+            reason = shortage or f"No budget alone mends that: {_flash_needs(report, available)}."
             return [f"{reason} Given that memory, it needs at least {flags}." if flags else reason]
         if needed.items() <= raised.items():
             break
         raised |= needed
-        report, room = replan(settings.model_copy(update=raised))
+        report, available = replan(settings.model_copy(update=raised))
     else:
         return []
     flags = _flags(raised)
     text = f"{flags} would fit" if len(raised) == 1 else f"It would fit under {flags} together"
     if report.ram.external:
         text += f", with the large buffers in the slower {report.hardware.external_ram_name}"
-    if needs := _flash_needs(report, room):
+    if needs := _flash_needs(report, available):
         text += f", but {needs}"
     return [f"{text}."]
 
 
-def hold_to_budgets(report: Report, room: Room, settings: Settings, replan: Replan) -> None:
+def hold_to_budgets(
+    report: Report, available: AvailableMemory, settings: Settings, replan: Replan
+) -> None:
     """A RAM budget above all that the board has stands for a larger board. Others hold to this."""
     excesses = [_EXCESSES[key](report) for key in _needed(report)]
-    larger_board = room.ram is not None and (settings.ram or 0) > room.ram + room.external_ram
-    if not excesses and (larger_board or not _ram_shortage(report, room)):
+    larger_board = (
+        available.ram is not None and (settings.ram or 0) > available.ram + available.external_ram
+    )
+    if not excesses and (larger_board or not _ram_shortage(report, available)):
         return
     lines = [f"{report.name} does not fit its budgets on the {report.hardware.title}.", *excesses]
-    lines += _advice(report, room, settings, replan)
-    limits = (report.ram.total, room.ram), (report.flash.total, room.flash)
+    lines += _advice(report, available, settings, replan)
+    limits = (report.ram.total, available.ram), (report.flash.total, available.flash)
     too_heavy = not excesses or any(limit is not None and used > limit for used, limit in limits)
-    if too_heavy and report.target in ("esp32", "openmv-h7"):
-        lines.append(
-            "A model too heavy for a microcontroller runs on a Raspberry Pi or a computer: "
-            "--target pi --runtime onnx."
-        )
+    if too_heavy and not platform_for(report.target).runs_onnx:
+        lines.append(f"A model too heavy for a microcontroller runs on a computer: {ONNX_FLAGS}.")
     raise OverBudget("\n  ".join(lines), report)
 
 
-def board_needs(report: Report, room: Room) -> Iterator[str]:
+def board_needs(report: Report, available: AvailableMemory) -> Iterator[str]:
     """What a build with raised budgets asks of its board."""
-    if shortage := _ram_shortage(report, room):
+    if shortage := _ram_shortage(report, available):
         yield shortage
-    if needs := _flash_needs(report, room):
+    if needs := _flash_needs(report, available):
         yield f"The model is over the board's usual flash: {needs}."

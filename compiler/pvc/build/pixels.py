@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pvc.build.remarks import Remarks
+from pvc.common.diagnostics import Diagnostics
 from pvc.common.units import format_range, format_shape
 from pvc.errors import Refusal
 from pvc.ir.graph import Shape
 from pvc.project.settings import Settings
-from pvc.runtime.description import End
+from pvc.runtime.app import TensorSpec
 from pvc.vision import Preprocessing
 
 KEYS = ("pixel_range", "mean", "std", "channel_order", "resize", "binarize")
@@ -71,7 +71,7 @@ def describe_pixels(spec: Preprocessing) -> str:
     return ", ".join(parts)
 
 
-def image_shape(inputs: Sequence[End]) -> Shape | None:
+def image_shape(inputs: Sequence[TensorSpec]) -> Shape | None:
     """Height, width and channels, if the model's one input can hold a picture."""
     match [end.shape for end in inputs]:
         case [(1, height, width, 1 | 3 as channels)] if min(height, width) > 1:
@@ -81,13 +81,13 @@ def image_shape(inputs: Sequence[End]) -> Shape | None:
     return None
 
 
-def _real_range(end: End) -> tuple[float, float]:
+def _real_range(end: TensorSpec) -> tuple[float, float]:
     limits = np.iinfo(np.dtype(end.dtype))
     low, high = end.encoding.decode([limits.min, limits.max])
     return float(low), float(high)
 
 
-def _told_by_quantization(spec: Preprocessing, end: End) -> Preprocessing | None:
+def _told_by_quantization(spec: Preprocessing, end: TensorSpec) -> Preprocessing | None:
     """An input's range was calibrated on training's pixels, so it lies just inside theirs."""
     if end.encoding.is_float:
         return None
@@ -117,7 +117,9 @@ ASK_FOR_RANGE = (
 class Pixels:
     """What is known of a model's pixels. The settings win over what the model's file tells."""
 
-    def __init__(self, settings: Settings, told: Mapping[str, Any], inputs: Sequence[End]) -> None:
+    def __init__(
+        self, settings: Settings, told: Mapping[str, Any], inputs: Sequence[TensorSpec]
+    ) -> None:
         self.given = {key: value for key in KEYS if (value := getattr(settings, key)) is not None}
         told = {key: value for key, value in told.items() if key in KEYS and value is not None}
         if self.given.get("pixel_range") not in (None, told.get("pixel_range")):
@@ -143,15 +145,15 @@ class Pixels:
                 "as 0.485, or 0:255 for one such as 123.68"
             )
 
-    def settle(self, end: End, remarks: Remarks) -> Preprocessing | None:
+    def settle(self, end: TensorSpec, diagnostics: Diagnostics) -> Preprocessing | None:
         """The preprocessing for the finished model's input, or None if it takes no image."""
         draft = self.draft
         if draft is None:
             return None
         if self.has_range:
             if "pixel_range" not in self.given:
-                remarks.notes.append(f"The model's file tells its pixels: {as_flags(draft)}.")
-            _check_fit(draft, end, remarks)
+                diagnostics.notes.append(f"The model's file tells its pixels: {as_flags(draft)}.")
+            _check_fit(draft, end, diagnostics)
             return draft
         if not (self.is_image or _is_shaped_like_a_picture(draft)):
             return None
@@ -159,18 +161,20 @@ class Pixels:
             told = replace(told, **self.given)
             low, high = _real_range(end)
             if high - low > _WHOLE_RANGE * np.ptp(told.levels()):
-                remarks.notes.append(
+                diagnostics.notes.append(
                     f"The input's quantisation tells its pixels: {as_flags(told)}."
                 )
             else:
-                remarks.warnings.append(
+                diagnostics.warnings.append(
                     f"The input's quantisation, {low:.3g} to {high:.3g}, suggests "
                     f"{as_flags(told)}, which is used. Give the flag to confirm or correct it."
                 )
         elif self.is_image:
             raise Refusal(ASK_FOR_RANGE)
         else:
-            remarks.warnings.append(f"This build takes arrays and has no camera: {ASK_FOR_RANGE}.")
+            diagnostics.warnings.append(
+                f"This build takes arrays and has no camera: {ASK_FOR_RANGE}."
+            )
         return told
 
 
@@ -180,7 +184,7 @@ def _is_shaped_like_a_picture(spec: Preprocessing) -> bool:
     return spec.channels == 3 or (short >= _SMALLEST_SIDE and long <= 2 * short)
 
 
-def _check_fit(spec: Preprocessing, end: End, remarks: Remarks) -> None:
+def _check_fit(spec: Preprocessing, end: TensorSpec, diagnostics: Diagnostics) -> None:
     """A stated range that the input clips, or barely uses, is not the one of training."""
     if end.encoding.is_float:
         return
@@ -200,7 +204,7 @@ def _check_fit(spec: Preprocessing, end: End, remarks: Remarks) -> None:
     if steps < _FEWEST_LEVELS:
         raise Refusal(f"{text} {advice}")
     if steps < (_DOUBTFUL_LEVELS if rival else _FEW_LEVELS):
-        remarks.warnings.append(f"{text} {advice}")
+        diagnostics.warnings.append(f"{text} {advice}")
 
 
 def _span(spec: Preprocessing) -> tuple[float, float]:

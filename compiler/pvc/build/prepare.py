@@ -5,26 +5,27 @@ from pathlib import Path
 
 from pvc.build import calibration
 from pvc.build.held_out import held_out_note
-from pvc.build.meaning import Meaning
 from pvc.build.pixels import ASK_FOR_RANGE, Pixels
 from pvc.build.preprocessing_trial import PreprocessingTrial
-from pvc.build.remarks import Remarks
 from pvc.build.request import Request
-from pvc.build.shorten import shortened
+from pvc.build.semantics import Semantics
 from pvc.build.task import ending_of
+from pvc.common.diagnostics import Diagnostics
 from pvc.common.units import counted, format_shape
 from pvc.errors import CheckFailed, Refusal
 from pvc.formats import LoadedModel
 from pvc.formats.load import load_model, naming
+from pvc.formats.truncate import truncated
 from pvc.ir.graph import Graph
 from pvc.ir.quantization import is_integer
+from pvc.platforms.registry import ONNX_FLAGS
 from pvc.project.folder import FLOAT_MODEL, INT8_MODEL
 from pvc.project.report import Fidelity
 from pvc.project.settings import Settings
 from pvc.quantize import needs_calibration, to_int8
 from pvc.quantize.output_parts import coarse_scores
 from pvc.quantize.samples import require_affordable
-from pvc.runtime.description import Description, End
+from pvc.runtime.app import App, TensorSpec
 from pvc.vision import Preprocessing
 
 _FEW_SAMPLES = 20
@@ -34,14 +35,14 @@ _FORMATS = "a folder of 100 or so images like those that the robot will see, or 
 @dataclass(frozen=True)
 class Prepared:
     graph: Graph  # int8, unless a float model stays so for the ONNX runtime
-    description: Description
+    app: App
     source_format: str
     float_graph: Graph | None = None  # what pvc quantised
     fidelity: Fidelity | None = None
 
 
-def ends_of(graph: Graph) -> tuple[tuple[End, ...], tuple[End, ...]]:
-    return tuple(map(End.of, graph.inputs)), tuple(map(End.of, graph.outputs))
+def specs_of(graph: Graph) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:
+    return tuple(map(TensorSpec.of, graph.inputs)), tuple(map(TensorSpec.of, graph.outputs))
 
 
 def _ask_for_range(model: Path, draft: Preprocessing, trial: PreprocessingTrial | None) -> Refusal:
@@ -65,7 +66,7 @@ def _calibration(
             return None
         raise Refusal(
             f"{path}: this model computes in float, and quantising it needs real inputs. Give "
-            f"--calibration with {_FORMATS}; or keep it in float with --target pi --runtime onnx."
+            f"--calibration with {_FORMATS}; or keep it in float with {ONNX_FLAGS}."
         )
     if not calibration.holds_images(source):
         return calibration.from_arrays(source, loaded)
@@ -77,7 +78,7 @@ def _calibration(
 
 
 def _quantized(
-    path: Path, graph: Graph, data: calibration.CalibrationData | None, remarks: Remarks
+    path: Path, graph: Graph, data: calibration.CalibrationData | None, diagnostics: Diagnostics
 ) -> tuple[Graph, Graph, Fidelity | None]:
     """The int8 graph, the float one with the same tensors, and how far apart they are."""
     if data is None:
@@ -86,11 +87,11 @@ def _quantized(
     else:
         result = to_int8(graph, data.samples, input_range=data.input_range, count=data.count)
         if data.count < _FEW_SAMPLES:
-            remarks.warnings.append(
+            diagnostics.warnings.append(
                 f"{counted(data.count, 'calibration sample')} may miss the model's real ranges; "
                 "100 or so are safer."
             )
-    remarks.notes += result.notes
+    diagnostics.notes += result.notes
     comparison = result.comparison
     if comparison is None:
         return result.graph, result.float_graph, None
@@ -98,7 +99,7 @@ def _quantized(
         raise CheckFailed(
             f"{path}: the int8 model has collapsed, and was not built. {comparison.collapse} "
             "Check the preprocessing and the calibration data, or keep the model in float with "
-            "--target pi --runtime onnx."
+            f"{ONNX_FLAGS}."
         )
     worst = comparison.worst_layers(1)
     return (
@@ -118,21 +119,21 @@ def _try_on_images(
     trial: PreprocessingTrial,
     used: Preprocessing | None,
     pixels: Pixels,
-    remarks: Remarks,
+    diagnostics: Diagnostics,
 ) -> None:
     if used is None:
         assert pixels.draft
-        remarks.warnings.append(f"Your images get {trial.ranking(pixels.draft)[0]}.")
+        diagnostics.warnings.append(f"Your images get {trial.ranking(pixels.draft)[0]}.")
         return
     score = trial.score(used)
     how = "" if trial.has_labels else ", if each folder is the class that suits it best"
-    remarks.notes.append(
+    diagnostics.notes.append(
         held_out_note(model)
         or f"On {len(trial)} labelled images the model gets {score}{how}. That checks the "
         "preprocessing; for its accuracy, give `pvc eval` images that it was not trained on."
     )
     if doubt := trial.check(score, pixels.stated):
-        remarks.warnings.append(doubt)
+        diagnostics.warnings.append(doubt)
 
 
 def _load(request: Request) -> LoadedModel:
@@ -144,10 +145,10 @@ def _load(request: Request) -> LoadedModel:
             f"{request.model}: its input is fixed at {format_shape(images[0])}, so leave out "
             "--input-size; frames are resized to fit"
         )
-    return loaded if layer is None else shortened(loaded, str(layer))
+    return loaded if layer is None else truncated(loaded, str(layer))
 
 
-def prepare(request: Request, remarks: Remarks) -> Prepared:
+def prepare(request: Request, diagnostics: Diagnostics) -> Prepared:
     settings, path = request.settings, request.model
     loaded = _load(request)
     graph, source = loaded.graph, settings.calibration
@@ -161,26 +162,26 @@ def prepare(request: Request, remarks: Remarks) -> Prepared:
             "as they are joined to far larger values. End the model before the join with "
             "--stop-at, or export scores and boxes as separate outputs."
         )
-    remarks.notes += loaded.notes
-    meaning = Meaning(request, loaded, *ends_of(graph), ending_of(graph), remarks)
-    pixels, trial = meaning.pixels, None
+    diagnostics.notes += loaded.notes
+    semantics = Semantics(request, loaded, *specs_of(graph), ending_of(graph), diagnostics)
+    pixels, trial = semantics.pixels, None
     if source and calibration.holds_images(source) and pixels.draft:
-        named = meaning.labels if settings.labels or loaded.labels else ()
-        trial = PreprocessingTrial(graph, meaning.task, named, source)
+        named = semantics.labels if settings.labels or loaded.labels else ()
+        trial = PreprocessingTrial(graph, semantics.task, named, source)
 
     float_graph = fidelity = None
     if loaded.kind != "int8" and not stays_float:
         data = _calibration(settings, path, loaded, pixels, trial)
         if data and data.is_blank:
             raise Refusal(f"{source}: every value in it is the same; calibrate with {_FORMATS}")
-        graph, float_graph, fidelity = _quantized(path, graph, data, remarks)
+        graph, float_graph, fidelity = _quantized(path, graph, data, diagnostics)
     elif source and not trial:
-        remarks.notes.append("The model is int8 already, so the calibration data is not used.")
+        diagnostics.notes.append("The model is int8 already, so the calibration data is not used.")
 
-    description = meaning.describe(*ends_of(graph))
+    app = semantics.app(*specs_of(graph))
     if trial:
-        _try_on_images(path, trial, description.preprocessing, pixels, remarks)
-    return Prepared(graph, description, loaded.format, float_graph, fidelity)
+        _try_on_images(path, trial, app.preprocessing, pixels, diagnostics)
+    return Prepared(graph, app, loaded.format, float_graph, fidelity)
 
 
 def model_files(prepared: Prepared) -> dict[str, bytes]:

@@ -8,7 +8,9 @@ from typing import Any
 from pvc.build import pixels
 from pvc.common.resources import plugin
 from pvc.errors import Refusal
-from pvc.project.boards import Board, choose_board
+from pvc.platforms.base import Platform
+from pvc.platforms.registry import choose_board, platform_for
+from pvc.project.boards import Board
 from pvc.project.naming import build_name, default_folder
 from pvc.project.settings import FILE_NAME, Settings, load_settings
 
@@ -29,6 +31,10 @@ class Request:
     @cached_property
     def board(self) -> Board:
         return choose_board(self.settings.target, self.settings.board)
+
+    @property
+    def platform(self) -> Platform:
+        return platform_for(self.board.target)
 
     @property
     def folder(self) -> Path:

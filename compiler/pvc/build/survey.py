@@ -4,20 +4,20 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from pvc.build.meaning import Meaning
 from pvc.build.pixels import ASK_FOR_RANGE, describe_pixels
-from pvc.build.prepare import ends_of
-from pvc.build.remarks import Remarks
+from pvc.build.prepare import specs_of
 from pvc.build.request import Request
+from pvc.build.semantics import Semantics
 from pvc.build.task import ending_of
+from pvc.common.diagnostics import Diagnostics
 from pvc.formats.load import load_model, naming
 from pvc.ir.graph import Node, Shape
 from pvc.project.settings import Settings
-from pvc.runtime.description import End
+from pvc.runtime.app import TensorSpec
 
 
 @dataclass(frozen=True)
-class Layer:
+class LayerSummary:
     name: str
     operator: str
     shape: Shape
@@ -25,7 +25,7 @@ class Layer:
     parameters: int
 
     @classmethod
-    def of(cls, node: Node) -> "Layer":
+    def of(cls, node: Node) -> "LayerSummary":
         parameters = sum(tensor.size for tensor in node.inputs if tensor.data is not None)
         return cls(node.name, node.op.kind, node.output.shape, node.op.macs(node), parameters)
 
@@ -34,8 +34,8 @@ class Layer:
 class Survey:
     format: str
     kind: str
-    inputs: tuple[End, ...]
-    outputs: tuple[End, ...]
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
     task: str
     labels: tuple[str, ...]  # the file's own
     pixels: str | None  # where the file tells them
@@ -44,41 +44,41 @@ class Survey:
     operators: dict[str, int]
     needs: tuple[str, ...]
     notes: tuple[str, ...]
-    layers: tuple[Layer, ...]
+    layers: tuple[LayerSummary, ...]
 
 
 def survey(model: Path | str, input_size: str | None = None) -> Survey:
     """What `pvc inspect` shows. A model that pvc cannot compile is refused, with every cause."""
     from pvc.quantize import needs_calibration, to_int8
 
-    settings, remarks = Settings().with_flags(model=model, input_size=input_size), Remarks()
+    settings, diagnostics = Settings().with_flags(model=model, input_size=input_size), Diagnostics()
     loaded = load_model(model, settings.input_size)
     graph, request = loaded.graph, Request(settings, Path(model))
-    ends = ends_of(graph)
-    meaning = Meaning(request, loaded, *ends, ending_of(graph), remarks)
+    specs = specs_of(graph)
+    semantics = Semantics(request, loaded, *specs, ending_of(graph), diagnostics)
     needs = []
     if loaded.kind != "int8" and needs_calibration(graph):
         needs.append("--calibration, with real inputs to quantise it")
     elif loaded.kind != "int8":
         with naming(request.model):
-            ends = ends_of(to_int8(graph, None).graph)
-    about = meaning.describe(*ends)
-    if remarks.warnings and not about.preprocessing:
+            specs = specs_of(to_int8(graph, None).graph)
+    app = semantics.app(*specs)
+    if diagnostics.warnings and not app.preprocessing:
         needs.append(f"For a camera: {ASK_FOR_RANGE}")
-    if about.labels and not loaded.labels:
-        needs.append(f"--labels, to name its {len(about.labels)} classes")
-    layers = tuple(map(Layer.of, graph.nodes))
+    if app.labels and not loaded.labels:
+        needs.append(f"--labels, to name its {len(app.labels)} classes")
+    layers = tuple(map(LayerSummary.of, graph.nodes))
     return Survey(
         loaded.format,
         loaded.kind,
-        *ends,
-        about.task.kind,
+        *specs,
+        app.task.kind,
         loaded.labels,
-        describe_pixels(about.preprocessing) if about.preprocessing else None,
+        describe_pixels(app.preprocessing) if app.preprocessing else None,
         sum(layer.macs for layer in layers),
         sum(layer.parameters for layer in layers),
         dict(Counter(layer.operator for layer in layers).most_common()),
         tuple(needs),
-        (*loaded.notes, *remarks.notes),
+        (*loaded.notes, *diagnostics.notes),
         layers,
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from pvc import ops
-from pvc.build.remarks import Remarks
+from pvc.common.diagnostics import Diagnostics
 from pvc.common.units import counted, format_shape
 from pvc.data.images import class_folders
 from pvc.errors import Refusal
@@ -24,7 +24,7 @@ _MOST_REGRESSED = 4  # up to this many linear outputs are as likely a steering a
 
 def _is_log_softmax(graph: Graph, node: Node) -> bool:
     """Written as `log(softmax(x))`, or as `x - log(sum(exp(x)))`."""
-    steps = []
+    steps: list[type] = []
     last: Node | None = node
     while last and len(steps) < 4:
         steps.append(type(last.op))
@@ -110,7 +110,7 @@ def _settled_kind(
     return "grid" if is_softmax or (ending == "linear" and has_background) else None
 
 
-def _open_task(settings: Settings, outputs: Sequence[Shape], remarks: Remarks) -> Kind:
+def _open_task(settings: Settings, outputs: Sequence[Shape], diagnostics: Diagnostics) -> Kind:
     """Raw, unless the settings need the outputs to mean something."""
     shapes = " and ".join(map(format_shape, outputs))
     choices = (
@@ -125,7 +125,7 @@ def _open_task(settings: Settings, outputs: Sequence[Shape], remarks: Remarks) -
             f"{settings.model}: the file does not tell what its output ({shapes}) means, which "
             f"{need}. Give {choices}, or --task raw to hand on the values"
         )
-    remarks.notes.append(
+    diagnostics.notes.append(
         f"The file does not tell what its output ({shapes}) means, so the values are handed on. "
         f"For labels, give {choices}."
     )
@@ -162,7 +162,7 @@ def choose_task(
     outputs: Sequence[Shape],
     image: Shape | None,
     own_labels: tuple[str, ...],
-    remarks: Remarks,
+    diagnostics: Diagnostics,
 ) -> tuple[Task, tuple[str, ...]]:
     """The task, and a label for each of its classes. `own_labels` are the model file's."""
     given = settings.labels
@@ -176,10 +176,10 @@ def choose_task(
     shape = outputs[0]
     kind = settings.task or ("raw" if settings.stop_at is not None else None)
     kind = kind or _settled_kind(settings, ending, outputs, image, labels)
-    kind = kind or _open_task(settings, outputs, remarks)
+    kind = kind or _open_task(settings, outputs, diagnostics)
     if kind == "raw":
         if given:
-            remarks.warnings.append(
+            diagnostics.warnings.append(
                 f"The labels are not used: the output, {format_shape(shape)}, is not decoded."
             )
         return Task(threshold=settings.threshold), ()
@@ -197,7 +197,7 @@ def choose_task(
         needs = "one score a class" if kind != "grid" else "an image in, and 1xHxWxCLASSES out"
         raise Refusal(f"--task {kind} needs {needs}; the first output is {format_shape(shape)}")
     if ending == "linear" and not labels and not settings.task:
-        remarks.notes.append(
+        diagnostics.notes.append(
             "The model ends without a softmax, so its outputs are taken as class logits. "
             "If they are not, give --task raw."
         )

@@ -42,7 +42,7 @@ class Baseline(_Part):
 
 
 def baseline_of(report: Report, **figures: float | None) -> Baseline:
-    return Baseline.model_validate(report.model_dump(exclude={"layers", "buffers"}) | figures)
+    return Baseline.model_validate(report.as_json() | figures)
 
 
 def save_baseline(figures: Baseline, path: Path) -> None:

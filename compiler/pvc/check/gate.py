@@ -36,14 +36,7 @@ def _require_current(
 ) -> CheckSettings:
     """Refuse a build that is edited or stale. Gives the [check] table that it was made with."""
     folder, report = build.folder, build.report
-    listed = manifest.read_manifest(folder)
-    if listed is None:
-        raise Refusal(f"{folder}: {manifest.FILE_NAME} is missing; run `pvc build` again")
-    if altered := listed.altered(folder):
-        raise Refusal(
-            f"{folder}: generated files were edited or removed, so the report no longer describes "
-            f"them: {', '.join(altered)}. Delete them, and run `pvc build` again"
-        )
+    manifest.require_unaltered(folder)
     found = freshness(folder, report.made_from)
     if found.changed:
         changed = ", ".join(map(str, found.changed))
@@ -104,6 +97,14 @@ def _budgets(report: Report, limits: Limits, measured_ms: float | None) -> Itera
         raise Refusal("--latency cannot be checked: the ONNX runtime's time is not modelled")
 
 
+def _whole_firmware(build: Build, elf: Path) -> Iterator[Finding]:
+    from pvc.platforms.registry import platform_for
+
+    sizes = platform_for(build.report.target).firmware_sizes(build, elf)
+    yield Finding("firmware flash", sizes.flash, sizes.flash_limit, "bytes")
+    yield Finding("firmware static RAM", sizes.static_ram, build.board.memory.static_ram, "bytes")
+
+
 def check(folder: Path | str, *, use_baseline: bool = True, **flags: Any) -> Verdict:
     """What `pvc check` does; `flags` are its flags. Raises `Refusal` if it cannot judge."""
     given = parse_flags(Limits, flags)
@@ -131,9 +132,7 @@ def check(folder: Path | str, *, use_baseline: bool = True, **flags: Any) -> Ver
         findings.append(Finding("rig failures", faults, 0, "count"))
         notes += (*rig.failures, *rig.resets)
     if limits.elf:
-        from pvc.check.firmware import firmware_findings
-
-        findings += firmware_findings(limits.elf, report)
+        findings += _whole_firmware(build, limits.elf)
     scores = _accuracy(build, limits.data, notes) if limits.data else {}
     if scores:
         findings.append(Finding("accuracy", scores["robot_accuracy"], limits.accuracy, "share"))

@@ -12,26 +12,19 @@ from pvc.cli.output import json_option, print_json, print_rows
 if TYPE_CHECKING:
     from pvc.project.folder import Build
 
-_NEXT = {
-    "esp32": "pvc flash {}",
-    "openmv-h7": "follow {}/README.md",
-    "pi": "follow {}/README.md",
-    "host": "pvc run {} IMAGE",
-}
-_NEXT_WITHOUT_CAMERA = _NEXT | {
-    "esp32": "fill the model's inputs in {}/src/robot.cpp",
-    "openmv-h7": "fill the model's inputs in {}/camera/robot.py",
-    "host": "pvc run {} INPUTS.npy",
-}
-
 
 def _next_step(built: "Build") -> str:
     from pvc.build.pixels import image_shape
+    from pvc.platforms.registry import platform_for
 
-    report = built.report
-    steps = _NEXT if report.preprocessing else _NEXT_WITHOUT_CAMERA
-    step = steps[report.target].format(shlex.quote(built.folder.as_posix()))
-    if not report.preprocessing and image_shape(report.inputs):
+    report, folder = built.report, shlex.quote(built.folder.as_posix())
+    platform = platform_for(report.target)
+    step = platform.next_step(report, folder)
+    if report.preprocessing:
+        return step
+    if platform.inputs_file:
+        step = f"fill the model's inputs in {folder}/{platform.inputs_file}"
+    if image_shape(report.inputs):
         return f"for a camera, build again with --pixel-range; for arrays, {step}"
     return step
 

@@ -51,7 +51,7 @@ def command(
     own_code = run_own_code(build, data)
     if own_code and own_code.result == "failed":
         raise CheckFailed(f"{folder}: the self-test failed, so no score holds: {own_code.detail}")
-    about = build.description
+    about = build.report
     if about.task.kind == "classify" and about.preprocessing and not is_array(data):
         document = _scored(build, data, labels, fps, emulate, video)
     elif video or labels or emulate:
@@ -98,13 +98,13 @@ def _scored(
             f"with --labels or in {data.stem}.csv"
         )
     with (
-        recording(build.description, [str(data)], video, fps=fps) as record,
+        recording(build.report, [str(data)], video, fps=fps) as record,
         built_model(build, emulate=emulate) as model,
     ):
         graph = build.float_graph()
-        source = float_model(graph, build.description) if graph else None
+        source = float_model(graph, build.report) if graph else None
         if labels:
             drive = evaluate_drive(model, data, labels, float_model=source, fps=fps, record=record)
-            return findings.of_drive(drive, build.description.window)
+            return findings.of_drive(drive, build.report.window)
         evaluation = evaluate_folder(model, data, float_model=source, record=record)
         return findings.of_folder(evaluation, against_float(build, data))

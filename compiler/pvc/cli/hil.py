@@ -23,7 +23,7 @@ _FRAMES = 20
 @click.command("hil")
 @click.argument("folder", metavar="BUILD", type=Path)
 @click.option("--port", required=True, metavar="URL", help="A port, a pyserial URL or `emulator`.")
-@click.option("--flash", is_flag=True, help="First flash an ESP32, through PlatformIO.")
+@click.option("--flash", is_flag=True, help="First upload the build, as `pvc flash` does.")
 @click.option("--real-board", is_flag=True, help="A socket or pseudo-terminal leads to hardware.")
 @click.option("--vectors", type=_COUNT, metavar="N", help="Default: 10, or all of --data.")
 @click.option("--data", multiple=True, metavar="PATH", help="Images, a video or a .npy to send.")
@@ -33,7 +33,7 @@ _FRAMES = 20
 @click.option("--frames", type=_COUNT, metavar="N", help=f"To capture. Default: {_FRAMES}.")
 @click.option("--interval", type=click.FloatRange(0, 86_400), metavar="S", help="Between frames.")
 @click.option("--seen", type=Path, metavar="DIR", help="Also save each as the model sees it.")
-@click.option("--baud", type=_COUNT, metavar="N", help="For a Pi's serial port. Default: 115200.")
+@click.option("--baud", type=_COUNT, metavar="N", help="Of the serial port. Default: 115200.")
 @click.option("--timeout", type=click.FloatRange(0.1, 86_400), metavar="S", help="Default: 10.")
 @json_option
 def command(folder: Path, port: str, capture: Path | None, as_json: bool, **options: Any) -> None:

@@ -20,7 +20,7 @@ def command(model: Path | None, as_json: bool, **flags: Any) -> None:
 
     Without MODEL, it takes the one model in this folder. It takes a labels.txt beside the model.
     """
-    from pvc.build.start import start_project
+    from pvc.cli.new_project import start_project
     from pvc.project.settings import FILE_NAME
 
     table = start_project(model, **flags).as_typed(Path())

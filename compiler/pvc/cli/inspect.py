@@ -11,10 +11,10 @@ from pvc.cli.output import json_option, print_json, print_rows, print_table
 from pvc.common.units import format_count, format_shape, short_name
 
 if TYPE_CHECKING:
-    from pvc.runtime.description import End
+    from pvc.runtime.app import TensorSpec
 
 
-def _end(end: "End") -> str:
+def _end(end: "TensorSpec") -> str:
     text = f"{end.name!r}: {format_shape(end.shape)} {end.dtype}"
     if end.encoding.is_float:
         return text

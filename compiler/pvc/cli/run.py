@@ -60,7 +60,7 @@ def command(
     records: list[dict[str, Any]] = []
     times: list[float] = []
     with ExitStack() as stack:
-        record = stack.enter_context(recording(build.description, sources, video, outputs, fps))
+        record = stack.enter_context(recording(build.report, sources, video, outputs, fps))
         model = stack.enter_context(built_model(build, emulate=emulate))
         results: Iterable[Result]
         results = islice(stack.enter_context(closing(run_sources(model, sources))), frames)

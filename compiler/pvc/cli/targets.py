@@ -10,17 +10,16 @@ from pvc.common.units import format_size
 @json_option
 def command(as_json: bool) -> None:
     """List the targets and their boards."""
-    from pvc.project.boards import DEFAULT_BOARDS, all_boards
+    from pvc.platforms.registry import all_boards, is_default
 
     boards = all_boards()
-    defaults = DEFAULT_BOARDS.values()
     if as_json:
-        listed = [b.model_dump(mode="json") | {"default": b.name in defaults} for b in boards]
+        listed = [b.model_dump(mode="json") | {"default": is_default(b)} for b in boards]
         print_json({"boards": listed})
         return
     rows = []
     for board in boards:
-        name = board.name + (" (default)" if board.name in defaults else "")
+        name = board.name + (" (default)" if is_default(board) else "")
         sizes = board.memory.ram, board.memory.external_ram, board.memory.flash
         shown = [format_size(size) if size else "-" for size in sizes]
         rows.append((board.target, name, board.title, board.clock_mhz, *shown))

@@ -7,8 +7,8 @@ from typing import Any
 
 from pvc.errors import Refusal
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-_ROOT = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.parent.parent
+PACKAGE = Path(__file__).resolve().parents[1]
+_ROOT = PACKAGE / "_data" if (PACKAGE / "_data").is_dir() else PACKAGE.parent.parent
 TARGETS = _ROOT / "targets"
 TEMPLATES = _ROOT / "templates"
 

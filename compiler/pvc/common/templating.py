@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from pvc.common.resources import TEMPLATES
+from pvc.common.resources import PACKAGE, TEMPLATES
 
 
 def c_string(text: str) -> str:
@@ -25,7 +26,7 @@ def c_comment(text: str) -> str:
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES),
+        loader=jinja2.FileSystemLoader([TEMPLATES, PACKAGE]),
         autoescape=jinja2.select_autoescape(["html.j2", "xml.j2"]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -38,5 +39,19 @@ def _environment() -> jinja2.Environment:
 
 
 def render(template: str, values: Mapping[str, Any] | None = None, /, **more: Any) -> str:
-    """Fill the template at a path under `templates/`."""
+    """Fill the template at a path under `templates/`, or under the package."""
     return _environment().get_template(template).render(values or {}, **more)
+
+
+class Templates:
+    """The folder `templates` beside a module: `Templates(__file__)`."""
+
+    def __init__(self, module_file: str) -> None:
+        self.folder = Path(module_file).resolve().with_name("templates")
+
+    def render(self, name: str, values: Mapping[str, Any] | None = None, /, **more: Any) -> str:
+        return render((self.folder / name).relative_to(PACKAGE).as_posix(), values, **more)
+
+    def read(self, *paths: str) -> dict[str, str]:
+        """Files that need no filling in, by their names without any folder."""
+        return {Path(path).name: (self.folder / path).read_text(encoding="utf-8") for path in paths}

@@ -14,7 +14,7 @@ import numpy as np
 from pvc.common.files import replacing
 from pvc.errors import Refusal
 from pvc.ir.graph import Array
-from pvc.runtime.description import End
+from pvc.runtime.app import TensorSpec
 from pvc.runtime.model import fit_shape
 
 
@@ -32,7 +32,7 @@ def open_array(path: Path) -> Array:
     return array
 
 
-def holds_frames(array: Array, end: End) -> bool:
+def holds_frames(array: Array, end: TensorSpec) -> bool:
     """Whether an array for an image model is pixels, where the model's own type is another."""
     return array.dtype == np.uint8 and end.dtype != "uint8" and array.ndim >= 2
 
@@ -43,7 +43,7 @@ def as_frames(array: Array) -> Array:
     return array[None] if single else array
 
 
-def as_batch(array: Array, end: End, path: Path) -> Array:
+def as_batch(array: Array, end: TensorSpec, path: Path) -> Array:
     """The array with a batch axis, in the model's layout. PyTorch's NCHW is taken too."""
     candidates = [array, array[None]]
     if len(end.shape) == 4:
@@ -55,7 +55,7 @@ def as_batch(array: Array, end: End, path: Path) -> Array:
     raise Refusal(f"{path}: its shape is {array.shape}; the input {end.name} needs (N, {wanted})")
 
 
-def samples(paths: Sequence[Path], ends: Sequence[End]) -> Iterator[tuple[Array, ...]]:
+def samples(paths: Sequence[Path], ends: Sequence[TensorSpec]) -> Iterator[tuple[Array, ...]]:
     """One sample at a time, from one file for each of the model's inputs."""
     batches = [as_batch(open_array(p), end, p) for p, end in zip(paths, ends, strict=True)]
     if len({len(batch) for batch in batches}) > 1:
@@ -67,7 +67,7 @@ def samples(paths: Sequence[Path], ends: Sequence[End]) -> Iterator[tuple[Array,
 class OutputWriter:
     """Stacks outputs as the model stores them: one in a `.npy`, or all by name in a `.npz`."""
 
-    def __init__(self, path: Path, ends: Sequence[End]) -> None:
+    def __init__(self, path: Path, ends: Sequence[TensorSpec]) -> None:
         if path.suffix.lower() != ".npz" and not (is_array(path) and len(ends) == 1):
             suffixes = ".npy or .npz" if len(ends) == 1 else ".npz"
             raise Refusal(f"{path}: the name for {len(ends)} output(s) must end in {suffixes}")

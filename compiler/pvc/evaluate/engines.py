@@ -5,14 +5,13 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pvc.common.resources import plugin
 from pvc.device.zig import load_library
 from pvc.errors import Refusal
 from pvc.evaluate.host_code import compiled_here
 from pvc.ir.graph import Array, Graph
 from pvc.project.boards import Board
-from pvc.project.folder import INT8_MODEL, Build
-from pvc.runtime.description import Description, End
+from pvc.project.folder import INT8_MODEL, ONNX_MODEL, Build
+from pvc.runtime.app import App, TensorSpec
 from pvc.runtime.model import Model
 from pvc.runtime.native import ThreadedEngine
 from pvc.runtime.onnx import OnnxEngine
@@ -25,7 +24,8 @@ def built_model(build: Build, *, emulate: bool = False) -> Model:
     if emulate:
         return EmulatedModel(build)
     if report.runtime == "onnx":
-        model: Model = plugin("onnx-runtime")(build.folder)
+        engine = OnnxEngine(build.folder / ONNX_MODEL)
+        model = Model(engine, engine.description())
         model.turn = threading.Lock()  # each inference already uses every core
         return model
     if report.target == "host":
@@ -33,7 +33,7 @@ def built_model(build: Build, *, emulate: bool = False) -> Model:
     path = build.folder / INT8_MODEL
     if not path.is_file():
         raise Refusal(f"{path}: it is missing: run `pvc build` again")
-    return compiled_here(path, build.description)
+    return compiled_here(path, build.report)
 
 
 def _own_code(build: Build) -> Model:
@@ -42,16 +42,16 @@ def _own_code(build: Build) -> Model:
     sizes = (ctypes.c_size_t * len(blocks)).in_dll(library, f"{report.name}_block_bytes")
     if tuple(sizes) != blocks:
         raise Refusal(f"{build.folder}: its report and its code differ: run `pvc build` again")
-    return Model(ThreadedEngine(library, build.description, blocks), build.description)
+    return Model(ThreadedEngine(library, build.report, blocks), build.report)
 
 
-def float_model(graph: Graph, description: Description) -> Model:
+def float_model(graph: Graph, description: App) -> Model:
     """The graph that a build was quantised from, behind that build's preprocessing and labels."""
     from pvc.formats.onnx.export import export_onnx
 
     engine = OnnxEngine(export_onnx(graph).SerializeToString(), threads=1)
     inputs, outputs = (
-        tuple(End(tensor.name, tensor.shape, "float32") for tensor in side)
+        tuple(TensorSpec(tensor.name, tensor.shape, "float32") for tensor in side)
         for side in (graph.inputs, graph.outputs)
     )
     return Model(engine, replace(description, inputs=inputs, outputs=outputs))
@@ -77,7 +77,7 @@ class EmulatedModel(Model):
             )
         self.emulator = Emulator(build.model_code(), core, metered=True)
         self._board, self._modelled = build.board, latency
-        super().__init__(self.emulator, build.description)
+        super().__init__(self.emulator, build.report)
         self.turn = threading.RLock()
 
     def _infer(self, inputs: Sequence[Array], view: View | None = None) -> Prediction:

@@ -10,12 +10,12 @@ import pvc
 from pvc.common.resources import TARGETS, TEMPLATES
 from pvc.device.tools import cached, digest_of_files
 from pvc.device.zig import load_library
-from pvc.runtime.description import Description
+from pvc.runtime.app import App
 from pvc.runtime.model import Model
 from pvc.runtime.native import ThreadedEngine, aligned_copy
 
 
-def compiled_here(path: Path, description: Description) -> Model:
+def compiled_here(path: Path, description: App) -> Model:
     """A `.tflite` is planned and compiled once, and then found in the cache."""
     content, name = path.read_bytes(), description.name
     recipe = [hashlib.sha256(content).hexdigest(), name, _generator()]

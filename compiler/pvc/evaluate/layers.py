@@ -7,7 +7,7 @@ from pvc.data.images import list_images, read_image
 from pvc.errors import Refusal
 from pvc.evaluate import arrays
 from pvc.project.folder import Build
-from pvc.runtime.description import End
+from pvc.runtime.app import TensorSpec
 from pvc.vision import Encoding, Preprocessor
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _MACS = 400_000_000  # in all: this runs in NumPy, so a large model gets fewer s
 
 def against_float(build: Build, data: Path) -> "Comparison | None":
     """On a spread of a folder's images or of a `.npy`'s real inputs. None without a float model."""
-    source, spec = build.float_graph(), build.description.preprocessing
+    source, spec = build.float_graph(), build.report.preprocessing
     int8 = build.int8_graph() if source else None
     if source is None or int8 is None:
         return None
@@ -28,7 +28,7 @@ def against_float(build: Build, data: Path) -> "Comparison | None":
     first, *others = source.inputs
     most = min(max(_MACS // max(build.report.macs, 1), _FEWEST_SAMPLES), _MOST_SAMPLES)
     if arrays.is_array(data) and not others:
-        batch = arrays.as_batch(arrays.open_array(data), End.of(first), data)
+        batch = arrays.as_batch(arrays.open_array(data), TensorSpec.of(first), data)
         if batch.dtype.kind != "f":
             raise Refusal(f"{data}: it holds {batch.dtype}; give the float model's own inputs")
         values = (one.astype(first.dtype) for one in batch[:: -(-len(batch) // most)])

@@ -15,11 +15,11 @@ from elftools.elf.elffile import ELFFile
 from pvc.data.images import list_images, read_image
 from pvc.device.cores import CORES
 from pvc.device.execute import execute
-from pvc.emit.selftest import pattern_inputs
 from pvc.errors import CheckFailed, Refusal
 from pvc.evaluate.engines import emulated_core
 from pvc.ir.graph import Array, Graph, Tensor
 from pvc.ir.run import run_graph
+from pvc.platforms.selftest import pattern_inputs
 from pvc.project.folder import Build
 from pvc.project.manifest import read_manifest
 from pvc.vision import Preprocessor
@@ -52,7 +52,7 @@ def _inputs(build: Build, graph: Graph, images: Path | None) -> list[list[Array]
     count = min(max(_MACS // max(build.report.macs, 1), _FEWEST_INPUTS), _MOST_INPUTS)
     samples = [pattern_inputs(graph.inputs)]
     samples += ([made_up_input(t, 3 + n) for t in graph.inputs] for n in range(count // 2))
-    about = build.description
+    about = build.report
     paths = list_images(images) if images and images.is_dir() else []
     if paths and about.preprocessing and len(about.inputs) == 1:
         preprocess = Preprocessor(about.preprocessing, about.inputs[0].encoding)

@@ -6,7 +6,7 @@ from pvc.backend.compiled import LayerCost
 from pvc.device.code import ModelCode
 from pvc.device.execute import execute
 from pvc.device.meter import Counts
-from pvc.emit.selftest import pattern_inputs
+from pvc.platforms.selftest import pattern_inputs
 
 
 def profile(code: ModelCode, layers: Sequence[LayerCost], core: str) -> tuple[Counts, list[Counts]]:

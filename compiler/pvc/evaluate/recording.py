@@ -9,14 +9,14 @@ from pvc.data.video import write_video
 from pvc.errors import Refusal
 from pvc.evaluate.arrays import OutputWriter, is_array
 from pvc.evaluate.inputs import Result
-from pvc.runtime.description import Description
+from pvc.runtime.app import App
 
 _STILLS_A_SECOND = 10
 
 
 @contextmanager
 def recording(
-    description: Description,
+    description: App,
     sources: Sequence[str],
     video: Path | None = None,
     outputs: Path | None = None,

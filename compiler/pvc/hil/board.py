@@ -27,7 +27,7 @@ class RigBoard:
 
     def __init__(self, rig: Rig) -> None:
         self.rig, self.build = rig, rig.build
-        self._model = Model(rig, rig.build.description)
+        self._model = Model(rig, rig.build.report)
         rig.greet()
 
     @property

@@ -44,7 +44,7 @@ def collect(
     rig: Rig, folder: Path, count: int, interval: float = 0, seen: Path | None = None
 ) -> Iterator[Saved]:
     """Adds frames to `folder`, and to `seen` what the model sees of each. No file is replaced."""
-    spec = rig.build.description.preprocessing
+    spec = rig.build.report.preprocessing
     if spec is None or rig.emulated:
         cause = "an emulator has no camera" if spec else "this model takes no image"
         raise Refusal(f"there are no frames to capture: {cause}")

@@ -9,6 +9,7 @@ from pvc.hil.link import Link
 from pvc.hil.ports import BAUD, is_hardware, open_port
 from pvc.hil.rig import Rig
 from pvc.hil.upload import upload
+from pvc.platforms.registry import platform_for
 from pvc.project.folder import INT8_MODEL, Build
 from pvc.runtime.signals import interrupt_on_signals
 
@@ -42,7 +43,9 @@ def connect(
         upload(build, port)
     with interrupt_on_signals(), ExitStack() as stack:
         url = stack.enter_context(emulated_port(build)) if emulated else port
-        line = open_port(url, build.report.target, baud, patience=timeout if flash else 0)
+        line = open_port(
+            url, platform_for(build.report.target).serial, baud, patience=timeout if flash else 0
+        )
         link = Link(stack.enter_context(line), timeout)
         rig = Rig(build, graph, link, emulated, wired=real_board or is_hardware(line))
         stack.callback(rig.release)

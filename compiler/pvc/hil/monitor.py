@@ -1,4 +1,4 @@
-"""Reads the lines that an ESP32's firmware prints."""
+"""Reads the lines that a board's firmware prints."""
 
 import json
 import time
@@ -24,7 +24,7 @@ def _parsed(line: bytes) -> Record | str:
     return record if is_firmwares else text
 
 
-def read_lines(port: serial.Serial, timeout: float) -> Iterator[Record | str]:
+def read_lines(port: serial.Serial, timeout: float, if_silent: str) -> Iterator[Record | str]:
     """The firmware's records, and other text. Fails after `timeout` seconds with no frame's."""
     pending, deadline = b"", time.monotonic() + timeout
     while time.monotonic() < deadline:
@@ -36,10 +36,7 @@ def read_lines(port: serial.Serial, timeout: float) -> Iterator[Record | str]:
             yield line
             if isinstance(line, dict) and "status" in line:
                 deadline = time.monotonic() + timeout
-    raise CheckFailed(
-        f"the board gave no result in {timeout:.3g} s: press its reset button, "
-        "and see that GPIO 0 is no longer tied to ground"
-    )
+    raise CheckFailed(f"the board gave no result in {timeout:.3g} s: {if_silent}")
 
 
 def describe(record: Record) -> str:

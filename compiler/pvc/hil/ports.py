@@ -9,12 +9,11 @@ from serial import rfc2217
 from serial.tools.list_ports import comports
 
 from pvc.errors import Refusal
-from pvc.project.boards import Target
+from pvc.platforms.base import SerialOptions
 
 BAUD = 115_200
 _READ_WAIT = 0.02
 _WRITE_WAIT = 2.0
-_OPENMV_IDE_BAUDS = (921_600, 12_000_000)
 
 
 def usb_ports() -> list[str]:
@@ -34,14 +33,16 @@ def _choice(ports: list[str]) -> str:
     return "there is no USB serial port here: plug the board in with a cable that carries data"
 
 
-def open_port(url: str, target: Target, baud: int = BAUD, patience: float = 0) -> serial.Serial:
+def open_port(
+    url: str, options: SerialOptions, baud: int = BAUD, patience: float = 0
+) -> serial.Serial:
     """A device or any pyserial URL. After flashing, a USB port may need `patience` seconds."""
-    if target == "openmv-h7" and baud in _OPENMV_IDE_BAUDS:
-        raise Refusal(f"--baud {baud} switches an OpenMV camera to its IDE's protocol; use {BAUD}")
+    if effect := options.refused_bauds.get(baud):
+        raise Refusal(f"--baud {baud} {effect}; use {BAUD}")
     deadline = time.monotonic() + patience
     while True:
         try:
-            return _opened(url, target, baud)
+            return _opened(url, options, baud)
         except (OSError, ValueError) as error:
             if time.monotonic() >= deadline:
                 raise Refusal(
@@ -51,12 +52,11 @@ def open_port(url: str, target: Target, baud: int = BAUD, patience: float = 0) -
         time.sleep(0.2)
 
 
-def _opened(url: str, target: Target, baud: int) -> serial.Serial:
+def _opened(url: str, options: SerialOptions, baud: int) -> serial.Serial:
     port = serial.serial_for_url(url, baud, do_not_open=True, timeout=_READ_WAIT, exclusive=True)
     if not url.startswith("rfc2217://"):  # it has a time limit of its own, and refuses this one
         port.write_timeout = _WRITE_WAIT
-    # An ESP32-CAM-MB wires both to reset and the camera's clock. OpenMV sends nothing without DTR.
-    port.dtr, port.rts = target != "esp32", False
+    port.dtr, port.rts = options.dtr, False  # adapters wire RTS to the board's reset
     port.open()
     return port
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from pvc.emit.selftest import SelfTest, self_test
 from pvc.errors import CheckFailed
 from pvc.evaluate.own_code import require_intact_files
 from pvc.hil import protocol
@@ -16,6 +15,7 @@ from pvc.hil.link import BoardReset, Link, LinkError
 from pvc.hil.protocol import Kind
 from pvc.ir.graph import Array, Graph
 from pvc.ir.run import run_graph
+from pvc.platforms.selftest import SelfTest, self_test
 from pvc.project.folder import Build
 from pvc.vision import Orientation, native
 

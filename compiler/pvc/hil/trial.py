@@ -39,7 +39,7 @@ def _vectors(
         for number in range(count or VECTORS):
             yield f"vector {number + 1}", [made_up_input(tensor, number) for tensor in graph.inputs]
         return
-    model = Model(_HandsInputsBack(graph), rig.build.description)
+    model = Model(_HandsInputsBack(graph), rig.build.report)
     with closing(run_sources(model, data)) as results:
         for result in islice(results, count):
             yield result.place, result.prediction.outputs[len(graph.outputs) :]
@@ -80,7 +80,10 @@ def verify(
     measured = rig.runs[earlier_runs:] if rig.is_board else []
     return RigResult(
         passed=compared > 0 and not failures,
-        **report.model_dump(include={"name", "target", "board", "build_id"}),
+        name=report.name,
+        target=report.target,
+        board=report.board,
+        build_id=report.build_id,
         emulated=not rig.is_board,
         vectors=compared,
         soak_frames=soaked,

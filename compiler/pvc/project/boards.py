@@ -2,11 +2,11 @@
 
 import unicodedata
 from collections.abc import Sequence
-from itertools import combinations
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from pvc.backend.compiled import Isa, Machine
 from pvc.backend.memory.heap import regions_left
@@ -15,23 +15,33 @@ from pvc.common.units import parse_size
 from pvc.errors import Refusal
 from pvc.tomlfile import Table, nearest, parse_toml, place_in, plain_key, validate_toml
 
-Target = Literal["esp32", "openmv-h7", "pi", "host"]
 Size = Annotated[int, BeforeValidator(parse_size)]
-Pin = Annotated[int, Field(ge=-1, le=48)]  # -1 is not connected
+AnyBoard = TypeVar("AnyBoard", bound="Board")
 Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.+=-]+$")]
 
-ISAS: dict[Target, Isa] = {
+ISAS: dict[str, Isa] = {
     "esp32": "xtensa",
     "openmv-h7": "armv7em",
     "pi": "aarch64",
     "host": "host",
 }
-DEFAULT_BOARDS: dict[Target, str] = {
-    "esp32": "esp32cam",
-    "openmv-h7": "h7-plus",
-    "pi": "pi4",
-    "host": "host",
-}
+
+
+@cache
+def _targets() -> list[str]:
+    stated = (parse_toml(path)[1].get("target") for path in built_in_boards().values())
+    return sorted(set(filter(None, stated)))
+
+
+def _known_target(typed: str) -> str:
+    """A target is one that a built-in board has."""
+    for target in _targets():
+        if plain_key(target) == plain_key(typed.strip()):
+            return target
+    raise ValueError(f"{typed!r} is unknown; {nearest(typed, _targets())}")
+
+
+Target = Annotated[str, AfterValidator(_known_target)]
 
 
 def _one_line(title: str) -> str:
@@ -62,54 +72,9 @@ class Memory(Table):
         return (self.largest_block,) * whole + ((rest,) if is_region else ())
 
 
-class CameraPins(Table):
-    pwdn: Pin = -1
-    reset: Pin = -1
-    xclk: Pin
-    sda: Pin
-    scl: Pin
-    data: tuple[Pin, Pin, Pin, Pin, Pin, Pin, Pin, Pin]  # D0 to D7
-    vsync: Pin
-    href: Pin
-    pclk: Pin
-
-
-class Esp32Board(Table):
-    chip: Literal["esp32", "esp32s3"] = "esp32"
-    platformio_board: Word
-    partitions: Word
-    build_flags: tuple[Word, ...] = ()
-    lamp_pin: Pin = -1
-    status_pin: Pin = -1
-    status_active_low: bool = False
-    uart_pin: Pin = -1  # a free output, for commands to a motor controller
-    camera: CameraPins
-
-    @property
-    def wired(self) -> list[tuple[str, int]]:
-        """The key and the GPIO of each pin that the camera or an LED has."""
-        camera = self.camera.model_dump()
-        pins = [("camera.data", pin) for pin in camera.pop("data")]
-        pins += [(f"camera.{key}", pin) for key, pin in camera.items()]
-        pins += [("lamp_pin", self.lamp_pin), ("status_pin", self.status_pin)]
-        return [(key, pin) for key, pin in pins if pin >= 0]
-
-    @model_validator(mode="after")
-    def _has_one_job_a_pin(self) -> Self:
-        """A board that extends another keeps that one's LEDs, which may be on its camera's pins."""
-        for (first, pin), (second, other) in combinations(self.wired, 2):
-            if pin == other:
-                raise ValueError(f"GPIO {pin} is both {first} and {second}; change one (-1: none)")
-        return self
-
-
-class OpenMvBoard(Table):
-    firmware_board: Word
-    disk: Size
-    romfs: Size
-
-
 class Board(Table):
+    """What every board has. A platform that needs a table of its own has a subclass."""
+
     format: Literal[1] = 1
     name: Word
     title: Annotated[str, AfterValidator(_one_line)]
@@ -120,23 +85,11 @@ class Board(Table):
     cache_bytes: Size = 0
     miss_cycles: int = Field(default=0, ge=0)
     memory: Memory = Memory()
-    esp32: Esp32Board | None = None
-    openmv: OpenMvBoard | None = None
-
-    @model_validator(mode="after")
-    def _has_its_table(self) -> Self:
-        for target, table in (("esp32", "esp32"), ("openmv-h7", "openmv")):
-            if self.target == target and getattr(self, table) is None:
-                raise ValueError(f"a board for {target} needs an [{table}] table, or `extends`")
-        return self
+    external_ram_name: Annotated[str, AfterValidator(_one_line)] = "external RAM"
 
     @property
     def isa(self) -> Isa:
         return ISAS[self.target]
-
-    @property
-    def external_ram_name(self) -> str:
-        return "PSRAM" if self.target == "esp32" else "SDRAM"
 
     def machine(self, reserved_ram: int = 0, allocations: Sequence[int] = ()) -> Machine:
         """The board as the schedule sees it, once the firmware has taken `reserved_ram` bytes.
@@ -156,7 +109,13 @@ class Board(Table):
         return cycles / (self.clock_mhz * 1000)
 
 
-def _built_in() -> dict[str, Path]:
+class RecordedBoard(Board):
+    """A board with its platform's table left unchecked, as a report holds it."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+def built_in_boards() -> dict[str, Path]:
     return {path.stem: path for path in sorted(TARGETS.glob("*.toml"))}
 
 
@@ -166,11 +125,11 @@ def board_file(name: str) -> Path:
     def letters(text: str) -> str:
         return "".join(filter(str.isalnum, text.lower()))
 
-    files = _built_in()
+    files = built_in_boards()
     for known, path in files.items():
         if letters(known) == letters(name):
             return path
-    # `esp32s3` is spelt most like `esp32cam`, which is another chip.
+    # A chip's name may be spelt most like a board that has another chip, so titles come first.
     titled = [k for k, path in files.items() if letters(name) in letters(_values(path)[1]["title"])]
     hint = f"did you mean `{titled[0]}`?" if len(titled) == 1 else nearest(name, files)
     raise ValueError(
@@ -205,29 +164,15 @@ def _values(path: Path) -> tuple[str, dict[str, Any]]:
     return text, values
 
 
-def load_board(board: str | Path) -> Board:
+def read_board_as(board: str | Path, kind: type[AnyBoard]) -> AnyBoard:
     """A built-in board by its name, or a board file by its path."""
     try:
         path = board if isinstance(board, Path) else board_file(board)
     except ValueError as error:
         raise Refusal(str(error)) from None
-    return validate_toml(path, *_values(path), Board)
+    return validate_toml(path, *_values(path), kind)
 
 
-def all_boards() -> list[Board]:
-    """The built-in boards by target, each target's default first."""
-    boards = [load_board(path) for path in _built_in().values()]
-    order = list(DEFAULT_BOARDS)
-    return sorted(boards, key=lambda b: (order.index(b.target), b.name != DEFAULT_BOARDS[b.target]))
-
-
-def choose_board(target: Target | None, board: str | Path | None) -> Board:
-    """The board that was named or, failing that, the target's default; the ESP32-CAM at last."""
-    chosen = load_board(board or DEFAULT_BOARDS[target or "esp32"])
-    if target and chosen.target != target:
-        names = ", ".join(other.name for other in all_boards() if other.target == target)
-        raise Refusal(
-            f"the board {chosen.name} is for --target {chosen.target}; those for {target} are "
-            f"{names}"
-        )
-    return chosen
+def read_board(board: str | Path) -> Board:
+    """Enough to find its platform, whose `load_board` checks the rest."""
+    return read_board_as(board, RecordedBoard)

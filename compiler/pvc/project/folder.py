@@ -9,7 +9,6 @@ from pvc.ir.graph import Graph
 from pvc.project.boards import Board
 from pvc.project.manifest import require_finished
 from pvc.project.report import FILE_NAME, Report, read_json
-from pvc.runtime.description import Description
 
 INT8_MODEL = "model.int8.tflite"
 FLOAT_MODEL = "model.float.tflite"
@@ -25,10 +24,6 @@ class Build:
     @property
     def board(self) -> Board:
         return self.report.hardware
-
-    @property
-    def description(self) -> Description:
-        return self.report.description
 
     def model_code(self) -> ModelCode:
         report, graph = self.report, self.int8_graph()

@@ -1,25 +1,25 @@
-"""`report.json`, typed. Scripts rely on its keys: add to them, and never rename one."""
+"""`report.json`: an app with its figures. Scripts rely on its keys, so never rename one."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, with_config
 
 from pvc.backend.compiled import LayerCost, Optimize, Placement
 from pvc.common.files import read_text
 from pvc.errors import Refusal
-from pvc.project.boards import Board, Target
+from pvc.project.boards import RecordedBoard, Target
 from pvc.project.manifest import InsidePath
 from pvc.project.origin import Fingerprint
-from pvc.project.settings import CameraSettings, Runtime
-from pvc.runtime.description import Description, End
+from pvc.project.settings import Runtime
+from pvc.runtime.app import App
 from pvc.tomlfile import explain
-from pvc.vision import Preprocessing, Task
 
 FILE_NAME = "report.json"
 Method = Literal["modelled", "emulated", "measured"]
-Document = TypeVar("Document", bound=BaseModel)
+Document = TypeVar("Document")
 
 
 class _Part(BaseModel):
@@ -68,7 +68,9 @@ class Fidelity(_Part):
     worst_layer: str | None
 
 
-class Report(_Part):
+@with_config(ConfigDict(allow_inf_nan=False))
+@dataclass(frozen=True, kw_only=True)
+class Report(App):
     format: Literal[1] = 1
     name: Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
     target: Target
@@ -85,37 +87,26 @@ class Report(_Part):
     include_dirs: tuple[InsidePath, ...] = ()
     cflags: tuple[str, ...] = ()
 
-    inputs: tuple[End, ...]
-    outputs: tuple[End, ...]
     macs: int
     ram: Ram
     flash: Flash
     latency: Latency | None  # the ONNX runtime's is not modelled
 
-    task: Task
-    labels: tuple[str, ...]
-    preprocessing: Preprocessing | None
-    window: int
-    camera: CameraSettings
     fidelity: Fidelity | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()  # the keys of the [check] table that it was built with
     made_from: dict[str, Fingerprint]
-    hardware: Board
+    hardware: RecordedBoard
     layers: tuple[LayerCost, ...] = ()
     buffers: tuple[Placement, ...] = ()
 
-    @property
-    def description(self) -> Description:
-        ends, camera = (self.inputs, self.outputs), (self.camera.orientation, self.camera.sensor)
-        return Description(
-            self.name, *ends, self.labels, self.preprocessing, self.task, self.window, *camera
-        )
-
-    def as_json(self) -> dict[str, object]:
+    def as_json(self) -> dict[str, Any]:
         c_only = {"header", "sources", "include_dirs", "cflags"}
-        return self.model_dump(mode="json", exclude=None if self.runtime == "c" else c_only)
+        left_out = None if self.runtime == "c" else c_only
+        return {"format": self.format} | dict(
+            TypeAdapter(Report).dump_python(self, mode="json", exclude=left_out)
+        )
 
     def as_text(self) -> str:
         return json.dumps(self.as_json(), indent=2, ensure_ascii=False) + "\n"
@@ -124,9 +115,9 @@ class Report(_Part):
 def read_json(path: Path, kind: type[Document], what: str) -> Document:
     """A document that pvc wrote, or a refusal that names its first fault."""
     try:
-        return kind.model_validate_json(read_text(path, limit=256 * 1024 * 1024))
+        return TypeAdapter(kind).validate_json(read_text(path, limit=256 * 1024 * 1024))
     except ValidationError as invalid:
         error = invalid.errors()[0]
         place = ".".join(map(str, error["loc"]))
-        cause = f"{place}: {explain(error, kind)}" if place else error["msg"]
+        cause = f"{place}: {explain(error, _Part)}" if place else error["msg"]
         raise Refusal(f"{path}: this is not {what} ({cause})") from None

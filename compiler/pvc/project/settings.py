@@ -10,11 +10,9 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 from pvc.backend.compiled import Optimize
 from pvc.common import units
 from pvc.common.files import relative_path, write_atomically
-from pvc.data.cameras import Sensor
-from pvc.project.boards import Size, Target, board_file, load_board
+from pvc.project.boards import Size, Target, board_file, read_board
 from pvc.tasks.labels import checked_labels
 from pvc.tomlfile import FilePath, Table, from_file_folder, load_toml, parse_flags
-from pvc.vision import Orientation
 
 FILE_NAME = "pvc.toml"
 
@@ -35,18 +33,10 @@ class CameraSettings(Table):
     lamp: int = Field(default=0, ge=0, le=255)
     frame_size: str | None = None  # the sensor mode's name; the smallest that serves without it
 
-    @property
-    def orientation(self) -> Orientation:
-        return Orientation(self.rotation, self.mirror, self.flip)
-
-    @property
-    def sensor(self) -> Sensor:
-        return Sensor(self.warm_up_frames, self.exposure)
-
 
 class UartSettings(Table):
     port: int = Field(default=3, ge=0)
-    pin: Annotated[int, Field(ge=0, le=48)] | None = None  # an ESP32's; the board's without it
+    pin: Annotated[int, Field(ge=0, le=48)] | None = None  # where the chip can choose
     baud: int = Field(default=115200, gt=0)
     commands: dict[str, str] = Field(default_factory=dict)  # by label
 
@@ -161,7 +151,7 @@ class Settings(Table):
 
 
 def _suits(board: str | Path | None, target: Target) -> bool:
-    return board is not None and load_board(board).target == target
+    return board is not None and read_board(board).target == target
 
 
 def _typed(table: Table, folder: Path) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from pvc.common.units import (
     short_name,
 )
 from pvc.project.report import Report
-from pvc.runtime.description import End
+from pvc.runtime.app import TensorSpec
 
 _SHOWN = 8
 _BAR = 10
@@ -34,7 +34,7 @@ def _some(words: Sequence[str]) -> str:
     return ", ".join(words[:_SHOWN]) + more
 
 
-def describe_ends(ends: Sequence[End]) -> str:
+def describe_ends(ends: Sequence[TensorSpec]) -> str:
     return _some([f"{format_shape(end.shape)} {end.dtype}" for end in ends])
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pvc.data.frames import Frame, is_camera, read_frames
 from pvc.data.images import read_image
 from pvc.errors import Refusal
-from pvc.runtime.description import Description, End
+from pvc.runtime.app import App, TensorSpec
 from pvc.runtime.prediction import UNKNOWN, Found, Prediction
 from pvc.vision import Box, Decoder, Preprocessor, Smoother, View
 
@@ -31,7 +31,7 @@ class Model:
     """Frames or tensors in, predictions out. Threads may share one, but not its smoother."""
 
     def __init__(
-        self, engine: Engine, description: Description, library: ctypes.CDLL | None = None
+        self, engine: Engine, description: App, library: ctypes.CDLL | None = None
     ) -> None:
         self.engine, self.description = engine, description
         self.labels = description.labels
@@ -197,7 +197,7 @@ def fit_shape(given: tuple[int, ...], wanted: tuple[int, ...]) -> tuple[int, ...
     return given if len(given) == len(wanted) and all(w in (-1, g) for g, w in pairs) else None
 
 
-def _fitted(value: Array, end: End) -> Array:
+def _fitted(value: Array, end: TensorSpec) -> Array:
     value = np.asarray(value)
     shape = fit_shape(value.shape, end.shape)
     if shape is None or not (value.dtype.name == end.dtype or value.dtype.kind == "f"):

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pvc.runtime.description import Description
+from pvc.runtime.app import App
 
 _ALIGNMENT = 64
 
@@ -77,7 +77,7 @@ class ThreadedEngine(threading.local):
     def __init__(
         self,
         library: ctypes.CDLL,
-        description: Description,
+        description: App,
         block_bytes: Sequence[int],
         weights: NDArray[np.uint8] | None = None,
     ) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pvc.errors import Refusal
-from pvc.runtime.description import Description
+from pvc.runtime.app import App
 
 METADATA_PREFIX = "pvc."
 _FATAL_ONLY = 4
@@ -33,7 +33,7 @@ def int8_saturates() -> bool:
     return bool((session.run(None, largest)[0] != 4 * 255 * 127).any())
 
 
-def as_metadata(description: Description) -> dict[str, str]:
+def as_metadata(description: App) -> dict[str, str]:
     """One entry of JSON for each field, such as `pvc.labels` and `pvc.preprocessing`."""
     fields = json.loads(description.to_json())
     return {METADATA_PREFIX + key: json.dumps(value) for key, value in fields.items()}
@@ -82,7 +82,7 @@ class OnnxEngine:
     def output_shapes(self) -> list[tuple[int, ...]]:
         return [_shape(end.shape) for end in self.session.get_outputs()]
 
-    def description(self) -> Description:
+    def description(self) -> App:
         """What `pvc build --runtime onnx` wrote into the model."""
         entries = self.session.get_modelmeta().custom_metadata_map
         try:
@@ -91,7 +91,7 @@ class OnnxEngine:
                 for key, text in entries.items()
                 if key.startswith(METADATA_PREFIX)
             }
-            return Description.from_json(json.dumps(fields))
+            return App.from_json(json.dumps(fields))
         except (KeyError, TypeError, ValueError):
             raise Refusal(
                 f"{self._place}the model does not hold its preprocessing and labels; "

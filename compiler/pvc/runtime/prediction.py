@@ -22,7 +22,9 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    outputs: tuple[NDArray[Any], ...]  # as the model stores them; `End.encoding` decodes them
+    outputs: tuple[
+        NDArray[Any], ...
+    ]  # as the model stores them; `TensorSpec.encoding` decodes them
     milliseconds: float  # for the model alone: measured or, with `instructions`, emulated
     quality: str = "usable"  # or why the frame votes "unknown": "dark", "bright" or "blank"
     track: Box | None = None  # round the binarised line, in the frame's pixels

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable
 
-from pvc.runtime.description import Description
+from pvc.runtime.app import App
 from pvc.runtime.prediction import UNKNOWN, Prediction
 
 _STOP = "S"
@@ -16,7 +16,7 @@ class Steering:
     def __init__(
         self,
         library: ctypes.CDLL,
-        description: Description,
+        description: App,
         letters: str,
         send: Callable[[bytes], object],
     ) -> None:

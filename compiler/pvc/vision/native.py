@@ -60,6 +60,6 @@ def smoother_words(classes: int, window: int) -> int:
 def runtime_library() -> ctypes.CDLL:
     """The runtime for this computer. It is compiled at the first use, and cached on disk."""
     from pvc.device.zig import load_library
-    from pvc.emit.runtime import VISION, runtime_files
+    from pvc.vision.sources import VISION, runtime_files
 
     return load_library(runtime_files(*VISION))

@@ -9,7 +9,7 @@ from typing import Any
 
 from pvc.common.files import write_atomically
 from pvc.errors import CheckFailed, Refusal
-from pvc.project.boards import choose_board
+from pvc.platforms.registry import choose_board
 from pvc.project.settings import Settings
 from pvc_models.sweep.family import Candidate
 from pvc_models.sweep.outcomes import Outcome, best, measure

@@ -1,0 +1,155 @@
+"""The `model.onnx` of a build, which holds its own preprocessing and labels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from pvc.build.task import Ending, ending_of
+from pvc.errors import Refusal
+from pvc.formats.load import naming
+from pvc.formats.loaded import InputSize, LoadedModel
+from pvc.formats.onnx.export import export_onnx
+from pvc.formats.onnx.file import declared_shape, parse_onnx
+from pvc.formats.onnx.metadata import told_by_metadata
+from pvc.formats.onnx.read import import_onnx, ports_of
+from pvc.formats.onnx.survey import survey
+from pvc.formats.onnx.wrap import declare, wrap
+from pvc.formats.trace.ports import Port, fixed_shapes
+from pvc.formats.trace.view import channels_last
+from pvc.formats.validate import parsed_by
+from pvc.ir.graph import Graph
+from pvc.ops.base import require
+from pvc.runtime.app import App, TensorSpec
+from pvc.runtime.onnx import OnnxEngine, as_metadata
+
+_PASSING = (
+    "Identity",
+    "Reshape",
+    "Flatten",
+    "Squeeze",
+    "Cast",
+    "QuantizeLinear",
+    "DequantizeLinear",
+)
+_ENDINGS: dict[str, Ending] = {
+    "Softmax": "softmax",
+    "QLinearSoftmax": "softmax",
+    "Sigmoid": "sigmoid",
+    "QLinearSigmoid": "sigmoid",
+    "LogSoftmax": "log_softmax",
+    **dict.fromkeys(("Gemm", "QGemm", "MatMul", "Conv", "Add", "GlobalAveragePool"), "linear"),
+}
+
+
+@dataclass(frozen=True)
+class Portable:
+    """An ONNX model whose images are NHWC, as those of all builds are."""
+
+    model: onnx.ModelProto
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    ending: Ending
+    macs: int
+    weight_bytes: int
+    ram_bytes: int  # the weights and the activations, without ONNX Runtime's own
+    preprocessing: Mapping[str, Any] = field(default_factory=dict)
+    labels: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    is_compilable: bool = True  # and so can be quantised
+
+
+def from_graph(graph: Graph) -> Portable:
+    return _portable(export_onnx(graph), ending_of(graph))
+
+
+def from_file(path: Path, size: InputSize | None = None) -> Portable:
+    """An ONNX file with its own nodes, so that it runs whichever operators it has."""
+    with naming(path), parsed_by("onnx", problem="the file is no valid ONNX model"):
+        model = parse_onnx(path)
+        try:
+            loaded = import_onnx(model, size)
+        except Refusal:  # the compiler's reading only adds to what is known
+            portable = _unread(model, size)
+        else:
+            portable = _read(model, loaded)
+        OnnxEngine(portable.model.SerializeToString(), threads=1, optimize=False)
+        return portable
+
+
+def serialize(portable: Portable, app: App) -> bytes:
+    model = portable.model
+    theirs = {entry.key: entry.value for entry in model.metadata_props}
+    onnx.helper.set_model_props(model, theirs | as_metadata(app))
+    return model.SerializeToString()
+
+
+def _read(model: onnx.ModelProto, loaded: LoadedModel) -> Portable:
+    graph = loaded.graph
+    portable = replace(
+        from_graph(graph),
+        preprocessing=loaded.preprocessing,
+        labels=loaded.labels,
+        notes=loaded.notes,
+    )
+    if _has_fixed_batch(ports_of(model)) or not all(map(_is_float, model.graph.output)):
+        return portable
+    shapes = [loaded.file_input_shape(index) for index in range(len(graph.inputs))]
+    wrap(model, shapes, loaded.input_axes, loaded.output_axes)
+    for value, tensor in zip(model.graph.output, graph.outputs, strict=True):
+        declare(value, tensor.shape)
+    inputs, outputs = _ends(model)
+    return replace(portable, model=model, inputs=inputs, outputs=outputs)
+
+
+def _unread(model: onnx.ModelProto, size: InputSize | None) -> Portable:
+    """Only an image must have a fixed size, since frames are resized to it."""
+    ports = ports_of(model)
+    require(ports, "the model has no input")
+    require(not _has_fixed_batch(ports), "it takes several images at once. Export a batch of 1")
+    images = [port for port in ports if len(port.shape) == 4]
+    fixed = iter(fixed_shapes(images, size))
+    shapes = [next(fixed) if port in images else port.unbatched for port in ports]
+    planar = {i: channels_last(4) for i, port in enumerate(ports) if port.is_planar_image}
+    wrap(model, shapes, planar, {})
+    preprocessing, labels = told_by_metadata(model)
+    portable = _portable(model, _ending(model))
+    return replace(portable, preprocessing=preprocessing, labels=labels, is_compilable=False)
+
+
+def _has_fixed_batch(ports: list[Port]) -> bool:
+    return any(len(port.shape) == 4 and (port.shape[0] or 1) > 1 for port in ports)
+
+
+def _is_float(value: onnx.ValueInfoProto) -> bool:
+    return _end(value).encoding.is_float
+
+
+def _ending(model: onnx.ModelProto) -> Ending:
+    name = model.graph.output[0].name
+    for node in reversed(model.graph.node if _is_float(model.graph.output[0]) else []):
+        if name in node.output:
+            if node.op_type not in _PASSING:
+                return _ENDINGS.get(node.op_type, "other")
+            name = node.input[0]
+    return "other"
+
+
+def _portable(model: onnx.ModelProto, ending: Ending) -> Portable:
+    found = survey(model)
+    for value, shape in zip(model.graph.output, found.outputs, strict=True):
+        declare(value, shape)
+    inputs, outputs = _ends(model)
+    ram_bytes = found.weight_bytes + found.activation_bytes
+    return Portable(model, inputs, outputs, ending, found.macs, found.weight_bytes, ram_bytes)
+
+
+def _ends(model: onnx.ModelProto) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:
+    return tuple(map(_end, model.graph.input)), tuple(map(_end, model.graph.output))
+
+
+def _end(value: onnx.ValueInfoProto) -> TensorSpec:
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+    return TensorSpec(value.name, tuple(size or -1 for size in declared_shape(value)), dtype.name)

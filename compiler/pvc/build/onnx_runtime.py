@@ -1,0 +1,72 @@
+"""A build with `--runtime onnx`, for a platform that has an operating system."""
+
+from dataclasses import replace
+
+from pvc.build.budgets import AvailableMemory, goal_of
+from pvc.build.draft import Draft, new_report
+from pvc.build.prepare import model_files, prepare
+from pvc.build.request import Request
+from pvc.build.semantics import Semantics
+from pvc.common.diagnostics import Diagnostics
+from pvc.errors import Refusal
+from pvc.formats.identify import identify
+from pvc.formats.load import naming
+from pvc.platforms.base import Overhead
+from pvc.platforms.registry import ONNX_TARGETS
+from pvc.project.folder import ONNX_MODEL
+from pvc.project.manifest import digest
+from pvc.project.report import Flash, Ram
+
+
+def _check_request(request: Request) -> None:
+    if not request.platform.runs_onnx:
+        raise Refusal(
+            f"--runtime onnx is for --target {' or '.join(ONNX_TARGETS)}; "
+            f"the {request.board.title} runs only C"
+        )
+    if request.settings.latency is not None:
+        raise Refusal(
+            "--latency cannot be checked with --runtime onnx, whose time is not modelled; "
+            "`pvc run` measures it"
+        )
+
+
+def build_for_onnx(request: Request, diagnostics: Diagnostics) -> Draft:
+    from pvc.build import onnx_model
+
+    _check_request(request)
+    settings, path, board = request.settings, request.model, request.board
+    with naming(path):
+        source_format = identify(path)
+    is_whole_onnx = source_format == "onnx" and settings.stop_at is None
+    own = onnx_model.from_file(path, settings.input_size) if is_whole_onnx else None
+    if own and not (settings.calibration and own.is_compilable):
+        portable, fidelity, files = own, None, {}
+        diagnostics.notes += portable.notes
+        if settings.calibration:
+            diagnostics.warnings.append("The model is not quantised, as `pvc inspect` explains.")
+        specs = portable.inputs, portable.outputs
+        app = Semantics(request, portable, *specs, portable.ending, diagnostics).app(*specs)
+    else:
+        prepared = prepare(request, diagnostics)
+        with naming(path):
+            portable = onnx_model.from_graph(prepared.graph)
+        app = replace(prepared.app, inputs=portable.inputs, outputs=portable.outputs)
+        fidelity, files = prepared.fidelity, model_files(prepared)
+    emitted, model = request.platform.emit_onnx(app), onnx_model.serialize(portable, app)
+    goal = goal_of(settings, board, Overhead())
+    report = new_report(
+        request,
+        app,
+        source_format=source_format,
+        build_id=digest(model)[:16],
+        macs=portable.macs,
+        ram=Ram(total=portable.ram_bytes, budget=goal.ram),
+        flash=Flash(total=len(model), budget=goal.flash, weights=portable.weight_bytes),
+    )
+    return Draft(
+        replace(report, fidelity=fidelity),
+        AvailableMemory.on(board, Overhead()),
+        {**files, **emitted.files, ONNX_MODEL: model},
+        emitted.user_files,
+    )

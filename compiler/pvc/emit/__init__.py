@@ -1,1 +1,0 @@
-"""From a compiled model to the files of a project: one module for each target."""

@@ -1,0 +1,1 @@
+"""A PlatformIO project for an ESP32 camera board."""

@@ -1,0 +1,62 @@
+"""The `[esp32]` table of a board file."""
+
+from itertools import combinations
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pvc.project.boards import Board, Word
+from pvc.tomlfile import Table
+
+Pin = Annotated[int, Field(ge=-1, le=48)]  # -1 is not connected
+
+
+class CameraPins(Table):
+    pwdn: Pin = -1
+    reset: Pin = -1
+    xclk: Pin
+    sda: Pin
+    scl: Pin
+    data: tuple[Pin, Pin, Pin, Pin, Pin, Pin, Pin, Pin]  # D0 to D7
+    vsync: Pin
+    href: Pin
+    pclk: Pin
+
+
+class Esp32Table(Table):
+    chip: Literal["esp32", "esp32s3"] = "esp32"
+    platformio_board: Word
+    partitions: Word
+    build_flags: tuple[Word, ...] = ()
+    lamp_pin: Pin = -1
+    status_pin: Pin = -1
+    status_active_low: bool = False
+    uart_pin: Pin = -1  # a free output, for commands to a motor controller
+    camera: CameraPins
+
+    @property
+    def wired(self) -> list[tuple[str, int]]:
+        """The key and the GPIO of each pin that the camera or an LED has."""
+        camera = self.camera.model_dump()
+        pins = [("camera.data", pin) for pin in camera.pop("data")]
+        pins += [(f"camera.{key}", pin) for key, pin in camera.items()]
+        pins += [("lamp_pin", self.lamp_pin), ("status_pin", self.status_pin)]
+        return [(key, pin) for key, pin in pins if pin >= 0]
+
+    @model_validator(mode="after")
+    def _has_one_job_a_pin(self) -> Self:
+        """A board that extends another keeps that one's LEDs, which may be on its camera's pins."""
+        for (first, pin), (second, other) in combinations(self.wired, 2):
+            if pin == other:
+                raise ValueError(f"GPIO {pin} is both {first} and {second}; change one (-1: none)")
+        return self
+
+
+class Esp32Board(Board):
+    external_ram_name: str = "PSRAM"
+    esp32: Esp32Table
+
+
+def table_of(board: Board) -> Esp32Table:
+    assert isinstance(board, Esp32Board)
+    return board.esp32

@@ -1,0 +1,170 @@
+"""The PlatformIO project for an ESP32 camera board."""
+
+import json
+import math
+from typing import Any
+
+from pvc.backend.memory.heap import regions_left
+from pvc.common.templating import Templates
+from pvc.common.units import format_size, format_time
+from pvc.errors import Refusal
+from pvc.platforms.base import CompiledApp, Emitted, Overhead
+from pvc.platforms.commands import command_files
+from pvc.platforms.esp32.board import table_of
+from pvc.platforms.esp32.camera import camera_for
+from pvc.platforms.library import in_folder, library_files, library_flash
+from pvc.project.boards import Board
+from pvc.runtime.app import App
+
+PLATFORM = "platformio/espressif32@6.13.0"
+
+_TEMPLATES = Templates(__file__)
+_SOURCES = ("main.cpp", "pvc_engine.cpp", "pvc_pins.cpp", "pvc_report.cpp")
+_HEADERS = ("pvc_firmware.h", "pvc_robot.h")
+_PSRAM_FIX = ["-mfix-esp32-psram-cache-issue", "-mfix-esp32-psram-cache-strategy=memw"]
+_KEEP_INTERRUPTS = "-Wl,--wrap=gpio_uninstall_isr_service"  # pvc_camera.cpp says why
+
+# Allowances, since the SDK is not at hand when pvc builds. `pvc check --elf` has the real sizes.
+_SDK_FLASH, _CAMERA_FLASH = 300_000, 100_000
+_LOOP_RAM = 6_000  # serial buffers, the rig's packets and the points of a grid
+_CAMERA_STACK = 4_096
+_TASK_STACK_SPARE = 3_072  # for interrupts' frames and the barrier
+
+_APP_START = 0x10000
+_WATCHDOG_MS = 5_000
+_LONGEST_SHARED_LAYER_MS = 1_500  # core 0 rests only at a barrier, and a layer may have just one
+_SLOW_NOTE = (
+    "A run may outlast the task watchdog's 5 s. The firmware allows for that; in a project of "
+    "your own, run the model from Arduino's loop, or yield through its _run_pausing function."
+)
+
+
+def _command_pin(app: App, board: Board) -> int | None:
+    uart, pins = app.uart, table_of(board)
+    if uart is None:
+        return None
+    pin = pins.uart_pin if uart.pin is None else uart.pin
+    if pin < 0:
+        raise Refusal(f"uart.pin: name the GPIO that sends commands on the {board.title}")
+    uses = {number: "the camera" for _, number in pins.wired}
+    uses |= {pins.lamp_pin: "the lamp", pins.status_pin: "the status LED"}
+    if pins.chip == "esp32":
+        uses |= dict.fromkeys([1, 3], "the serial port")
+        uses |= dict.fromkeys([*range(6, 12), 16, 17], "flash and PSRAM")
+        uses |= dict.fromkeys([20, 24, *range(28, 32), *range(34, 49)], "no output")
+    else:
+        uses |= dict.fromkeys([19, 20], "USB") | dict.fromkeys(range(22, 38), "flash and PSRAM")
+    if pin in uses:
+        raise Refusal(f"uart.pin: GPIO {pin} serves {uses[pin]} on the {board.title}; use another")
+    return pin
+
+
+def overhead(app: App, board: Board) -> Overhead:
+    camera = camera_for(app, board)
+    ram = _LOOP_RAM + app.vote_bytes
+    flash = _SDK_FLASH + library_flash(app)
+    if camera is None:
+        return Overhead(ram, flash)
+    ram += camera.ram + _CAMERA_STACK
+    return Overhead(ram, flash + _CAMERA_FLASH, camera.external_ram, camera.allocations)
+
+
+def _second_core(compiled: CompiledApp, around: Overhead) -> tuple[int, str]:
+    """The number of cores that run the model, and a note of why."""
+    board, model = compiled.board, compiled.model
+    extra = model.second_core_scratch + model.stack + _TASK_STACK_SPARE
+    internal = [block.size for block in model.blocks if not block.external]
+    slowest = board.milliseconds(max((layer.cycles for layer in model.layers), default=0))
+    if board.cores < 2 or model.two_core_cycles >= model.cycles:
+        return 1, "The model runs on one core: a second would not make it faster."
+    room = (board.memory.ram or math.inf) - around.ram - sum(internal)
+    regions = board.memory.free_regions
+    crowded = regions and not regions_left(regions, [*internal, *around.allocations, extra])
+    if extra > room or crowded:
+        return 1, f"The model runs on one core: the second needs {format_size(extra)} more RAM."
+    if slowest > _LONGEST_SHARED_LAYER_MS:
+        return 1, (
+            f"The model runs on one core: a layer of {format_time(slowest)} (modelled) on the "
+            "second could trip its watchdog."
+        )
+    return 2, f"The firmware runs the model on both cores, for {format_size(extra)} more RAM."
+
+
+def _library(compiled: CompiledApp, values: dict[str, Any]) -> dict[str, str]:
+    name, model = compiled.app.name, compiled.model
+    # The fix slows every store of a byte, and only stores to PSRAM need it.
+    needless = [] if any(block.external for block in model.blocks) else _PSRAM_FIX
+    manifest = {
+        "name": name,
+        "version": "1.0.0",
+        "description": f"The model {name}, with its preprocessing and decoding",
+        "build": {"flags": list(model.cflags), "unflags": ["-Os", *needless]},
+    }
+    return {
+        **in_folder("src", library_files(compiled)),
+        "library.json": json.dumps(manifest, indent=2) + "\n",
+        "library.properties": _TEMPLATES.render("library/library.properties.j2", values),
+        "CMakeLists.txt": _TEMPLATES.render("library/CMakeLists.txt.j2", values),
+        "examples/SelfTest/SelfTest.ino": _TEMPLATES.render("library/example.ino.j2", values),
+    }
+
+
+def _larger_partition(compiled: CompiledApp, around: Overhead) -> dict[str, str]:
+    memory = compiled.board.memory
+    usual, chip = memory.flash, memory.flash_chip
+    if not usual or not chip or compiled.model.flash + around.flash <= usual:
+        return {}
+    table = _TEMPLATES.render("partitions.csv.j2", start=_APP_START, size=chip - _APP_START)
+    return {"partitions.csv": table}
+
+
+def emit(compiled: CompiledApp) -> Emitted:
+    app, board, model = compiled.app, compiled.board, compiled.model
+    camera, around = camera_for(app, board), overhead(app, board)
+    command_pin = _command_pin(app, board)
+    cores, cores_note = _second_core(compiled, around)
+    partitions = _larger_partition(compiled, around)
+    values = {
+        **compiled.template_values,
+        "task": app.task,
+        "labels": app.labels,
+        "largest_first": sorted(enumerate(model.blocks), key=lambda pair: -pair[1].size),
+        "cores": cores,
+        "helper_stack": model.stack + _TASK_STACK_SPARE,
+        "camera": camera,
+        "camera_stack": _CAMERA_STACK,
+        "command_pin": command_pin,
+        "platform": PLATFORM,
+        "build_flags": [*table_of(board).build_flags, *([_KEEP_INTERRUPTS] if camera else [])],
+        "partitions": next(iter(partitions), table_of(board).partitions),
+    }
+    names = (*_SOURCES, *_HEADERS, *(["pvc_camera.cpp"] if camera else []))
+    sources = {
+        **_TEMPLATES.read(*(f"src/{name}" for name in names)),
+        **(command_files() if app.uart else {}),
+        "pvc_settings.h": _TEMPLATES.render("pvc_settings.h.j2", values),
+    }
+    library = f"lib/{app.name}"
+    notes = [
+        camera and f"The camera takes {camera}.",
+        cores_note,
+        board.milliseconds(model.cycles) > _WATCHDOG_MS / 2 and _SLOW_NOTE,
+        app.uart and f"Commands for the motor controller go out on GPIO {command_pin}.",
+        partitions and "partitions.csv gives the whole flash chip to the firmware.",
+    ]
+    return Emitted(
+        files={
+            **in_folder(library, _library(compiled, values)),
+            **in_folder("src", sources),
+            **partitions,
+            "platformio.ini": _TEMPLATES.render("platformio.ini.j2", values),
+            "README.md": _TEMPLATES.render("README.md.j2", values),
+        },
+        model_folder=f"{library}/src",
+        user_files={
+            "src/robot.cpp": _TEMPLATES.render("robot.cpp.j2", values),
+            **_TEMPLATES.read("user.ini"),
+        },
+        overhead=around,
+        notes=tuple(note for note in notes if isinstance(note, str)),
+    )

@@ -1,0 +1,51 @@
+"""The ESP32, as the rest of pvc sees it."""
+
+from pathlib import Path
+
+from pvc.platforms.base import (
+    CompiledApp,
+    Emitted,
+    FirmwareSizes,
+    Overhead,
+    Platform,
+    SerialOptions,
+)
+from pvc.platforms.esp32 import firmware, platformio
+from pvc.platforms.esp32.board import Esp32Board
+from pvc.project.boards import Board
+from pvc.project.folder import Build
+from pvc.runtime.app import App
+
+
+class Esp32(Platform):
+    target = "esp32"
+    default_board = "esp32cam"
+    board_type = Esp32Board
+    uses_two_cores = True
+    inputs_file = "src/robot.cpp"
+    serial = SerialOptions(
+        dtr=False,  # an ESP32-CAM-MB wires it to the camera's clock
+        if_silent="press its reset button, and see that GPIO 0 is no longer tied to ground",
+    )
+
+    def overhead(self, app: App, board: Board) -> Overhead:
+        return firmware.overhead(app, board)
+
+    def emit(self, compiled: CompiledApp) -> Emitted:
+        return firmware.emit(compiled)
+
+    def upload(self, build: Build, port: str) -> None:
+        platformio.upload(build, port)
+
+    def firmware_sizes(self, build: Build, elf: Path) -> FirmwareSizes:
+        from pvc.platforms.esp32.sizes import firmware_sizes  # elftools is slow to import
+
+        return firmware_sizes(elf, build.report)
+
+    def next_step(self, app: App, folder: str) -> str:
+        return f"pvc flash {folder}"
+
+    def flash_needs(self, board: Board, size: str, fits_chip: bool) -> str:
+        if fits_chip:
+            return f"the firmware needs a partition table with an app partition of {size}"
+        return super().flash_needs(board, size, fits_chip)

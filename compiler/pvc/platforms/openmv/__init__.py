@@ -1,0 +1,1 @@
+"""A native module and scripts for an OpenMV camera's stock firmware."""

@@ -1,0 +1,1 @@
+"""A Python package for a Raspberry Pi."""
