@@ -8,6 +8,7 @@ from pvc_models.networks import imagenet
 from pvc_models.networks.architecture import Architecture
 from pvc_models.networks.classifiers import build_classifier, mobilenet_body
 from pvc_models.training.twin import training_twin
+from support import reference_features
 
 
 def network(name, size, classes=5):
@@ -58,6 +59,16 @@ def test_imagenet_weights_see_a_grey_frame_as_they_saw_colour(monkeypatch):
     np.testing.assert_allclose(
         stem(made, grey), stem(published, grey.repeat(3, 3) * 2 - 1), atol=1e-5
     )
+
+
+def test_mobilenet_v2_with_timms_weights_gives_timms_features():
+    reference_features.hub_folder(imagenet.HUB_REPOSITORY)
+    card = reference_features.card(reference_features.ODD_SIDE)
+    architecture = Architecture.parse("mobilenet-v2-1.0")
+    made = build_classifier(architecture, card.shape, 2)
+    imagenet.load_imagenet_weights(made, architecture)
+    features = keras.Model(made.input, made.layers[-1].input)(card[None] / np.float32(255))
+    assert reference_features.similarity(imagenet.HUB_REPOSITORY, np.asarray(features)) > 0.99999
 
 
 def test_the_twin_trains_the_function_that_the_network_then_computes():

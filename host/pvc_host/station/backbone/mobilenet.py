@@ -1,12 +1,15 @@
 """MobileNetV3-Large in timm's layout: the backbone of the published method."""
 
+from typing import Any
+
 import numpy as np
 import onnx
 
 from pvc_host.station.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN
 from pvc_host.station.backbone.onnx_writer import OnnxWriter, Weights
 
-# Each stage after the first: its blocks, first stride, activation, and whether it has gates.
+# Each stage after the first: its blocks, first stride, activation, and whether it has
+# squeeze-and-excitation.
 _STAGES = (
     (2, 2, "Relu", False),
     (3, 2, "Relu", True),
@@ -16,8 +19,9 @@ _STAGES = (
 )
 
 
-def mobilenet_v3(weights: Weights, _config: object) -> onnx.ModelProto:
+def mobilenet_v3(weights: Weights, config: dict[str, Any]) -> onnx.ModelProto:
     net = OnnxWriter(224)
+    scaling = {"mean": IMAGENET_MEAN, "std": IMAGENET_DEVIATION} | config.get("pretrained_cfg", {})
 
     def convolve(x: str, name: str, norm: str, stride: int = 1) -> str:
         kernel = weights(f"{name}.weight")
@@ -36,23 +40,25 @@ def mobilenet_v3(weights: Weights, _config: object) -> onnx.ModelProto:
     def dense(x: str, name: str) -> str:
         return net.add("Conv", x, weights(f"{name}.weight"), weights(f"{name}.bias"))
 
-    def gate(x: str, name: str) -> str:
+    def squeeze_excite(x: str, name: str) -> str:
         y = net.add("Relu", dense(net.add("GlobalAveragePool", x), f"{name}.conv_reduce"))
         y = net.add("HardSigmoid", dense(y, f"{name}.conv_expand"), alpha=1 / 6)
         return net.add("Mul", x, y)
 
-    x = net.add("Transpose", net.pixels(IMAGENET_MEAN, IMAGENET_DEVIATION), perm=[0, 3, 1, 2])
+    x = net.add("Transpose", net.pixels(scaling["mean"], scaling["std"]), perm=[0, 3, 1, 2])
     x = net.add("HardSwish", convolve(x, "conv_stem", "bn1", stride=2))
     y = net.add("Relu", convolve(x, "blocks.0.0.conv_dw", "blocks.0.0.bn1"))
     x = net.add("Add", x, convolve(y, "blocks.0.0.conv_pw", "blocks.0.0.bn2"))
-    for stage, (count, stride, activation, gated) in enumerate(_STAGES, start=1):
+    for stage, (count, stride, activation, excited) in enumerate(_STAGES, start=1):
         for index in range(count):
             block = f"blocks.{stage}.{index}"
             y = net.add(activation, convolve(x, f"{block}.conv_pw", f"{block}.bn1"))
             y = convolve(y, f"{block}.conv_dw", f"{block}.bn2", 1 if index else stride)
             y = net.add(activation, y)
             y = convolve(
-                gate(y, f"{block}.se") if gated else y, f"{block}.conv_pwl", f"{block}.bn3"
+                squeeze_excite(y, f"{block}.se") if excited else y,
+                f"{block}.conv_pwl",
+                f"{block}.bn3",
             )
             x = net.add("Add", x, y) if index else y
     x = net.add("HardSwish", convolve(x, "blocks.6.0.conv", "blocks.6.0.bn1"))

@@ -13,7 +13,7 @@ from pvc_host.station.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN
 from pvc_host.station.backbone.onnx_writer import OnnxWriter, Weights
 
 Floats = NDArray[np.float32]
-Layer = tuple[Floats, Floats]  # a matrix or a gain, and a bias
+WeightAndBias = tuple[Floats, Floats]  # the weight is a matrix, or a normalisation's gain
 # Without VNNI, x86 adds pairs of products in 16 bits. Weights within ±64 cannot overflow that.
 _WEIGHT_LIMIT = 64
 _TINY = np.float32(1e-12)
@@ -24,13 +24,13 @@ class _Transformer(OnnxWriter):
         super().__init__(side)
         self.weights, self.heads, self.gelu = weights, heads, gelu
 
-    def layer(self, name: str) -> Layer:
+    def layer(self, name: str) -> WeightAndBias:
         return self.weights(f"{name}.weight"), self.weights(f"{name}.bias")
 
     def norm(self, x: str, name: str) -> str:
         return self.add("LayerNormalization", x, *self.layer(name), epsilon=1e-6)
 
-    def dense(self, x: str, layer: Layer) -> str:
+    def dense(self, x: str, layer: WeightAndBias) -> str:
         """Each token is scaled by its own peak first: a few are far larger than all the rest."""
         matrix, bias = layer
         steps = np.abs(matrix).max(axis=1) / _WEIGHT_LIMIT + _TINY
@@ -45,17 +45,22 @@ class _Transformer(OnnxWriter):
             "MultiHeadAttention", *query_key_value, num_heads=self.heads, domain="com.microsoft"
         )
 
-    def attention(self, x: str, norm: str, inputs: Iterable[Layer], output: Layer) -> str:
+    def attention(
+        self, x: str, norm: str, inputs: Iterable[WeightAndBias], output: WeightAndBias
+    ) -> str:
         y = self.norm(x, norm)
         y = self.attend(*(self.dense(y, layer) for layer in inputs))
         return self.add("Add", x, self.dense(y, output))
 
-    def feed_forward(self, x: str, norm: str, first: Layer, second: Layer) -> str:
+    def feed_forward(self, x: str, norm: str, first: WeightAndBias, second: WeightAndBias) -> str:
         y = self.add("Gelu", self.dense(self.norm(x, norm), first), approximate=self.gelu)
         return self.add("Add", x, self.dense(y, second))
 
     def patches(self, pixels: str, name: str, positions: Floats) -> str:
-        """One token for each patch, with the learned positions resampled to this input size."""
+        """One token for each patch, with the learned positions resampled to this input size.
+
+        Pillow's bicubic filter differs a little from PyTorch's. Stored features depend on it.
+        """
         kernel, bias = self.layer(name)
         patch = kernel.shape[-1]
         grid, trained = self.side // patch, math.isqrt(len(positions))
@@ -72,7 +77,7 @@ class _Transformer(OnnxWriter):
         return self.norm(self.add("Gather", x, np.array([0]), axis=1), norm)
 
 
-def _thirds(matrix: Floats, bias: Floats) -> list[Layer]:
+def _thirds(matrix: Floats, bias: Floats) -> list[WeightAndBias]:
     return list(zip(np.split(matrix, 3), np.split(bias, 3), strict=True))
 
 
@@ -108,7 +113,7 @@ def siglip(weights: Weights, config: dict[str, Any]) -> onnx.ModelProto:
 def dinov2(weights: Weights, config: dict[str, Any]) -> onnx.ModelProto:
     net = _Transformer(weights, 224, config["num_attention_heads"])
 
-    def scaled(name: str, scale: str) -> Layer:
+    def scaled(name: str, scale: str) -> WeightAndBias:
         (matrix, bias), gain = net.layer(name), weights(f"{scale}.lambda1")
         return matrix * gain[:, None], bias * gain
 
