@@ -25,7 +25,7 @@ from pvc_models.training import run
 from pvc_models.training.classify.classifier_job import ClassifierJob
 from pvc_models.training.classify.dataset import load_classes, training_classes
 from pvc_models.training.classify.recipes import LINE_FOLLOW
-from pvc_models.training.classify.run_config import make_plan
+from pvc_models.training.classify.run_config import make_config
 from pvc_models.training.classify.split import folds
 from pvc_models.training.job import Options
 
@@ -61,11 +61,12 @@ def count_right(built, paths):
 def cross_validate(classes, seed, scratch):
     """Each frame is scored once, by a model that saw neither it nor a near-duplicate of it."""
     options, paths = Options(seed=seed), [path for paths in classes.values() for path in paths]
-    plan = make_plan(LINE_FOLLOW, options, classes)
-    whole, right = load_classes(classes, plan.spec), 0
+    config = make_config(LINE_FOLLOW, options, classes)
+    whole, right = load_classes(classes, config.spec), 0
     for number, split in enumerate(folds(whole.pictures, whole.classes, seed)):
         run.seed_everything(seed)
-        job, out = ClassifierJob(LINE_FOLLOW, options, plan, whole.divide(split)), scratch / "fold"
+        job = ClassifierJob(LINE_FOLLOW, options, config, whole.divide(split))
+        out = scratch / "fold"
         run.carry_out(job, LINE_FOLLOW.name, options, out, lambda line: None)
         built = build(out, board="h7", out=scratch / "build")
         right += count_right(built, [paths[row] for row in split.held_out])

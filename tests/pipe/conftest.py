@@ -6,8 +6,8 @@ import pytest
 
 from pvc.data.video import write_video
 from pvc_host.pipe.annotate.album import open_album
-from pvc_host.pipe.annotate.app import create_page
 from pvc_host.pipe.annotate.corrections import correct_annotations
+from pvc_host.pipe.annotate.routes import create_page
 from pvc_host.pipe.estimate import PoseEstimator
 from pvc_host.pipe.lens import Lens
 from pvc_host.pipe.survey import Given

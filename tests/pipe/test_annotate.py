@@ -47,7 +47,7 @@ def test_the_page_serves_only_its_folder_and_its_own_origin(open_page, folder, s
     (folder / "link.png").symlink_to(outside)
     client = open_page(folder).test_client()
     assert [frame["name"] for frame in client.get("/frames").json["frames"]] == ["f0.png", "f1.png"]
-    for path in ("/frames/2/picture", "/frames/../outside.png", "/static/../app.py"):
+    for path in ("/frames/2/picture", "/frames/../outside.png", "/static/../routes.py"):
         assert client.get(path).status_code == 404
     url, annotation, version = opened(client, 0)
     for headers in ({"Origin": "http://other.invalid"}, {"Host": "other.invalid"}):

@@ -305,8 +305,8 @@ def annotate(
 
     require_extra("pipe", "The annotation page", "flask", "cheroot")
     from pvc_host.pipe.annotate.album import open_album
-    from pvc_host.pipe.annotate.app import create_page
     from pvc_host.pipe.annotate.corrections import correct_annotations
+    from pvc_host.pipe.annotate.routes import create_page
     from pvc_host.web import serving
 
     with open_album(data, given, frames) as album, suppress(KeyboardInterrupt):
