@@ -92,7 +92,7 @@ class Comparison:
         if worst.shares_scale:
             return f"{text}. {_SHARED_SCALE}"
         layers = "".join(f" The worst layer is {layer}." for layer in self.worst_layers(1))
-        return f"{text}.{layers}"
+        return f"{text}.{layers} Check the preprocessing and the calibration data."
 
 
 def compare(float_graph: Graph, int8_graph: Graph, samples: Iterable[Sample]) -> Comparison:

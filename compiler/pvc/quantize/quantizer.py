@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 
+from pvc import ops
 from pvc.errors import Refusal
 from pvc.ir import Array, Graph, Quantization, Tensor
 from pvc.ir.check import check_graph
@@ -21,6 +22,7 @@ from pvc.quantize.samples import Sample, SamplePool, Samples
 from pvc.quantize.scales import Scales, Uncalibrated, input_scale
 from pvc.quantize.steps import REWRITES, Numbers, OptionalStep, Steps, helpful_steps
 from pvc.quantize.swish import split_swishes, uneven_swishes
+from pvc.quantize.weights import choose_scales
 
 _PIXEL_RANGES = (Range(0, 1), Range(0, 255), Range(-1, 1), Range(-128, 127), Range(-1, 127 / 128))
 # Pixels in -1..1 fall midway between the steps of that range. A wider one meets them at random.
@@ -82,10 +84,8 @@ class _Quantizer:
         self._measured = {False: (graph, stats)}  # by whether swish layers are split
         if self._swishes:
             graph = _with_unique_names(split_swishes(graph, self._swishes))
-            self._measured[True] = (
-                graph,
-                measure_channels(graph, data.kept_batches("Measuring split layers")),
-            )
+            stats = measure_channels(graph, data.kept_batches("Measuring split layers"))
+            self._measured[True] = graph, stats
         self._rounded: RoundedFilters = {}
         self._float_graphs = cache(self._equalized)
         self._ranges = cache(self._observed)
@@ -101,12 +101,11 @@ class _Quantizer:
         return self._comparison(steps, numbers).sample_losses
 
     def rough(self, steps: Steps, numbers: Numbers) -> Array:
-        return self._comparison(
-            steps - {OptionalStep.COMPENSATE_ROUNDING}, numbers, numbers
-        ).sample_losses
+        plain = steps - {OptionalStep.COMPENSATE_ROUNDING}
+        return self._comparison(plain, numbers, numbers).sample_losses
 
     def best(self) -> Quantized:
-        steps = frozenset(OptionalStep) - (set() if self._swishes else {OptionalStep.SPLIT_SWISH})
+        steps = self._applicable_steps()
         if coarse_scores((result := self._results(steps, None, None)).graph):
             return result  # no choice of steps mends that
         helpful = helpful_steps(steps, self, self._comparison(steps).doubts)
@@ -116,6 +115,16 @@ class _Quantizer:
             f"This model is nearer to float without {name}, so it has none." for name in dropped
         )
         return replace(result, notes=(*result.notes, *notes))
+
+    def _applicable_steps(self) -> Steps:
+        steps = frozenset(OptionalStep) - (set() if self._swishes else {OptionalStep.SPLIT_SWISH})
+        graph, _ = self._measured[False]
+        layers = [(n.op, n.inputs[1]) for n in graph.nodes if isinstance(n.op, ops.Weighted)]
+        if all(weights.quantization for _, weights in layers):
+            steps -= {OptionalStep.EQUALIZE}
+        if all(choose_scales(op, weights, np.zeros(1))[1] for op, weights in layers):  # rounded
+            steps -= {OptionalStep.COMPENSATE_ROUNDING, OptionalStep.CORRECT_BIASES}
+        return steps
 
     def _comparison(
         self, steps: Steps, numbers: Numbers | None = None, for_ranges: Numbers | None = None

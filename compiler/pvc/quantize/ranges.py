@@ -41,16 +41,23 @@ class Histogram:
     def __init__(self) -> None:
         self._counts = np.zeros(_BINS, np.int64)
         self._samples = 0
+        self._best: dict[Range, Range] = {}
         self.seen = Range(np.inf, -np.inf)
 
     def add(self, values: Array) -> None:
         self._samples += len(values)
+        self._best.clear()
         flat = np.ascontiguousarray(values, np.float32).ravel()
         self._counts += np.bincount(flat.view(np.uint32) >> _DROPPED_BITS, minlength=_BINS)
         self.seen = Range(float(flat.min()), float(flat.max())).hull(self.seen)
 
     def best_range(self, useful: Range) -> Range:
         """Values outside `useful` have the effect of its ends, or cannot occur."""
+        if useful not in self._best:
+            self._best[useful] = self._search(useful)
+        return self._best[useful]
+
+    def _search(self, useful: Range) -> Range:
         bins = np.flatnonzero(self._counts)
         bins = bins[bins % (_BINS // 2) > 0]  # zero is always exact
         centres = ((2 * bins + 1) << (_DROPPED_BITS - 1)).astype(np.uint32).view(np.float32)

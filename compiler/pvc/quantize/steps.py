@@ -12,7 +12,7 @@ import numpy as np
 
 from pvc.ir import Array
 
-_FEWEST_SAMPLES, _SAMPLE_SHARE = 4, 1 / 16
+_FEWEST_SAMPLES, _SAMPLE_SHARE = 3, 1 / 16
 _NOTICEABLE = 0.9  # of the squared error; less of a gain is not worth quantising again
 _DECISIVE = 0.5  # so large a gain counts even if it comes from one sample, as a rare object's does
 _DEVIATIONS = 2.0
