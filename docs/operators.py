@@ -29,13 +29,13 @@ TEXT = """\
 
 <!-- Written by docs/operators.py. Change the operators, and run it again. -->
 
-Every model is translated to these operators, on NHWC tensors of fixed shape. In int8 each gives
-TFLite Micro's bytes on every target. [Models](models.md) lists the Keras layers and ONNX operators
-that translate to them.
+pvc translates every model to the operators on this page. Their tensors have fixed shapes, and images
+have their channels last (NHWC). In int8, each operator gives the same bytes as TFLite Micro on
+every target. [Models](models.md) lists the Keras layers and ONNX operators that pvc can translate.
 
-A model that breaks a rule is refused, with the rule, the layer and the value. The int8 rules need
-no care in a float model, as the quantiser meets them; an int8 model that breaks one is
-[requantised](quantisation.md#models-that-have-scales).
+A model that breaks one of the rules below is refused, and the message names the rule, the layer and
+the value. In a float model you can ignore the rules for int8, because the quantiser takes care of
+them. An int8 model that breaks one is [requantised](quantisation.md#models-that-have-scales).
 
 For all operators:
 
@@ -47,12 +47,14 @@ For all operators:
 
 {codes}
 
-Those with no row above are rewritten, or folded away:
+Those that have no row above are rewritten, or computed when the model is built:
 
 | In the file | Becomes |
 |---|---|
 | SHAPE, RANK, FILL, CAST, PACK and arithmetic on shapes | Constants. An open batch is 1. |
 | QUANTIZE and DEQUANTIZE at the ends | Nothing: the model takes and gives its integers. |
+| FAKE_QUANT | Requantize and Clip, to the same steps and range. With more than 8 bits, only Clip. |
+| CAST from 8 bits to float | The stored integers as numbers, whatever their scale. |
 | Float functions of one tensor between DEQUANTIZE and QUANTIZE | One table. |
 | TILE and BROADCAST_TO | ResizeNearest; one for Keras 3's `UpSampling2D`. |
 | SPLIT, SPLIT_V, UNPACK, REVERSE_V2, MIRROR_PAD, GATHER of constant indices | Slice and Concat. |
@@ -61,9 +63,11 @@ Those with no row above are rewritten, or folded away:
 | BATCH_MATMUL with a constant matrix | FullyConnected. |
 | PAD before a convolution | Its padding. |
 | TRANSPOSE to channels-first and back | Nothing. |
+| TRANSPOSE of a channels-first input or output | Nothing: the build has its channels last. |
 
-ADD_N, DIV, L2_NORMALIZATION, LOG_SOFTMAX, RSQRT and SQUARED_DIFFERENCE are taken in float, and
-refused in int8, where pvc lacks TFLite Micro's rounding: give the float model instead.
+ADD_N, DIV, L2_NORMALIZATION, LOG_SOFTMAX, RSQRT and SQUARED_DIFFERENCE work in a float model. In an
+int8 model they are refused, because pvc does not round them as TFLite Micro does. Give the float
+model instead.
 
 The dilated convolution is the one case where pvc departs from TFLite Micro's result for your file.
 With an open batch, TensorFlow stores too small a shape for SPACE_TO_BATCH_ND's output, and TFLite

@@ -18,6 +18,7 @@ from support.keras_models import (
     attention,
     sequence,
     tutorial,
+    unet,
     with_random_weights,
 )
 
@@ -47,6 +48,8 @@ def check(model, path, size=None):
 def test_models_agree_with_keras_3(build, suffix, tmp_path):
     loaded = check(with_random_weights(build(keras)), tmp_path / f"net{suffix}")
     assert transposes(loaded) == {attention: 1, sequence: 3}.get(build, 0)
+    dilations = [node.op.dilation for node in loaded.graph.nodes if hasattr(node.op, "dilation")]
+    assert sum(max(pair) > 1 for pair in dilations) == {unet: 2, sequence: 1}.get(build, 0)
     scales_pixels = build.__name__ in ("tutorial", "transfer")
     assert loaded.preprocessing == ({"pixel_range": (0, 255)} if scales_pixels else {})
 
@@ -207,7 +210,16 @@ def test_a_saved_model_cannot_touch_files_or_loop(tmp_path):
             x = tf.while_loop(lambda y: y[0, 0] < 9, lambda y: [y + 1], [x])[0]
             return x + tf.strings.to_number(tf.io.read_file(str(mark), name="peek"))
 
+    class Resource(tf.saved_model.experimental.TrackableResource):
+        def _create_resource(self):
+            return tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[])
+
+        def _initialize(self):  # TensorFlow's own loader runs this, and so does its converter
+            tf.io.write_file(str(mark), "text")
+            return 1
+
     module = Module()
+    module.resource = Resource()
     for name in ("writes", "reads"):
         tf.saved_model.save(module, str(tmp_path / name), getattr(module, name))
     load_model(tmp_path / "writes" / "saved_model.pb")

@@ -2,43 +2,55 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from pvc.ir.check import refuse_all
 
-_NAMED = 3
+_LISTED_PLACES = 3
+RECURRENT = "it keeps recurrent state, and pvc runs frame by frame"
+CUSTOM = "it is a custom operator, whose code is not in the file"
+# By a layer's kind, in lower case and without underscores, so that one pattern fits all formats.
 _REASONS = {
-    r".*(LSTM|GRU|RNN|Bidirectional).*|Assign.*": (
-        "it keeps recurrent state, and pvc runs frame by frame"
-    ),
-    r"(Stateless)?(If|While|Case)|Loop|Scan|Switch|Merge|(ops\.)?(Cond|WhileLoop)|TensorList.*": (
+    r".*(lstm|gru|rnn|bidirectional).*|svdf|assign.*|readvariable|varhandle": RECURRENT,
+    r"(stateless)?(if|while|case)|call(once)?|loop|scan|switch|merge|tensorlist.*"
+    r"|(ops\.)?(cond|whileloop)": (
         "it is control flow. Export the model for one fixed path and input size"
     ),
-    r"NonMaxSuppression.*|CombinedNonMax.*|TopK.*|(ops\.)?Arg(Max|Min|max|min)|NonZero": (
-        "it is post-processing. Export the model without it, and pvc hands on the scores"
+    r"(combined)?nonmaxsuppression.*|topk.*|(ops\.)?arg(max|min)|nonzero|.*postprocess": (
+        "it is post-processing. Export the model without it, and do that step in the callback"
     ),
-    r"(Stateless)?Random(Uniform|(Standard)?Normal|Shuffle|GetKey).*": (
+    r"(stateless)?random(uniform|(standard)?normal|shuffle|getkey).*": (
         "it draws random numbers, as augmentation or dropout was left on. Export the model for "
         "inference, or give pvc the .keras file"
     ),
-    r"Lambda": (
+    r"lambda": (
         "it is Python code, which pvc never runs. Use a built-in layer such as Rescaling, or call "
         "`model.export('folder')` and give pvc that folder"
     ),
-    r"Quantize(Wrapper.*|Layer)": "convert such a model with TFLiteConverter, and give the .tflite",
-    r"(?!ops\.|tf\.).*[.>].*": "it is a custom operator",
+    r"quantize(wrapper.*|layer)": "convert such a model with TFLiteConverter, and give the .tflite",
+    r"densify": "its weights are sparse. Convert the model again without EXPERIMENTAL_SPARSITY",
+    r"(?!ops\.|tf\.).*[.>].*": CUSTOM,
 }
+
+
+def reason_for(kind: str, otherwise: str = "pvc lacks this operator") -> str:
+    """Why pvc does not take this kind of layer, and what to do."""
+    name = kind[:200].lower().replace("_", "")
+    return next((why for kinds, why in _REASONS.items() if re.fullmatch(kinds, name)), otherwise)
+
+
+def grouped(problems: Iterable[tuple[str, str, str]]) -> Iterator[str]:
+    """From each layer's kind, place and reason, one line for each kind and reason."""
+    places = defaultdict(list)
+    for kind, place, reason in problems:
+        places[kind if kind.isprintable() else repr(kind), reason].append(place)
+    for (kind, reason), found in places.items():
+        unlisted = len(found) - _LISTED_PLACES
+        more = f" and {unlisted} more" if unlisted > 0 else ""
+        yield f"{kind} at {', '.join(found[:_LISTED_PLACES])}{more}: {reason}."
 
 
 def refuse_lacking(layers: Iterable[tuple[str, str]], way_round: str) -> None:
     """Each layer is its kind and its name."""
-    names = defaultdict(list)
-    for kind, name in layers:
-        names[kind].append(repr(name))
-    lines = []
-    for kind, found in names.items():
-        reasons = (why for pattern, why in _REASONS.items() if re.fullmatch(pattern, kind[:200]))
-        more = f" and {len(found) - _NAMED} more" if len(found) > _NAMED else ""
-        reason = next(reasons, "pvc lacks this operator")
-        lines.append(f"{kind} at {', '.join(found[:_NAMED])}{more}: {reason}.")
+    lines = list(grouped((kind, repr(name), reason_for(kind)) for kind, name in layers))
     refuse_all([*lines, way_round] if lines else [])

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Base64Str
 
 from pvc import ops
+from pvc.formats.indexing import Index
 from pvc.formats.keras import activations
 from pvc.formats.keras.file import Layer
 from pvc.formats.keras.layers import resize
@@ -161,7 +162,7 @@ def _get_item(t: Tracer, x: Value, key: Any, var: None = None) -> Value:
     def bound(item: Any) -> int | None:
         return None if item is None else int(checked(_spelt_out(item, "index"), Integer, "index"))
 
-    def part(item: Any) -> arrange.Index:
+    def part(item: Any) -> Index:
         if isinstance(item, dict):
             return slice(*(bound(item.get(name)) for name in ("start", "stop", "step")))
         return ... if item is ... else bound(item)

@@ -8,6 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from pvc import ops
+from pvc.formats import dilation
+from pvc.formats.indexing import strided_key
 from pvc.formats.trace import arithmetic, arrange, layers
 from pvc.formats.trace.arithmetic import fold, number
 from pvc.formats.trace.tracer import (
@@ -21,6 +23,7 @@ from pvc.formats.trace.tracer import (
     scalar,
 )
 from pvc.formats.validate import Attributes, Count, Integer, Positive
+from pvc.ir.graph import Tensor
 from pvc.ops.base import require
 
 _FLAGS = [
@@ -161,6 +164,12 @@ def _resize(kind: type[ops.Resize]) -> Kernel:
     return resize
 
 
+def _in_blocks(function: Callable[..., Tensor]) -> Kernel:
+    return lambda t, c: t.result(
+        function(t.builder, t.tensor(c[0]), c.integers(1), c.integers(2), t.name)
+    )
+
+
 def _batch_norm(t: Tracer, call: Call) -> Value:
     require(not call.get("is_training", True), "it was exported in training mode")
     axes = [1 if call.channels_first else -1]
@@ -184,7 +193,7 @@ def _cast(t: Tracer, call: Call) -> Value:
 
 def _strided_slice(t: Tracer, call: Call) -> Value:
     masks = [call.get(name, 0) for name in _MASKS]
-    key = arrange.strided_key(*map(call.integers, (1, 2, 3)), masks=masks)
+    key = strided_key(*map(call.integers, (1, 2, 3)), masks=masks)
     return arrange.index(t, call[0], key)
 
 
@@ -279,6 +288,8 @@ KERNELS: dict[str, Kernel] = {
     "SpaceToDepth": _on_image(
         lambda t, c, x: arrange.space_to_depth(t, x, c.attributes["block_size"])
     ),
+    "SpaceToBatchND": _in_blocks(dilation.space_to_batch),
+    "BatchToSpaceND": _in_blocks(dilation.batch_to_space),
     "Reshape": lambda t, call: t.reshape(call[0], call.integers(1)),
     "Transpose": lambda t, call: t.transpose(call[0], call.integers(1)),
     "Squeeze": lambda t, call: arrange.squeeze(t, call[0], call.get("squeeze_dims")),

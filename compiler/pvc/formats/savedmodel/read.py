@@ -1,4 +1,8 @@
-"""Reads a SavedModel's serving signature."""
+"""Reads a SavedModel's serving signature.
+
+TensorFlow's converter cannot do this for pvc. It loads the model first, which runs the file's
+initialisers, and they can read and write files.
+"""
 
 import re
 from pathlib import Path
@@ -8,7 +12,6 @@ from pvc.errors import Refusal
 from pvc.formats.lacking import refuse_lacking
 from pvc.formats.limits import Allowance
 from pvc.formats.loaded import InputSize, LoadedModel
-from pvc.formats.savedmodel.dilation import DILATING, Spread, dilated
 from pvc.formats.savedmodel.file import Checkpoint, Variable, attributes_of, serving_graph
 from pvc.formats.savedmodel.flow import Flow, Step
 from pvc.formats.savedmodel.kernels import KERNELS, Call
@@ -28,7 +31,7 @@ def read_saved_model(path: Path, size: InputSize | None = None) -> LoadedModel:
     inputs, outputs = _in_order(signature.inputs), _in_order(signature.outputs)
     starts, ends = ([flow.output(info.name) for _, info in side] for side in (inputs, outputs))
     steps = flow.leading_to(ends)
-    known = {*KERNELS, *DILATING, *_SOURCES}
+    known = {*KERNELS, *_SOURCES}
     lacking = [s for s in (*steps, *flow.updates(starts, steps)) if s.node.op not in known]
     refuse_lacking(((step.node.op, step.node.name) for step in lacking), _WAY_ROUND)
 
@@ -68,8 +71,6 @@ def _run(t: Tracer, step: Step, call: Call) -> Any:
         return as_value(call.attributes["value"], "value")
     if op in _SOURCES:
         raise Refusal("neither the signature nor the checkpoint gives it a value")
-    if op in DILATING or any(isinstance(value, Spread) for value in call.inputs):
-        return dilated(t, op, call)
     return KERNELS[op](t, call)
 
 

@@ -1,14 +1,15 @@
 """Rules for the operators that move values, and for the shape arithmetic that folds away."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, pairwise
 
 import numpy as np
 
 from pvc import ops
+from pvc.formats import dilation
+from pvc.formats.indexing import resolve_key, split_spans, strided_key
 from pvc.formats.limits import check_shape
 from pvc.formats.tflite.call import Call, Rule
 from pvc.formats.trace.tracer import broadcast_shape
@@ -83,29 +84,13 @@ def _pack(call: Call) -> Tensor:
     return compose.join(call.builder, parts, axis, call.name)
 
 
-def _pieces(call: Call, source: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
-    length = source.shape[compose.axis_of(axis, len(source.shape))]
-    require(
-        len(sizes) == len(call.declared) and sum(sizes) == length,
-        f"it cannot cut {length} values into {len(call.declared)} pieces of {list(sizes)[:9]}",
-    )
-    spans = pairwise(accumulate(sizes, initial=0))
+def _pieces(call: Call, source: Tensor, axis: int, sizes: Sequence[int] | int) -> list[Tensor]:
+    spans = split_spans(source.shape[compose.axis_of(axis, len(source.shape))], sizes)
+    require(len(spans) == len(call.declared), f"it has {len(call.declared)} outputs")
     return [
         compose.take(call.builder, source, axis, range(*span), declared.name)
         for span, declared in zip(spans, call.declared, strict=True)
     ]
-
-
-def _split(call: Call) -> list[Tensor]:
-    axis = compose.axis_of(call.integers(0, 1)[0], len(call[1].shape))
-    count = len(call.declared)
-    return _pieces(call, call[1], axis, [call[1].shape[axis] // count] * count)
-
-
-def _split_unevenly(call: Call) -> list[Tensor]:
-    axis, sizes = compose.axis_of(call.integers(2, 1)[0], len(call[0].shape)), call.integers(1)
-    rest = call[0].shape[axis] - sum(sizes) - 1
-    return _pieces(call, call[0], axis, [rest if size == -1 else size for size in sizes])
 
 
 def _unpack(call: Call) -> list[Tensor]:
@@ -125,35 +110,15 @@ def _slice(call: Call) -> Tensor:
 
 
 def _strided_slice(call: Call) -> Tensor:
-    starts = call.integers(1)
-    stops, steps = call.integers(2, len(starts)), call.integers(3, len(starts))
-    require(all(steps), "a step is zero")
-
-    def masked(mask: str, place: int) -> bool:
-        return bool(call.options.get(f"{mask}Mask", 0) >> place & 1)
-
-    sizes = list(call[0].shape)
-    ranges: list[range] = []
-    shape: list[int] = []
-    for place, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
-        if masked("Ellipsis", place):
-            later = sum(not masked("NewAxis", n) for n in range(place + 1, len(starts)))
-            while len(sizes) > later:
-                shape.append(sizes.pop(0))
-                ranges.append(range(shape[-1]))
-        elif masked("NewAxis", place):
-            shape.append(1)
-        else:
-            require(sizes, "it slices more axes than its input has")
-            end = None if masked("End", place) else stop + start * call.options.get("Offset", 0)
-            first = None if masked("Begin", place) else start
-            if masked("ShrinkAxis", place):
-                ranges.append(range(sizes.pop(0))[first:][:1])
-            else:
-                ranges.append(range(sizes.pop(0))[first:end:step])
-                shape.append(len(ranges[-1]))
-    sliced = call.emit(ops.Slice((*ranges, *map(range, sizes))), call[0])
-    return _shaped(call, sliced, (*shape, *sizes))
+    begins = call.integers(1)
+    ends, steps = call.integers(2, len(begins)), call.integers(3, len(begins))
+    if call.options.get("Offset"):  # the ends count from the begins
+        ends = [begin + end for begin, end in zip(begins, ends, strict=True)]
+    names = ("Begin", "End", "Ellipsis", "NewAxis", "ShrinkAxis")
+    masks = [call.options.get(f"{name}Mask", 0) for name in names]
+    slices, shape = resolve_key(call[0].shape, strided_key(begins, ends, steps, masks=masks))
+    ranges = (range(size)[part] for size, part in zip(call[0].shape, slices, strict=True))
+    return _shaped(call, call.emit(ops.Slice(tuple(ranges)), call[0]), shape)
 
 
 def _reverse(call: Call) -> Tensor:
@@ -181,6 +146,10 @@ def _broadcast(call: Call) -> Tensor:
     source = _shaped(call, call[0], (1,) * (len(shape) - len(call[0].shape)) + call[0].shape)
     multiples = [wanted // size for wanted, size in zip(shape, source.shape, strict=True)]
     return compose.tile(call.builder, source, multiples, call.name)
+
+
+def _in_blocks(function: Callable[..., Tensor], call: Call) -> Tensor:
+    return function(call.builder, call[0], call.integers(1), call.integers(2), call.name)
 
 
 def _known(call: Call, values: object) -> Tensor:
@@ -229,6 +198,7 @@ def _product(call: Call) -> Tensor:
 
 
 RULES: dict[str, Rule] = {
+    "BATCH_TO_SPACE_ND": partial(_in_blocks, dilation.batch_to_space),
     "BROADCAST_ARGS": lambda c: _known(c, broadcast_shape(c.integers(0), c.integers(1))),
     "BROADCAST_TO": _broadcast,
     "CAST": _cast,
@@ -251,11 +221,12 @@ RULES: dict[str, Rule] = {
     "REVERSE_V2": _reverse,
     "SHAPE": lambda c: _known(c, c[0].shape),
     "SLICE": _slice,
+    "SPACE_TO_BATCH_ND": partial(_in_blocks, dilation.space_to_batch),
     "SPACE_TO_DEPTH": lambda c: compose.space_to_depth(
         c.builder, c[0], c.option("BlockSize"), c.name
     ),
-    "SPLIT": _split,
-    "SPLIT_V": _split_unevenly,
+    "SPLIT": lambda c: _pieces(c, c[1], c.integers(0, 1)[0], len(c.declared)),
+    "SPLIT_V": lambda c: _pieces(c, c[0], c.integers(2, 1)[0], c.integers(1)),
     "SQUEEZE": _squeeze,
     "STRIDED_SLICE": _strided_slice,
     "TILE": lambda c: compose.tile(c.builder, c[0], c.integers(1), c.name),

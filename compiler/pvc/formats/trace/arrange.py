@@ -1,13 +1,12 @@
 """Operations that pick and place elements."""
 
-import itertools
 import math
 from collections.abc import Sequence
-from types import EllipsisType
 
 import numpy as np
 
 from pvc import ops
+from pvc.formats.indexing import Index, resolve_key, split_spans
 from pvc.formats.trace.constants import rearranged
 from pvc.formats.trace.tracer import (
     Tracer,
@@ -24,8 +23,6 @@ from pvc.ir import compose
 from pvc.ir.compose import axis_of
 from pvc.ir.graph import Array, Node
 from pvc.ops.base import require
-
-Index = int | slice | EllipsisType | None
 
 
 def shape_of(x: Value) -> Array:
@@ -84,67 +81,14 @@ def cut(t: Tracer, x: Value, slices: dict[int, slice]) -> Value:
 
 def index(t: Tracer, x: Value, key: Sequence[Index]) -> Value:
     """`x[key]`."""
-    parts = list(key) if Ellipsis in key else [*key, Ellipsis]
-    require(parts.count(Ellipsis) == 1, "its index has more than one ellipsis")
-    spare = x.ndim - sum(isinstance(part, int | slice) for part in parts)
-    require(spare >= 0, f"it indexes more axes than the shape {list(x.shape)} has")
-    place = parts.index(Ellipsis)
-    parts[place : place + 1] = [slice(None)] * spare
-    slices: dict[int, slice] = {}
-    shape = []
-    for part in parts:
-        axis = len(slices)
-        if part is None:
-            shape.append(1)
-        elif isinstance(part, slice):
-            require(part.step != 0, "a step is zero")
-            slices[axis] = part
-            shape.append(len(range(x.shape[axis])[part]))
-        else:
-            assert isinstance(part, int)
-            size = x.shape[axis]
-            require(-size <= part < size, f"the index {part} is outside an axis of {size}")
-            start = part % size
-            slices[axis] = slice(start, start + 1)
-    return t.reshape(cut(t, x, slices), shape)
-
-
-def strided_key(
-    begins: Sequence[int], ends: Sequence[int], steps: Sequence[int], *, masks: Sequence[int]
-) -> list[Index]:
-    """TensorFlow's strided slice as an index.
-
-    The masks are those for begin, end, ellipsis, new axis and shrunken axis, in that order.
-    """
-    require(len(begins) == len(ends) == len(steps), "its lists differ in length")
-    key: list[Index] = []
-    for bit, (begin, end, step) in enumerate(zip(begins, ends, steps, strict=True)):
-        no_begin, no_end, is_ellipsis, is_new, shrinks = (mask >> bit & 1 for mask in masks)
-        if is_ellipsis:
-            key.append(...)
-        elif is_new:
-            key.append(None)
-        elif shrinks:
-            key.append(0 if no_begin else begin)
-        else:
-            key.append(slice(None if no_begin else begin, None if no_end else end, step))
-    return key
+    slices, shape = resolve_key(x.shape, key)
+    return t.reshape(cut(t, x, dict(enumerate(slices))), shape)
 
 
 def split(t: Tracer, x: Value, sizes: Sequence[int] | int, axis: int) -> list[Value]:
     """Into pieces of these sizes, of which one may be -1, or into so many equal pieces."""
-    total = x.shape[axis_of(axis, x.ndim)]
-    if isinstance(sizes, int):
-        require(0 < sizes <= min(total, 4096), f"{total} elements do not make {sizes} pieces")
-        each = -(-total // sizes)
-        sizes = [*[each] * (sizes - 1), -1]
-    sizes = [total - sum(sizes) - 1 if size == -1 else size for size in sizes]
-    require(
-        sum(sizes) == total and min(sizes, default=-1) >= 0,
-        f"pieces of {sizes} do not make {total}",
-    )
-    ends = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [cut(t, x, {axis: slice(*pair)}) for pair in ends]
+    spans = split_spans(x.shape[axis_of(axis, x.ndim)], sizes)
+    return [cut(t, x, {axis: slice(*span)}) for span in spans]
 
 
 def unstack(t: Tracer, x: Value, axis: int) -> list[Value]:
