@@ -31,7 +31,7 @@ TEXT = """\
 
 pvc translates every model to the operators on this page. Their tensors have fixed shapes, and images
 have their channels last (NHWC). In int8, each operator gives the same bytes as TFLite Micro on
-every target. [Models](models.md) lists the Keras layers and ONNX operators that pvc can translate.
+every target. [Models](models.md) lists the Keras layers and ONNX operators that pvc reads.
 
 A model that breaks one of the rules below is refused, and the message names the rule, the layer and
 the value. In a float model you can ignore the rules for int8, because the quantiser takes care of

@@ -23,6 +23,7 @@ from google.protobuf.message import Message
 
 from pvc.errors import Refusal
 from pvc.formats import load_model
+from pvc.formats.onnx.read import KERNELS
 from pvc.formats.tflite import write_tflite
 from support import records
 from support.floats import in_float
@@ -34,6 +35,7 @@ MOST_BYTES = 6 * 2**30
 MOST_SECONDS = 10
 _NUMBERS = (0, 1, -1, 2, 3, -2, 7, 255, 4096, 10**5, 2**31 - 1, -(2**31), 2**40, 2**63 - 1)
 _ODD_VALUES = (None, True, "", "same", "../x", 0.5, float("nan"), float("inf"), [], {}, [[]])
+_KIND = ("class_name", "module", "config")
 _QUANTISED = {
     "text": """(float[1, 2, 5, 5] x) => (float[1, 3, 2, 2] y) {
         a = QuantizeLinear(x, s, z)  b = QLinearConv(a, s, z, w, each, zeros, s, z)
@@ -99,6 +101,12 @@ def _slots(tree):
 def damaged_json(rng, text):
     root = json.loads(text)
     slots = list(_slots(root))
+    if rng.random() < 0.2:
+        tree, key = rng.choice([(tree, key) for tree, key in slots if key == "class_name"])
+        others = [other for other, name in slots if name == "class_name"]
+        other = json.loads(json.dumps(rng.choice(others)))
+        tree.update({name: value for name, value in other.items() if name in _KIND})
+        return json.dumps(root)
     for tree, key in rng.sample(slots, rng.choice((1, 1, 2))):
         alike = [t[k] for t, k in slots if type(t[k]) is type(tree[key])]
         pool = _NUMBERS if isinstance(tree[key], int) else alike
@@ -110,7 +118,12 @@ def damaged_onnx(rng, sources, target):
     model = onnx_model(**rng.choice([_QUANTISED, *(network for network, *_ in NETWORKS.values())]))
     if rng.random() < 0.2:
         return target.write_bytes(damaged_bytes(rng, model.SerializeToString()))
-    damage_message(rng, model.graph)
+    if rng.random() < 0.3:  # so that each operator meets operands that are not meant for it
+        node = rng.choice(model.graph.node)
+        node.domain, _, node.op_type = rng.choice(sorted(KERNELS)).rpartition(".")
+        del node.attribute[rng.randrange(2) :]
+    else:
+        damage_message(rng, model.graph)
     return target.write_bytes(model.SerializeToString())
 
 

@@ -190,6 +190,8 @@ def require_length(values: Sized, count: int, what: str) -> None:
 
 
 def broadcast_shape(*shapes: Sequence[int]) -> Shape:
+    for shape in shapes:
+        check_shape(shape)
     try:
         return np.broadcast_shapes(*map(tuple, shapes))
     except ValueError:
