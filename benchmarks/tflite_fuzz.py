@@ -22,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from pvc.formats.tflite import write_tflite
 from support.floats import in_float
 from support.graphs import random_graph
-from support.records import damaged_bytes, damaged_records, survives
+from support.tflite_files import damaged_bytes, damaged_records, survives
 
 MEMORY_BYTES = 3 << 30
 SECONDS = 10

@@ -8,7 +8,7 @@ import textwrap
 from pathlib import Path
 
 from pvc import ops
-from pvc.formats.tflite.support import RULES
+from pvc.formats.tflite.converters import CONVERTERS
 from pvc.formats.tflite.write import CODES
 from pvc.ir.check import GENERAL_CONSTRAINTS, rule
 
@@ -29,8 +29,8 @@ TEXT = """\
 
 <!-- Written by docs/operators.py. Change the operators, and run it again. -->
 
-pvc translates every model to the operators on this page. Their tensors have fixed shapes, and images
-have their channels last (NHWC). In int8, each operator gives the same bytes as TFLite Micro on
+pvc translates every model to the operators on this page. Their tensors have fixed shapes, and
+images have their channels last (NHWC). In int8, each gives the same bytes as TFLite Micro on
 every target. [Models](models.md) lists the Keras layers and ONNX operators that pvc reads.
 
 A model that breaks one of the rules below is refused, and the message names the rule, the layer and
@@ -100,7 +100,7 @@ def page() -> str:
     return TEXT.format(
         general="\n".join(f"- {rule(constraint)}" for constraint in GENERAL_CONSTRAINTS),
         families="\n\n".join(tables),
-        codes=textwrap.fill(f"pvc reads {', '.join(sorted(RULES))}.", 100),
+        codes=textwrap.fill(f"pvc reads {', '.join(sorted(CONVERTERS))}.", 100),
     )
 
 

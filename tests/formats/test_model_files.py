@@ -176,11 +176,11 @@ def test_deeply_nested_models_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("name", "function"),
     [
-        ("net.onnx", "pvc.formats.trace.layers.convolve"),
-        ("tutorial.h5", "pvc.formats.trace.layers.convolve"),
-        ("tutorial.h5", "pvc.formats.keras.file.check_shape"),
+        ("net.onnx", "pvc.formats.trace.nn.convolve"),
+        ("tutorial.h5", "pvc.formats.trace.nn.convolve"),
+        ("tutorial.h5", "pvc.formats.keras.parse.check_shape"),
         ("net.tflite", "pvc.formats.tflite.parse.check_shape"),
-        ("net.tflite", "pvc.formats.tflite.layers.ops.same_padding"),
+        ("net.tflite", "pvc.formats.tflite.numeric.ops.same_padding"),
     ],
 )
 def test_a_fault_in_pvc_is_not_blamed_on_the_file(name, function, fault, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 from pvc.errors import Refusal
 from pvc.formats.onnx import numeric, spatial
-from pvc.formats.onnx.read import KERNELS, import_onnx
+from pvc.formats.onnx.read import CONVERTERS, import_onnx
 from support.frameworks import run_imported
 
 
@@ -39,7 +39,7 @@ def cases():
     return [
         case
         for case in collected
-        if all(node.op_type in KERNELS for node in case.model.graph.node)
+        if all(node.op_type in CONVERTERS for node in case.model.graph.node)
         and "expanded" not in case.name
         and "int16" not in case.name  # such an output is given as its real values
         and isinstance(first := next(iter(case.data_sets[0][0]), None), np.ndarray)
@@ -66,5 +66,5 @@ def test_each_vector_is_matched_or_refused(cases):
             np.testing.assert_allclose(ours, wanted.astype(float), 1e-3, 1e-4, err_msg=case.name)
         matched[kind] += 1
     # The vectors for layer normalisation all ask for its statistics too.
-    assert {*numeric.KERNELS, *spatial.KERNELS} - set(matched) == {"LayerNormalization"}
+    assert {*numeric.CONVERTERS, *spatial.CONVERTERS} - set(matched) == {"LayerNormalization"}
     assert matched.total() > 350

@@ -23,9 +23,9 @@ from google.protobuf.message import Message
 
 from pvc.errors import Refusal
 from pvc.formats import load_model
-from pvc.formats.onnx.read import KERNELS
+from pvc.formats.onnx.read import CONVERTERS
 from pvc.formats.tflite import write_tflite
-from support import records
+from support import tflite_files
 from support.floats import in_float
 from support.graphs import random_graph
 from support.keras_models import KERAS_2_FILES
@@ -120,7 +120,7 @@ def damaged_onnx(rng, sources, target):
         return target.write_bytes(damaged_bytes(rng, model.SerializeToString()))
     if rng.random() < 0.3:  # so that each operator meets operands that are not meant for it
         node = rng.choice(model.graph.node)
-        node.domain, _, node.op_type = rng.choice(sorted(KERNELS)).rpartition(".")
+        node.domain, _, node.op_type = rng.choice(sorted(CONVERTERS)).rpartition(".")
         del node.attribute[rng.randrange(2) :]
     else:
         damage_message(rng, model.graph)
@@ -130,7 +130,7 @@ def damaged_onnx(rng, sources, target):
 def damaged_tflite(rng, sources, target):
     graph = random_graph(rng.randrange(60), steps=3, size=5)
     data = write_tflite(in_float(graph) if rng.random() < 0.4 else graph)
-    damage = records.damaged_bytes if rng.random() < 0.3 else records.damaged_records
+    damage = tflite_files.damaged_bytes if rng.random() < 0.3 else tflite_files.damaged_records
     target.write_bytes(damage(data, np.random.default_rng(rng.randrange(2**32))))
 
 

@@ -13,7 +13,7 @@ from support.floats import kinds
 from support.frameworks import run_imported
 from support.litert import run_litert
 from support.oracle import run_oracle
-from support.records import Sheet, constant
+from support.tflite_files import Sheet, constant
 
 RAMP = np.linspace(-3, 3, 200, dtype=np.float32)[None]
 WINDOW = {"Padding": 1, "StrideH": 1, "StrideW": 1, "DilationHFactor": 1, "DilationWFactor": 1}

@@ -16,7 +16,7 @@ from support.floats import in_float, kinds, real_inputs, relative_error, run_rea
 from support.graphs import network, random_graph, random_inputs
 from support.litert import run_litert
 from support.oracle import exposed, run_oracle
-from support.records import Sheet, constant, damaged_bytes, damaged_records, survives
+from support.tflite_files import Sheet, constant, damaged_bytes, damaged_records, survives
 
 RNG = np.random.default_rng(0)
 IMAGE = (1, 4, 6, 8)

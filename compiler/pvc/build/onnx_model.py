@@ -12,13 +12,13 @@ from pvc.errors import Refusal
 from pvc.formats.load import naming
 from pvc.formats.loaded import InputSize, LoadedModel
 from pvc.formats.onnx.export import export_onnx
-from pvc.formats.onnx.file import declared_shape, parse_onnx
-from pvc.formats.onnx.metadata import told_by_metadata
-from pvc.formats.onnx.read import import_onnx, ports_of
-from pvc.formats.onnx.survey import survey
+from pvc.formats.onnx.footprint import footprint_of
+from pvc.formats.onnx.metadata import read_metadata
+from pvc.formats.onnx.parse import declared_shape, parse_onnx
+from pvc.formats.onnx.read import import_onnx, input_specs
 from pvc.formats.onnx.wrap import declare, wrap
-from pvc.formats.trace.ports import Port, fixed_shapes
-from pvc.formats.trace.view import channels_last
+from pvc.formats.trace.input_specs import InputSpec, fixed_shapes
+from pvc.formats.trace.strided_view import channels_last
 from pvc.formats.validate import parsed_by
 from pvc.ir.graph import Graph
 from pvc.ops.base import require
@@ -94,7 +94,7 @@ def _read(model: onnx.ModelProto, loaded: LoadedModel) -> Portable:
         labels=loaded.labels,
         notes=loaded.notes,
     )
-    if _has_fixed_batch(ports_of(model)) or not all(map(_is_float, model.graph.output)):
+    if _has_fixed_batch(input_specs(model)) or not all(map(_is_float, model.graph.output)):
         return portable
     shapes = [loaded.file_input_shape(index) for index in range(len(graph.inputs))]
     wrap(model, shapes, loaded.input_axes, loaded.output_axes)
@@ -106,21 +106,21 @@ def _read(model: onnx.ModelProto, loaded: LoadedModel) -> Portable:
 
 def _unread(model: onnx.ModelProto, size: InputSize | None) -> Portable:
     """Only an image must have a fixed size, since frames are resized to it."""
-    ports = ports_of(model)
-    require(ports, "the model has no input")
-    require(not _has_fixed_batch(ports), "it takes several images at once. Export a batch of 1")
-    images = [port for port in ports if len(port.shape) == 4]
+    specs = input_specs(model)
+    require(specs, "the model has no input")
+    require(not _has_fixed_batch(specs), "it takes several images at once. Export a batch of 1")
+    images = [spec for spec in specs if len(spec.shape) == 4]
     fixed = iter(fixed_shapes(images, size))
-    shapes = [next(fixed) if port in images else port.unbatched for port in ports]
-    planar = {i: channels_last(4) for i, port in enumerate(ports) if port.is_planar_image}
+    shapes = [next(fixed) if spec in images else spec.unbatched for spec in specs]
+    planar = {i: channels_last(4) for i, spec in enumerate(specs) if spec.is_planar_image}
     wrap(model, shapes, planar, {})
-    preprocessing, labels = told_by_metadata(model)
+    preprocessing, labels = read_metadata(model)
     portable = _portable(model, _ending(model))
     return replace(portable, preprocessing=preprocessing, labels=labels, is_compilable=False)
 
 
-def _has_fixed_batch(ports: list[Port]) -> bool:
-    return any(len(port.shape) == 4 and (port.shape[0] or 1) > 1 for port in ports)
+def _has_fixed_batch(specs: list[InputSpec]) -> bool:
+    return any(len(spec.shape) == 4 and (spec.shape[0] or 1) > 1 for spec in specs)
 
 
 def _is_float(value: onnx.ValueInfoProto) -> bool:
@@ -138,7 +138,7 @@ def _ending(model: onnx.ModelProto) -> Ending:
 
 
 def _portable(model: onnx.ModelProto, ending: Ending) -> Portable:
-    found = survey(model)
+    found = footprint_of(model)
     for value, shape in zip(model.graph.output, found.outputs, strict=True):
         declare(value, shape)
     inputs, outputs = _ends(model)

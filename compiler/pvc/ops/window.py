@@ -21,8 +21,8 @@ def same_padding(size: Shape, window: Shape, stride: Pair, dilation: Pair = (1, 
     """TensorFlow's SAME for an image of `size` (height, width): the odd pixel goes at the end."""
     require(min(stride) > 0, f"the stride {list(stride)} must be positive")
     down, across = (
-        max(0, (length - 1) // step * step + reach - length)
-        for length, reach, step in zip(size, extent(window, dilation), stride, strict=True)
+        max(0, (length - 1) // step * step + span - length)
+        for length, span, step in zip(size, extent(window, dilation), stride, strict=True)
     )
     return down // 2, down - down // 2, across // 2, across - across // 2
 

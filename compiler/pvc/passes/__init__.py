@@ -1,7 +1,7 @@
 """Rewrites from graph to graph."""
 
 from pvc.ir import Graph
-from pvc.passes import exact, fold, functions, layout, legalize
+from pvc.passes import exact, fold, layout, legalize, recognize
 from pvc.passes.rewrite import rewrite, rewrite_once
 
 __all__ = ["optimize", "simplify"]
@@ -14,7 +14,7 @@ def simplify(graph: Graph) -> Graph:
 
 def optimize(graph: Graph) -> Graph:
     """A float graph's function, in the fewest layers that TFLite Micro can run in int8."""
-    graph = rewrite(simplify(graph), [*functions.RULES, *legalize.RULES])
+    graph = rewrite(simplify(graph), [*recognize.RULES, *legalize.RULES])
     graph = rewrite(graph, [*exact.RULES, *fold.RULES])
     graph = rewrite(graph, fold.LAST_RESORTS)
     return rewrite_once(graph, fold.ONCE)

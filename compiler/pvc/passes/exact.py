@@ -9,7 +9,7 @@ from pvc import ops
 from pvc.ir import Node, Tensor
 from pvc.ir.quantization import is_integer
 from pvc.ops.window import holds_input
-from pvc.passes.rewrite import Rule, Site
+from pvc.passes.rewrite import RewriteSite, Rule
 
 _LONGEST_REPEAT = 12
 _LARGEST_REPEAT = 1 << 23
@@ -23,7 +23,7 @@ def only_moves(node: Node) -> bool:
     return (source.dtype, source.quantization) == (output.dtype, output.quantization)
 
 
-def _does_nothing(site: Site) -> Tensor | None:
+def _does_nothing(site: RewriteSite) -> Tensor | None:
     op, source = site.op, site.inputs[0]
     if source.shape != site.output.shape or not only_moves(site.node):
         return None
@@ -37,14 +37,14 @@ def _does_nothing(site: Site) -> Tensor | None:
     return None
 
 
-def _reshape_twice(site: Site) -> Tensor | None:
+def _reshape_twice(site: RewriteSite) -> Tensor | None:
     found = isinstance(site.op, ops.Reshape) and site.made_by(site.inputs[0], ops.Reshape)
     if not found or not (is_integer(site.output) or only_moves(found[1])):
         return None
     return site.emit(site.op, found[1].inputs[0])
 
 
-def _transpose_twice(site: Site) -> Tensor | None:
+def _transpose_twice(site: RewriteSite) -> Tensor | None:
     op, found = site.op, site.made_by(site.inputs[0], ops.Transpose)
     if not (isinstance(op, ops.Transpose) and found and only_moves(found[1])):
         return None
@@ -52,7 +52,7 @@ def _transpose_twice(site: Site) -> Tensor | None:
     return site.emit(ops.Transpose(tuple(first.perm[axis] for axis in op.perm)), node.inputs[0])
 
 
-def _transpose_of_ones(site: Site) -> Tensor | None:
+def _transpose_of_ones(site: RewriteSite) -> Tensor | None:
     """A transpose that moves only axes of size one moves no byte."""
     if not isinstance(site.op, ops.Transpose):
         return None
@@ -61,7 +61,7 @@ def _transpose_of_ones(site: Site) -> Tensor | None:
     return site.emit(ops.Reshape(site.output.shape), site.inputs[0]) if in_order else None
 
 
-def _slice_twice(site: Site) -> Tensor | None:
+def _slice_twice(site: RewriteSite) -> Tensor | None:
     op, found = site.op, site.made_by(site.inputs[0], ops.Slice)
     if not (isinstance(op, ops.Slice) and found and only_moves(found[1])):
         return None
@@ -76,7 +76,7 @@ def _is_lowest(pad: ops.Pad, node: Node) -> bool:
     return pad.fill(node) == -128 if is_integer(node.output) else pad.value == -math.inf
 
 
-def _pad_into_window(site: Site) -> Tensor | None:
+def _pad_into_window(site: RewriteSite) -> Tensor | None:
     """conv(pad(x, 0)) and max_pool(pad(x, lowest)) pad by themselves."""
     op, found = site.op, site.made_by(site.inputs[0], ops.Pad)
     if not (isinstance(op, ops.Convolution | ops.MaxPool2D) and found and only_moves(found[1])):
@@ -96,7 +96,7 @@ def _pad_into_window(site: Site) -> Tensor | None:
     return site.emit(replace(op, padding=padding), node.inputs[0], *site.inputs[1:])
 
 
-def _crop_into_transpose_conv(site: Site) -> Tensor | None:
+def _crop_into_transpose_conv(site: RewriteSite) -> Tensor | None:
     op, source = site.op, site.inputs[0]
     found = site.made_by(source, ops.TransposeConv)
     if not (isinstance(op, ops.Slice) and found and site.is_private(source)):
@@ -112,7 +112,7 @@ def _crop_into_transpose_conv(site: Site) -> Tensor | None:
     return site.emit(replace(layer, padding=(top, bottom, left, right)), *node.inputs)
 
 
-def _crop_into_padding(site: Site) -> Tensor | None:
+def _crop_into_padding(site: RewriteSite) -> Tensor | None:
     """Rows and columns that are cut off a convolution's end are not padded for."""
     op, source = site.op, site.inputs[0]
     found = site.made_by(source, ops.Convolution)  # type: ignore[type-abstract]
@@ -130,7 +130,7 @@ def _crop_into_padding(site: Site) -> Tensor | None:
     return site.emit(replace(layer, padding=(top, bottom, left, right)), *node.inputs)
 
 
-def _repeats_as_resize(site: Site) -> Tensor | None:
+def _repeats_as_resize(site: RewriteSite) -> Tensor | None:
     """Reshapes and repeats that only enlarge an image, as Keras 3 writes UpSampling2D."""
     shape = site.output.shape
     if not isinstance(site.op, ops.Reshape) or len(shape) != 4 or shape[0] != 1:

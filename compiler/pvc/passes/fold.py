@@ -12,7 +12,7 @@ from pvc import ops
 from pvc.ir import Array, Node, Tensor
 from pvc.ir.quantization import quantization_of
 from pvc.ops import Activation
-from pvc.passes.rewrite import Rule, Site
+from pvc.passes.rewrite import RewriteSite, Rule
 
 
 class Affine(NamedTuple):
@@ -43,7 +43,7 @@ def as_affine(node: Node | None) -> Affine | None:
     )
 
 
-def _absorbable(site: Site, tensor: Tensor) -> Node | None:
+def _absorbable(site: RewriteSite, tensor: Tensor) -> Node | None:
     """A tensor's node, if the tensor may vanish and the node does not end in a clamp."""
     node = site.producer(tensor)
     if not node or tensor.quantization or not site.is_private(tensor):
@@ -62,7 +62,7 @@ def _scaled(op: ops.Weighted, weights: Tensor, factors: Array) -> Tensor:
     return replace(weights, data=op.scale_outputs(weights.data, factors), quantization=kept)
 
 
-def _affine_after_layer(site: Site) -> Tensor | None:
+def _affine_after_layer(site: RewriteSite) -> Tensor | None:
     """(w x + b) f + o = (f w) x + (f b + o)"""
     affine = as_affine(site.node)
     layer = affine and _absorbable(site, affine.source)
@@ -78,7 +78,7 @@ def _affine_after_layer(site: Site) -> Tensor | None:
     )
 
 
-def _affine_before_layer(site: Site) -> Tensor | None:
+def _affine_before_layer(site: RewriteSite) -> Tensor | None:
     """w (f x + o) + b = (f w) x + (w o + b), unless padding would miss the offset."""
     op = site.op
     if not isinstance(op, ops.Weighted) or site.inputs[1].quantization:
@@ -104,7 +104,7 @@ def _affine_before_layer(site: Site) -> Tensor | None:
     )
 
 
-def _affine_after_mean(site: Site) -> Tensor | None:
+def _affine_after_mean(site: RewriteSite) -> Tensor | None:
     """mean(f x + o) = f mean(x) + o, which has fewer values and may fold further."""
     op, source = site.op, site.inputs[0]
     if not isinstance(op, ops.Mean) or len(source.shape) - 1 in op.axes:
@@ -116,7 +116,7 @@ def _affine_after_mean(site: Site) -> Tensor | None:
     return site.emit(ops.Add(), scaled, site.constant(affine.offsets))
 
 
-def _identity(site: Site) -> Tensor | None:
+def _identity(site: RewriteSite) -> Tensor | None:
     affine = as_affine(site.node)
     if not affine or (affine.factors != 1).any() or affine.offsets.any():
         return None
@@ -131,7 +131,7 @@ def _as_activation(op: ops.Operator) -> Activation | None:
     return None
 
 
-def _clamp_into_layer(site: Site) -> Tensor | None:
+def _clamp_into_layer(site: RewriteSite) -> Tensor | None:
     activation = _as_activation(site.op)
     layer = _absorbable(site, site.inputs[0])
     if not (activation and layer):
@@ -145,7 +145,7 @@ def _clamp_into_layer(site: Site) -> Tensor | None:
     return None
 
 
-def _hard_sigmoid_into_layer(site: Site) -> Tensor | None:
+def _hard_sigmoid_into_layer(site: RewriteSite) -> Tensor | None:
     """Its slope and offset fold into the layer, and int8's saturation then does its clamp."""
     op, layer = site.op, _absorbable(site, site.inputs[0])
     if not (isinstance(op, ops.HardSigmoid) and layer and isinstance(layer.op, ops.Weighted)):
@@ -154,7 +154,7 @@ def _hard_sigmoid_into_layer(site: Site) -> Tensor | None:
     return site.emit(ops.Clip(0.0, 1.0), site.step(ops.Add(), sloped, site.constant(op.beta)))
 
 
-def _scale_into_layer(site: Site) -> Tensor | None:
+def _scale_into_layer(site: RewriteSite) -> Tensor | None:
     """A node that only rounds gives its scale to the node before it."""
     layer = site.producer(site.inputs[0])
     if not (isinstance(site.op, ops.Requantize) and layer):
@@ -163,7 +163,7 @@ def _scale_into_layer(site: Site) -> Tensor | None:
     return site.emit(layer.op, *layer.inputs) if free else None
 
 
-def _affine_as_layer(site: Site) -> Tensor | None:
+def _affine_as_layer(site: RewriteSite) -> Tensor | None:
     """A 1x1 depthwise layer has a scale for each channel, and rounds once for both steps."""
     affine = as_affine(site.node)
     if (
@@ -180,7 +180,7 @@ def _affine_as_layer(site: Site) -> Tensor | None:
     return site.emit(op, affine.source, weights, site.constant(affine.offsets))
 
 
-def _pool_as_mean(site: Site) -> Tensor | None:
+def _pool_as_mean(site: RewriteSite) -> Tensor | None:
     """A mean has a scale of its own, and an average pool only its input's, which is coarser."""
     op, source = site.op, site.inputs[0]
     if not isinstance(op, ops.AveragePool2D) or op.activation is not Activation.NONE:
@@ -191,7 +191,7 @@ def _pool_as_mean(site: Site) -> Tensor | None:
     return None if shares_scale else site.emit(ops.Mean((1, 2), True), source)
 
 
-def _centre_logits(site: Site) -> Tensor | None:
+def _centre_logits(site: RewriteSite) -> Tensor | None:
     """Softmax ignores what all classes share, so the logits need no range for it."""
     layer = _absorbable(site, site.inputs[0])
     if not (isinstance(site.op, ops.Softmax) and layer):

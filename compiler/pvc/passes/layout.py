@@ -9,13 +9,13 @@ from dataclasses import replace
 from pvc import ops
 from pvc.ir import Tensor
 from pvc.passes.exact import only_moves
-from pvc.passes.rewrite import Rule, Site
+from pvc.passes.rewrite import RewriteSite, Rule
 
 CHANNELS_FIRST = ops.Transpose((0, 3, 1, 2))
 CHANNELS_LAST = ops.Transpose((0, 2, 3, 1))
 
 
-def _before_transpose(site: Site, tensor: Tensor) -> Tensor | None:
+def _before_transpose(site: RewriteSite, tensor: Tensor) -> Tensor | None:
     node = site.producer(tensor)
     return node.inputs[0] if node and node.op == CHANNELS_FIRST and only_moves(node) else None
 
@@ -25,7 +25,7 @@ def _is_free_to_turn(tensor: Tensor) -> bool:
     return tensor.data is not None or sum(size > 1 for size in tensor.shape) <= 1
 
 
-def _turned(site: Site, tensor: Tensor) -> Tensor:
+def _turned(site: RewriteSite, tensor: Tensor) -> Tensor:
     if source := _before_transpose(site, tensor):
         return source
     shape = (1,) * (4 - len(tensor.shape)) + tensor.shape
@@ -50,7 +50,7 @@ def _in_channels_last(op: ops.Operator) -> ops.Operator | None:
     return None
 
 
-def _sink_transpose(site: Site) -> Tensor | None:
+def _sink_transpose(site: RewriteSite) -> Tensor | None:
     sources = [_before_transpose(site, tensor) for tensor in site.inputs]
     if not any(sources) or len(site.output.shape) > 4 or site.output.dtype != site.inputs[0].dtype:
         return None

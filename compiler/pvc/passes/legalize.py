@@ -7,10 +7,10 @@ import numpy as np
 from pvc import ops
 from pvc.ir import Tensor
 from pvc.ops.pool import same_or_no_padding
-from pvc.passes.rewrite import Rule, Site
+from pvc.passes.rewrite import RewriteSite, Rule
 
 
-def pad_average_pool(site: Site) -> Tensor | None:
+def pad_average_pool(site: RewriteSite) -> Tensor | None:
     """Any other padding than SAME: pool over zeros, then make up for them at the border."""
     op, source = site.op, site.inputs[0]
     if not isinstance(op, ops.AveragePool2D) or not same_or_no_padding(site.node):

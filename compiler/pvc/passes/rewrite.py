@@ -20,7 +20,7 @@ Kind = TypeVar("Kind", bound=Operator)
 _MAX_SWEEPS = 100
 
 
-class Site:
+class RewriteSite:
     """A node whose inputs are already rewritten, and the means to replace it."""
 
     def __init__(self, sweep: "_Sweep", node: Node) -> None:
@@ -64,7 +64,7 @@ class Site:
         )
 
 
-Rule = Callable[[Site], Tensor | None]
+Rule = Callable[[RewriteSite], Tensor | None]
 
 
 class _Sweep:
@@ -86,7 +86,7 @@ class _Sweep:
     def _visit(self, node: Node, rules: Sequence[Rule], is_output: bool) -> None:
         output = node.output
         inputs = tuple(self._new.get(tensor, tensor) for tensor in node.inputs)
-        site = Site(self, node if inputs == node.inputs else replace(node, inputs=inputs))
+        site = RewriteSite(self, node if inputs == node.inputs else replace(node, inputs=inputs))
         result = next(filter(None, (rule(site) for rule in rules)), None)
         if result and is_output and result.name != output.name:
             result = self._named(site, result)
@@ -95,7 +95,7 @@ class _Sweep:
         if result:
             self.readers[result] += self.readers[output]
 
-    def _named(self, site: Site, result: Tensor) -> Tensor | None:
+    def _named(self, site: RewriteSite, result: Tensor) -> Tensor | None:
         """An output of the graph keeps its name, and stays a tensor of its own."""
         source = self.producer.get(result)
         if source and self.readers[result] <= 1 and result.quantization == site.output.quantization:

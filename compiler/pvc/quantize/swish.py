@@ -12,7 +12,7 @@ import numpy as np
 
 from pvc import ops
 from pvc.ir import Array, Graph, Node, Tensor
-from pvc.passes.rewrite import Site, rewrite_once
+from pvc.passes.rewrite import RewriteSite, rewrite_once
 from pvc.quantize.channel_stats import ChannelStats
 
 # gate(x) = function(factor * x + offset)
@@ -66,7 +66,7 @@ def uneven_swishes(graph: Graph, stats: Mapping[Tensor, ChannelStats]) -> set[Te
 
 
 def split_swishes(graph: Graph, chosen: set[Tensor]) -> Graph:
-    def split(site: Site) -> Tensor | None:
+    def split(site: RewriteSite) -> Tensor | None:
         if site.output not in chosen:
             return None
         factor, offset, function = _GATES[type(site.op)]

@@ -5,15 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from pvc.errors import Refusal
-from pvc.formats.keras.file import MODELS, Layer, open_h5, open_keras
-from pvc.formats.keras.functions import kind_of
-from pvc.formats.keras.layers import IDLE, is_tensor
+from pvc.formats.keras.function_converters import kind_of
+from pvc.formats.keras.layer_converters import IDLE, is_tensor
+from pvc.formats.keras.parse import MODELS, KerasLayer, open_h5, open_keras
 from pvc.formats.keras.wiring import CHAINS, ends, is_known, leaves, run_model
-from pvc.formats.lacking import refuse_lacking
 from pvc.formats.loaded import Format, InputSize, LoadedModel
-from pvc.formats.trace.model import trace_model
-from pvc.formats.trace.ports import Port
+from pvc.formats.trace.input_specs import InputSpec
 from pvc.formats.trace.tracer import Tracer, Value
+from pvc.formats.trace.whole_model import trace_model
+from pvc.formats.unsupported import refuse_unsupported
 from pvc.formats.validate import named
 from pvc.ops.base import require
 
@@ -22,14 +22,14 @@ _WAY_ROUND = "For a layer of your own, call `model.export('folder')`, and give p
 
 def read_keras(path: Path, kind: Format, size: InputSize | None = None) -> LoadedModel:
     model = open_keras(path) if kind == "keras" else open_h5(path)
-    lacking = ((kind_of(layer), layer.name) for layer in model.walk() if not is_known(layer))
-    refuse_lacking(lacking, _WAY_ROUND)
-    ports, told = _ports(model), {}
+    unsupported = ((kind_of(layer), layer.name) for layer in model.walk() if not is_known(layer))
+    refuse_unsupported(unsupported, _WAY_ROUND)
+    specs, preprocessing = _input_specs(model), {}
     first = next(_working_layers(model), model)
-    if first.kind == "Resizing" and len(ports) == 1 and not first.config.get("pad_to_aspect_ratio"):
+    if first.kind == "Resizing" and len(specs) == 1 and not first.config.get("pad_to_aspect_ratio"):
         # The firmware resizes each frame anyway, so the model can start behind this layer.
-        told["resize"] = "crop" if first.config.get("crop_to_aspect_ratio") else "stretch"
-        if None in ports[0].shape[1:]:
+        preprocessing["resize"] = "crop" if first.config.get("crop_to_aspect_ratio") else "stretch"
+        if None in specs[0].shape[1:]:
             size = size or (first.config["height"], first.config["width"])
 
     def body(t: Tracer, inputs: list[Value]) -> list[tuple[str, Value]]:
@@ -45,30 +45,31 @@ def read_keras(path: Path, kind: Format, size: InputSize | None = None) -> Loade
         require(len(names) == len(values), "the model's outputs are not those that it lists")
         return list(zip(names, values, strict=True))
 
-    loaded = trace_model(kind, ports, size, body)
-    return replace(loaded, preprocessing={**told, **loaded.preprocessing})
+    loaded = trace_model(kind, specs, size, body)
+    return replace(loaded, preprocessing={**preprocessing, **loaded.preprocessing})
 
 
-def _ports(model: Layer) -> list[Port]:
+def _input_specs(model: KerasLayer) -> list[InputSpec]:
     if model.kind not in CHAINS:
         layers = {layer.name: layer for layer in model.layers}
         sources = ends(model, "input_layers")
         return [
-            Port(name, _declared(named(layers, source.layer, "layer"))) for name, source in sources
+            InputSpec(name, _declared(named(layers, source.layer, "layer")))
+            for name, source in sources
         ]
     require(model.layers, "the model has no layers")
     first = model.layers[0]
     if shape := _declared(first) or model.config.get("build_input_shape"):
-        return [Port(first.name if first.kind == "InputLayer" else "input", shape)]
+        return [InputSpec(first.name if first.kind == "InputLayer" else "input", shape)]
     if first.kind in MODELS:
-        return _ports(first)
+        return _input_specs(first)
     raise Refusal("the model was saved before it knew its input. Start it with `keras.Input`")
 
 
-def _declared(layer: Layer) -> list[int | None]:
+def _declared(layer: KerasLayer) -> list[int | None]:
     return list(layer.config.get("batch_shape") or layer.config.get("batch_input_shape") or [])
 
 
-def _working_layers(model: Layer) -> Iterator[Layer]:
+def _working_layers(model: KerasLayer) -> Iterator[KerasLayer]:
     passive = (*MODELS, *CHAINS, "InputLayer", "Rescaling")
     return (k for k in model.walk() if k.kind not in passive and k.kind not in IDLE)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pvc.formats.keras.file import MODELS, Layer
-from pvc.formats.keras.functions import function_of, kind_of
-from pvc.formats.keras.layers import IDLE, apply_layer, handler_of
+from pvc.formats.keras.function_converters import function_of, kind_of
+from pvc.formats.keras.layer_converters import IDLE, apply_layer, converter_of
+from pvc.formats.keras.parse import MODELS, KerasLayer
 from pvc.formats.trace.tracer import Tracer
 from pvc.formats.validate import checked, in_order, named
 from pvc.ops.base import require
@@ -15,7 +15,7 @@ CHAINS = ("Sequential", "Pipeline")
 
 
 @dataclass(frozen=True)
-class Source:
+class OutputRef:
     """Which output of which call of a layer."""
 
     layer: str
@@ -23,22 +23,22 @@ class Source:
     output: int
 
 
-def is_known(layer: Layer) -> bool:
+def is_known(layer: KerasLayer) -> bool:
     built_in = layer.kind in (*MODELS, *CHAINS, "InputLayer")
-    return built_in or bool(handler_of(layer.kind) or function_of(layer))
+    return built_in or bool(converter_of(layer.kind) or function_of(layer))
 
 
-def ends(model: Layer, key: str) -> list[tuple[str, Source]]:
+def ends(model: KerasLayer, key: str) -> list[tuple[str, OutputRef]]:
     """A functional model's "input_layers" or "output_layers", each with its name."""
     found = _sources(model.config[key])
-    if isinstance(found, dict) and all(isinstance(end, Source) for end in found.values()):
+    if isinstance(found, dict) and all(isinstance(end, OutputRef) for end in found.values()):
         return list(found.items())
     sources = list(leaves(found))
-    require(all(isinstance(end, Source) for end in sources), f"its {key} name no layers")
+    require(all(isinstance(end, OutputRef) for end in sources), f"its {key} name no layers")
     return [(source.layer, source) for source in sources]
 
 
-def run_model(t: Tracer, model: Layer, inputs: Any) -> Any:
+def run_model(t: Tracer, model: KerasLayer, inputs: Any) -> Any:
     if model.kind in CHAINS:
         for layer in model.layers:
             inputs = _call(t, layer, [inputs], {})
@@ -56,12 +56,12 @@ def run_model(t: Tracer, model: Layer, inputs: Any) -> Any:
     }
     outputs = _sources(model.config["output_layers"])
 
-    def key(source: Source, is_output: bool = False) -> tuple[str, int]:
+    def key(source: OutputRef, is_output: bool = False) -> tuple[str, int]:
         layer = named(layers, source.layer, "layer")
         return source.layer, source.call - _first_call(layer, is_output) if layer.calls[1:] else 0
 
     def value(source: Any, is_output: bool = False) -> Any:
-        if not isinstance(source, Source):
+        if not isinstance(source, OutputRef):
             return source
         results = named(values, key(source, is_output), "call")
         require(
@@ -70,7 +70,7 @@ def run_model(t: Tracer, model: Layer, inputs: Any) -> Any:
         return results[source.output]
 
     needs = {
-        call: [key(leaf) for leaf in leaves(arguments) if isinstance(leaf, Source)]
+        call: [key(leaf) for leaf in leaves(arguments) if isinstance(leaf, OutputRef)]
         for call, arguments in calls.items()
     }
     for call in in_order(needs):
@@ -80,7 +80,7 @@ def run_model(t: Tracer, model: Layer, inputs: Any) -> Any:
     return results[0] if isinstance(results, list) and len(results) == 1 else results
 
 
-def _first_call(layer: Layer, is_output: bool) -> int:
+def _first_call(layer: KerasLayer, is_output: bool) -> int:
     """Keras may count a nested model's own definition as its first call."""
     if layer.version >= 3:
         return int(is_output and layer.kind == "Functional")
@@ -89,7 +89,7 @@ def _first_call(layer: Layer, is_output: bool) -> int:
     )
 
 
-def _call(t: Tracer, layer: Layer, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+def _call(t: Tracer, layer: KerasLayer, arguments: list[Any], keywords: dict[str, Any]) -> Any:
     with t.at(layer.name, kind_of(layer)):
         if function := function_of(layer):
             return function(t, arguments, keywords)
@@ -103,12 +103,12 @@ def _call(t: Tracer, layer: Layer, arguments: list[Any], keywords: dict[str, Any
             )
         for name, extra in given.items():
             require(all(x is None or x is False for x in leaves(extra)), f"pvc lacks its {name}")
-        if handler_of(layer.kind):
+        if converter_of(layer.kind):
             return apply_layer(t, layer, inputs)
         return inputs if layer.kind == "InputLayer" else run_model(t, layer, inputs)
 
 
-def _differs_in_training(layer: Layer) -> bool:
+def _differs_in_training(layer: KerasLayer) -> bool:
     if "BatchNormalization" in layer.kind:
         return bool(layer.config.get("trainable", True))
     # Keras 3 records training=True for its random layers, and overrides it when it predicts.
@@ -116,7 +116,7 @@ def _differs_in_training(layer: Layer) -> bool:
 
 
 def _arguments(call: Any) -> list[Any]:
-    """The positional and the keyword arguments, with a Source for each tensor."""
+    """The positional and the keyword arguments, with a OutputRef for each tensor."""
     if isinstance(call, dict) and "args" in call:
         arguments = checked(call["args"], list[Any], "list of arguments")
         named_ones = checked(call.get("kwargs"), dict[str, Any], "table of arguments")
@@ -139,14 +139,14 @@ def _arguments(call: Any) -> list[Any]:
     return [[inputs[0] if is_wrapped else inputs], named_ones]
 
 
-def _source(entry: object) -> Source:
-    return Source(*checked(entry, tuple[str, int, int], "input"))
+def _source(entry: object) -> OutputRef:
+    return OutputRef(*checked(entry, tuple[str, int, int], "input"))
 
 
 def _sources(entry: Any) -> Any:
     match entry:
         case [str(layer), int(call), int(output)]:
-            return Source(layer, call, output)
+            return OutputRef(layer, call, output)
         case {"class_name": "__keras_tensor__", "config": {"keras_history": history}}:
             return _source(history)
         case list():

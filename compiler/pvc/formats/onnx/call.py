@@ -106,7 +106,7 @@ class Call:
         return scalar(np.asarray(self.get(name, default)) if value is None else value, name)
 
 
-Kernel = Callable[[Tracer, Call], Any]
+Converter = Callable[[Tracer, Call], Any]
 """It gives a value, or a list with one for each output."""
 
 

@@ -10,7 +10,7 @@ from onnx import helper
 
 from pvc import ops
 from pvc.errors import Refusal
-from pvc.formats.onnx.writer import TO_PLANAR, Writer
+from pvc.formats.onnx.graph_writer import TO_PLANAR, Writer
 from pvc.ir.graph import Array, Graph, Node, Tensor
 from pvc.ir.quantization import is_integer
 

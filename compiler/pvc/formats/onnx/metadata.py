@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import onnx
 from pydantic import Json
 
-from pvc.formats.onnx.file import model_inputs
+from pvc.formats.onnx.parse import model_inputs
 from pvc.formats.validate import checked
 from pvc.runtime.onnx import METADATA_PREFIX
 
@@ -19,24 +19,24 @@ _RANGES = {
 }
 
 
-def told_by_metadata(model: onnx.ModelProto) -> tuple[dict[str, Any], tuple[str, ...]]:
+def read_metadata(model: onnx.ModelProto) -> tuple[dict[str, Any], tuple[str, ...]]:
     """The preprocessing by the keys of pvc.toml, and the labels."""
     entries = {str(entry.key).lower(): str(entry.value) for entry in model.metadata_props}
     if f"{METADATA_PREFIX}preprocessing" in entries:
         return _own(entries)
-    told: dict[str, Any] = {}
+    preprocessing: dict[str, Any] = {}
     if [value.type.tensor_type.elem_type for value in model_inputs(model)] == [
         onnx.TensorProto.UINT8
     ]:
-        told["pixel_range"] = (0.0, 255.0)
+        preprocessing["pixel_range"] = (0.0, 255.0)
     if pixel_range := _RANGES.get(entries.get("image.nominalpixelrange", "").lower()):
-        told["pixel_range"] = pixel_range
+        preprocessing["pixel_range"] = pixel_range
     if entries.get("image.bitmappixelformat", "").lower() == "bgr8":
-        told["channel_order"] = "bgr"
+        preprocessing["channel_order"] = "bgr"
     if entries.get("author") != "Ultralytics":
-        return told, ()
+        return preprocessing, ()
     names = re.findall(r"""\d: (?:'([^']*)'|"([^"]*)")""", entries.get("names", ""))
-    return {"pixel_range": (0.0, 1.0), **told}, tuple(map("".join, names))
+    return {"pixel_range": (0.0, 1.0), **preprocessing}, tuple(map("".join, names))
 
 
 def _own(entries: dict[str, str]) -> tuple[dict[str, Any], tuple[str, ...]]:

@@ -6,33 +6,37 @@ from collections.abc import Callable
 import numpy as np
 
 from pvc import ops
-from pvc.formats.onnx.call import Call, Kernel
+from pvc.formats.onnx.call import Call, Converter
 from pvc.formats.onnx.shaping import flatten
-from pvc.formats.trace import arithmetic, arrange, layers
+from pvc.formats.trace import arithmetic, arrange, nn
 from pvc.formats.trace.arithmetic import fold, number
+from pvc.formats.trace.strided_view import StridedView
 from pvc.formats.trace.tracer import Tracer, Value
-from pvc.formats.trace.view import View
 from pvc.ir.compose import axis_of
 from pvc.ops.base import require
 
 
-def _unary(op: ops.Unary) -> Kernel:
+def _unary(op: ops.Unary) -> Converter:
     return lambda t, call: t.apply(op, call[0])
 
 
-def _over_all(function: arithmetic.Binary) -> Kernel:
+def _over_all(function: arithmetic.Binary) -> Converter:
     return lambda t, call: arithmetic.combine(t, function, call.values())
 
 
 def _divide(t: Tracer, call: Call) -> Value:
     a, b = call.values(2)
-    if isinstance(a, View) or a.dtype.kind == "f":
+    if isinstance(a, StridedView) or a.dtype.kind == "f":
         return arithmetic.divide(t, a, b)
     return fold(t, lambda x, y: (x - np.fmod(x, y)) // y, a, b)  # towards zero
 
 
 def _absolute(t: Tracer, call: Call) -> Value:
-    return t.apply(ops.Abs(), call[0]) if isinstance(call[0], View) else fold(t, np.abs, call[0])
+    return (
+        t.apply(ops.Abs(), call[0])
+        if isinstance(call[0], StridedView)
+        else fold(t, np.abs, call[0])
+    )
 
 
 def _clip(t: Tracer, call: Call) -> Value:
@@ -56,8 +60,8 @@ def _swish(t: Tracer, call: Call) -> Value:
     return arithmetic.multiply(t, call[0], gate)
 
 
-def _softmax(function: Callable[[Tracer, Value, int], Value]) -> Kernel:
-    def kernel(t: Tracer, call: Call) -> Value:
+def _softmax(function: Callable[[Tracer, Value, int], Value]) -> Converter:
+    def convert(t: Tracer, call: Call) -> Value:
         x = call[0]
         if call.get("opset", call.opset) >= 13:
             return function(t, x, call.get("axis", -1))
@@ -67,19 +71,19 @@ def _softmax(function: Callable[[Tracer, Value, int], Value]) -> Kernel:
             return function(t, x, axis)
         return t.reshape(function(t, flatten(t, x, axis), 1), x.shape)
 
-    return kernel
+    return convert
 
 
 def _reduction(
     kind: type[ops.Reduction], before: ops.Unary | None = None, after: ops.Unary | None = None
-) -> Kernel:
-    def kernel(t: Tracer, call: Call) -> Value:
+) -> Converter:
+    def convert(t: Tracer, call: Call) -> Value:
         x, axes = t.apply(before, call[0]) if before else call[0], call.integers("axes", 1)
         if axes or not call.get("noop_with_empty_axes"):
             x = arithmetic.reduction(t, kind, x, axes or None, bool(call.get("keepdims", 1)))
         return t.apply(after, x) if after else x
 
-    return kernel
+    return convert
 
 
 def _gemm(t: Tracer, call: Call) -> Value:
@@ -90,9 +94,9 @@ def _gemm(t: Tracer, call: Call) -> Value:
     if shift is not None:
         shift = arithmetic.multiply(t, shift, number(call.get("beta", 1.0)))
     is_bias = isinstance(shift, np.ndarray) and shift.shape in (b.shape[1:], (1, *b.shape[1:]))
-    if is_bias and alpha == 1 and not isinstance(b, View):
-        return layers.dense(t, a, t.transpose(b), shift)
-    product = arithmetic.multiply(t, layers.matmul(t, a, b), number(alpha))
+    if is_bias and alpha == 1 and not isinstance(b, StridedView):
+        return nn.dense(t, a, t.transpose(b), shift)
+    product = arithmetic.multiply(t, nn.matmul(t, a, b), number(alpha))
     return product if shift is None else arithmetic.add(t, product, shift)
 
 
@@ -131,7 +135,7 @@ def _lp_norm(t: Tracer, call: Call) -> Value:
     return arithmetic.l2_normalize(t, call[0], [call.get("axis", -1)])
 
 
-KERNELS: dict[str, Kernel] = {
+CONVERTERS: dict[str, Converter] = {
     "Add": _over_all(arithmetic.add),
     "Sum": _over_all(arithmetic.add),
     "Sub": _over_all(arithmetic.subtract),
@@ -140,7 +144,7 @@ KERNELS: dict[str, Kernel] = {
     "Max": _over_all(arithmetic.maximum),
     "Min": _over_all(arithmetic.minimum),
     "PRelu": _over_all(arithmetic.prelu),
-    "MatMul": _over_all(layers.matmul),
+    "MatMul": _over_all(nn.matmul),
     "Mean": lambda t, call: arithmetic.average(t, call.values()),
     "Div": _divide,
     "Neg": lambda t, call: arithmetic.negative(t, call[0]),

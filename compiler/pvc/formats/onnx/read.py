@@ -8,26 +8,26 @@ from typing import Any
 import numpy as np
 import onnx
 
-from pvc.formats.lacking import refuse_lacking
 from pvc.formats.loaded import InputSize, LoadedModel
 from pvc.formats.onnx import numeric, quantized, shaping, spatial
 from pvc.formats.onnx.call import Call, array_of, attributes_of, dtype_of
-from pvc.formats.onnx.file import declared_shape, model_inputs, parse_onnx
-from pvc.formats.onnx.metadata import told_by_metadata
-from pvc.formats.onnx.quantized import Steps, Stored
-from pvc.formats.trace.model import trace_model
-from pvc.formats.trace.ports import Port
+from pvc.formats.onnx.metadata import read_metadata
+from pvc.formats.onnx.parse import declared_shape, model_inputs, parse_onnx
+from pvc.formats.onnx.quantized import QuantizedValue, Stored
+from pvc.formats.trace.input_specs import InputSpec
+from pvc.formats.trace.strided_view import StridedView
 from pvc.formats.trace.tracer import Tracer, Value
-from pvc.formats.trace.view import View
+from pvc.formats.trace.whole_model import trace_model
+from pvc.formats.unsupported import refuse_unsupported
 from pvc.formats.validate import in_order, named
 from pvc.ops.base import require
 
-KERNELS = {
-    **numeric.KERNELS,
-    **shaping.KERNELS,
+CONVERTERS = {
+    **numeric.CONVERTERS,
+    **shaping.CONVERTERS,
     **shaping.ON_CONSTANTS,
-    **spatial.KERNELS,
-    **quantized.KERNELS,
+    **spatial.CONVERTERS,
+    **quantized.CONVERTERS,
 }
 OPSETS = range(7, 30)
 _PICKING = {*shaping.MOVEMENTS, "MaxPool", "Pad", "Resize", "DepthToSpace", "SpaceToDepth"}
@@ -39,8 +39,8 @@ def read_onnx(path: Path, size: InputSize | None = None) -> LoadedModel:
     return import_onnx(parse_onnx(path), size)
 
 
-def ports_of(model: onnx.ModelProto) -> list[Port]:
-    return [Port(value.name, declared_shape(value)) for value in model_inputs(model)]
+def input_specs(model: onnx.ModelProto) -> list[InputSpec]:
+    return [InputSpec(value.name, declared_shape(value)) for value in model_inputs(model)]
 
 
 def import_onnx(model: onnx.ModelProto, size: InputSize | None) -> LoadedModel:
@@ -50,18 +50,18 @@ def import_onnx(model: onnx.ModelProto, size: InputSize | None) -> LoadedModel:
         f"it has opset {opset}, and pvc reads {OPSETS[0]} to {OPSETS[-1]}. Export it with opset 18",
     )
     nodes = _needed(model.graph)
-    refuse_lacking(_lacking(model, nodes), _WAY_ROUND)
-    ports = ports_of(model)
+    refuse_unsupported(_unsupported(model, nodes), _WAY_ROUND)
+    specs = input_specs(model)
     types = [_dtype(value) for value in model_inputs(model)]
-    batch = next((port.shape[0] or 1 for port in ports if len(port.shape) == 4), 1)
+    batch = next((spec.shape[0] or 1 for spec in specs if len(spec.shape) == 4), 1)
     weights = {tensor.name: array_of(tensor) for tensor in model.graph.initializer}
     read = {value.name for value in model.graph.output}
     read |= {name for node in nodes for name in node.input if name}
 
     def body(t: Tracer, inputs: list[Value]) -> list[tuple[str, Value]]:
         values: dict[str, Any] = dict(weights)
-        for port, dtype, x in zip(ports, types, inputs, strict=True):
-            values[port.name] = quantized.rounded(t, x, 1, 0, dtype) if dtype.itemsize == 1 else x
+        for spec, dtype, x in zip(specs, types, inputs, strict=True):
+            values[spec.name] = quantized.rounded(t, x, 1, 0, dtype) if dtype.itemsize == 1 else x
         for node in nodes:
             with t.at(_name(node), _kind(node)):
                 operands = [named(values, name, "tensor") if name else None for name in node.input]
@@ -72,9 +72,9 @@ def import_onnx(model: onnx.ModelProto, size: InputSize | None) -> LoadedModel:
         results = [
             (value.name, named(values, value.name, "tensor")) for value in model.graph.output
         ]
-        return [(name, x.real if isinstance(x, Steps) else x) for name, x in results]
+        return [(name, x.real if isinstance(x, QuantizedValue) else x) for name, x in results]
 
-    loaded = trace_model("onnx", ports, size, body)
+    loaded = trace_model("onnx", specs, size, body)
     if batch > 1:
         # An output without a row for each image mixes them, as a mean over a clip's frames does.
         rows = {size for value in model.graph.output for size in declared_shape(value)[:1]}
@@ -82,27 +82,27 @@ def import_onnx(model: onnx.ModelProto, size: InputSize | None) -> LoadedModel:
             rows <= {batch, None} and all(t.shape[:1] == (1,) for t in loaded.graph.outputs),
             f"it works on a batch of {batch} images. Export it with a batch of 1",
         )
-    preprocessing, labels = told_by_metadata(model)
+    preprocessing, labels = read_metadata(model)
     return replace(loaded, preprocessing={**loaded.preprocessing, **preprocessing}, labels=labels)
 
 
 def _run(t: Tracer, kind: str, call: Call) -> list[Stored]:
     operands: list[Any] = list(call.inputs) or [None]
     cast = dtype_of(call.attributes["to"]) if kind == "Cast" else None
-    if cast is not None and isinstance(operands[0], Steps) and operands[0].dtype == cast:
+    if cast is not None and isinstance(operands[0], QuantizedValue) and operands[0].dtype == cast:
         return operands  # PyTorch casts each quantised tensor to the type that it has
-    steps = operands[0] if kind in _PICKING and isinstance(operands[0], Steps) else None
+    steps = operands[0] if kind in _PICKING and isinstance(operands[0], QuantizedValue) else None
     if steps:
         operands[0] = steps.real
         if kind == "Pad":
             fill = (call.number("value", 2, 0) - steps.zero_point) * steps.scale
             operands[2:3] = [np.array(fill)]
-    if kind not in quantized.KERNELS and any(isinstance(x, Steps) for x in operands):
+    if kind not in quantized.CONVERTERS and any(isinstance(x, QuantizedValue) for x in operands):
         require(kind in _EXACT_IN_FLOAT, "it computes in integers. Cast them to float first")
-        operands = [x.as_numbers(t) if isinstance(x, Steps) else x for x in operands]
-    results = KERNELS[kind](t, replace(call, inputs=operands))
+        operands = [x.as_numbers(t) if isinstance(x, QuantizedValue) else x for x in operands]
+    results = CONVERTERS[kind](t, replace(call, inputs=operands))
     results = results if isinstance(results, list) else [results]
-    return [replace(steps, real=x) if steps and isinstance(x, View) else x for x in results]
+    return [replace(steps, real=x) if steps and isinstance(x, StridedView) else x for x in results]
 
 
 def _kind(node: onnx.NodeProto) -> str:
@@ -136,12 +136,12 @@ def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     return [graph.node[index] for index in order]
 
 
-def _lacking(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> Iterator[tuple[str, str]]:
+def _unsupported(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> Iterator[tuple[str, str]]:
     computed = {value.name for value in model_inputs(model)}
     for node in nodes:
         kind = _kind(node)
         is_computed = kind not in ("Shape", "Size") and not computed.isdisjoint(node.input)
-        if kind not in KERNELS or (is_computed and kind in shaping.ON_CONSTANTS):
+        if kind not in CONVERTERS or (is_computed and kind in shaping.ON_CONSTANTS):
             yield kind, _name(node)
         elif is_computed:
             computed.update(node.output)

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from pvc.formats.onnx.call import Call, Kernel, dtype_of
+from pvc.formats.onnx.call import Call, Converter, dtype_of
 from pvc.formats.trace import arithmetic, arrange
 from pvc.formats.trace.arithmetic import fold, number
+from pvc.formats.trace.strided_view import StridedView
 from pvc.formats.trace.tracer import Tracer, Value, known, require_length
-from pvc.formats.trace.view import View
 from pvc.ir.compose import axis_of
 from pvc.ops.base import require
 
@@ -16,7 +16,7 @@ from pvc.ops.base import require
 def _shape(call: Call) -> list[int]:
     """The shape that a node asks for. A fixed batch in it follows the input's."""
     shape = call.integers("shape", 1)
-    if isinstance(call[0], View) and call[0].shape[:1] == (1,) and shape[:1] == [call.batch]:
+    if isinstance(call[0], StridedView) and call[0].shape[:1] == (1,) and shape[:1] == [call.batch]:
         shape[0] = 1
     return shape
 
@@ -61,7 +61,9 @@ def _pad(t: Tracer, call: Call) -> Value:
 
 def _cast_like(t: Tracer, call: Call) -> Value:
     like = call[1]
-    return arithmetic.cast(t, call[0], "float32" if isinstance(like, View) else like.dtype.name)
+    return arithmetic.cast(
+        t, call[0], "float32" if isinstance(like, StridedView) else like.dtype.name
+    )
 
 
 def _constant(t: Tracer, call: Call) -> Value:
@@ -82,7 +84,7 @@ def _dropout(t: Tracer, call: Call) -> Value:
     return call[0]
 
 
-def _folded(function: np.ufunc) -> Kernel:
+def _folded(function: np.ufunc) -> Converter:
     return lambda t, call: fold(t, function, *call.values(function.nin))
 
 
@@ -104,7 +106,7 @@ def _scatter(t: Tracer, call: Call) -> Value:
     return target
 
 
-MOVEMENTS: dict[str, Kernel] = {
+MOVEMENTS: dict[str, Converter] = {
     "Identity": _identity,
     "Reshape": _reshape,
     "Flatten": lambda t, call: flatten(t, call[0], call.get("axis", 1)),
@@ -119,7 +121,7 @@ MOVEMENTS: dict[str, Kernel] = {
     "Shape": lambda t, call: arrange.shape_of(call[0])[call.get("start") : call.get("end")],
     "Size": lambda t, call: np.array(call[0].size),
 }
-KERNELS: dict[str, Kernel] = {
+CONVERTERS: dict[str, Converter] = {
     **MOVEMENTS,
     "Concat": lambda t, call: arrange.concatenate(t, call.values(), call.attributes["axis"]),
     "Pad": _pad,
@@ -128,7 +130,7 @@ KERNELS: dict[str, Kernel] = {
     "CastLike": _cast_like,
     "Constant": _constant,
 }
-ON_CONSTANTS: dict[str, Kernel] = {
+ON_CONSTANTS: dict[str, Converter] = {
     "ConstantOfShape": lambda t, c: arrange.filled(
         t, c.integers("shape", 0), np.asarray(c.get("value", number(0)))
     ),

@@ -7,32 +7,32 @@ import numpy as np
 
 from pvc import ops
 from pvc.formats.limits import MAX_STEP
-from pvc.formats.onnx.call import Call, Kernel
-from pvc.formats.trace import arithmetic, arrange, layers
+from pvc.formats.onnx.call import Call, Converter
+from pvc.formats.trace import arithmetic, arrange, nn
+from pvc.formats.trace.strided_view import inverse
 from pvc.formats.trace.tracer import Tracer, Value, known, order_of, require_length
-from pvc.formats.trace.view import inverse
 from pvc.ir.compose import axis_of
 from pvc.ir.graph import Array
 from pvc.ops.base import require, require_sane
 
 
-def _planar(function: Callable[[Tracer, Call, Value], Value]) -> Kernel:
-    def kernel(t: Tracer, call: Call) -> Value:
+def _planar(function: Callable[[Tracer, Call, Value], Value]) -> Converter:
+    def convert(t: Tracer, call: Call) -> Value:
         if call.get("channels_last"):  # ONNX Runtime's own pools have this
             return function(t, call, call[0])
         return arrange.move_axis(t, function(t, call, arrange.move_axis(t, call[0], 1, -1)), -1, 1)
 
-    return kernel
+    return convert
 
 
 def _steps(call: Call, x: Value) -> tuple[list[int], list[int]]:
     ones = [1] * (x.ndim - 2)
     stride, dilation = call.get("strides") or ones, call.get("dilations") or ones
-    layers.require_geometry(x, stride, dilation)
+    nn.require_geometry(x, stride, dilation)
     return stride, dilation
 
 
-def _stated_widths(call: Call, x: Value) -> layers.Widths:
+def _stated_widths(call: Call, x: Value) -> nn.Widths:
     pads = call.get("pads") if call.get("auto_pad", "NOTSET") in ("NOTSET", "") else None
     count = x.ndim - 2
     pads = pads or [0, 0] * count
@@ -40,10 +40,10 @@ def _stated_widths(call: Call, x: Value) -> layers.Widths:
     return list(zip(pads[:count], pads[count:], strict=True))
 
 
-def _widths(call: Call, x: Value, window: layers.Sizes) -> layers.Widths:
+def _widths(call: Call, x: Value, window: nn.Sizes) -> nn.Widths:
     if not (mode := call.get("auto_pad", "")).startswith("SAME"):
         return _stated_widths(call, x)
-    widths = layers.same_widths(x, window, *_steps(call, x))
+    widths = nn.same_widths(x, window, *_steps(call, x))
     return widths if mode == "SAME_UPPER" else [pair[::-1] for pair in widths]
 
 
@@ -54,11 +54,11 @@ def _convolution(t: Tracer, call: Call, x: Value) -> Value:
         f"weights of shape {list(call[1].shape)} do not fit {x.shape[-1]} input channels",
     )
     widths = _widths(call, x, kernel.shape[1:-1])
-    return layers.convolve(t, x, kernel, call.optional(2), *_steps(call, x), widths)
+    return nn.convolve(t, x, kernel, call.optional(2), *_steps(call, x), widths)
 
 
 def _transposed(t: Tracer, call: Call, x: Value) -> Value:
-    layers.require_geometry(x, call[1].shape[2:])
+    nn.require_geometry(x, call[1].shape[2:])
     groups, (inputs, outputs, *window) = call.get("group", 1), call[1].shape
     by_group = t.reshape(call[1], (groups, inputs // groups, outputs, *window))
     kernel = t.reshape(arrange.move_axis(t, by_group, 1, -1), (groups * outputs, *window, -1))
@@ -70,18 +70,18 @@ def _transposed(t: Tracer, call: Call, x: Value) -> Value:
         sizes = [size * step for size, step in zip(x.shape[1:-1], stride, strict=True)]
     crop = [(a, b - more) for (a, b), more in zip(_stated_widths(call, x), extra, strict=True)]
     if sizes:
-        whole = layers.crop_to(x, sizes[-len(window) :], window, stride, dilation, centred=False)
+        whole = nn.crop_to(x, sizes[-len(window) :], window, stride, dilation, centred=False)
         for axis, (_, spare) in enumerate(whole):
             total = max(spare + extra[axis], 0)
             before = total // 2 if mode == "SAME_UPPER" else total - total // 2
             crop[axis] = (before, spare - before)
-    return layers.convolve_transposed(t, x, kernel, call.optional(2), stride, dilation, crop)
+    return nn.convolve_transposed(t, x, kernel, call.optional(2), stride, dilation, crop)
 
 
-def _pool(kind: type[ops.Pool]) -> Kernel:
+def _pool(kind: type[ops.Pool]) -> Converter:
     def pool(t: Tracer, call: Call, x: Value) -> Value:
         window, (stride, dilation) = call.attributes["kernel_shape"], _steps(call, x)
-        layers.require_geometry(x, window)
+        nn.require_geometry(x, window)
         require(set(dilation) == {1}, "pvc lacks dilated pools")
         widths = _widths(call, x, window)
         extra = [0] * len(window)
@@ -93,12 +93,12 @@ def _pool(kind: type[ops.Pool]) -> Kernel:
         if call.get("count_include_pad"):
             x, widths = arrange.pad(t, x, [(0, 0), *widths, (0, 0)]), [(0, 0)] * len(window)
         widths = [(a, b + more) for (a, b), more in zip(widths, extra, strict=True)]
-        return layers.pool(t, kind, x, window, stride, widths)
+        return nn.pool(t, kind, x, window, stride, widths)
 
     return _planar(pool)
 
 
-def _global_pool(kind: type[ops.Reduction]) -> Kernel:
+def _global_pool(kind: type[ops.Reduction]) -> Converter:
     return _planar(lambda t, call, x: arithmetic.reduction(t, kind, x, range(1, x.ndim - 1), True))
 
 
@@ -174,16 +174,16 @@ def _resize(t: Tracer, call: Call) -> Value:
     assert order
     places = [_places(call, x.shape[axis], sizes[axis], scales[axis]) for axis in order[1:-1]]
     kind = ops.ResizeNearest if mode == "nearest" else ops.ResizeBilinear
-    return t.transpose(layers.resample(t, kind, t.transpose(x, order), places), inverse(order))
+    return t.transpose(nn.resample(t, kind, t.transpose(x, order), places), inverse(order))
 
 
-def _in_blocks(function: Callable[[Tracer, Value, int, bool], Value]) -> Kernel:
+def _in_blocks(function: Callable[[Tracer, Value, int, bool], Value]) -> Converter:
     return _planar(
         lambda t, c, x: function(t, x, c.attributes["blocksize"], c.get("mode") == "CRD")
     )
 
 
-KERNELS: dict[str, Kernel] = {
+CONVERTERS: dict[str, Converter] = {
     "Conv": _planar(_convolution),
     "ConvTranspose": _planar(_transposed),
     "MaxPool": _pool(ops.MaxPool2D),

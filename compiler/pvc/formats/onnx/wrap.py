@@ -6,8 +6,8 @@ import onnx
 from onnx import helper
 
 from pvc.formats.loaded import Axes
-from pvc.formats.onnx.file import model_inputs, parts
-from pvc.formats.trace.view import inverse
+from pvc.formats.onnx.parse import model_inputs, parts
+from pvc.formats.trace.strided_view import inverse
 
 
 def declare(value: onnx.ValueInfoProto, shape: Sequence[int | None]) -> None:

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from pvc.errors import Refusal
-from pvc.formats.lacking import refuse_lacking
 from pvc.formats.limits import Allowance
 from pvc.formats.loaded import InputSize, LoadedModel
-from pvc.formats.savedmodel.file import Checkpoint, Variable, attributes_of, serving_graph
-from pvc.formats.savedmodel.flow import Flow, Step
-from pvc.formats.savedmodel.kernels import KERNELS, Call
-from pvc.formats.trace.model import trace_model
-from pvc.formats.trace.ports import Port
+from pvc.formats.savedmodel.converters import CONVERTERS, Call
+from pvc.formats.savedmodel.inline import FlatGraph, FlatNode
+from pvc.formats.savedmodel.parse import Checkpoint, Variable, attributes_of, serving_graph
+from pvc.formats.trace.input_specs import InputSpec
 from pvc.formats.trace.tracer import Tracer, Value, as_value
+from pvc.formats.trace.whole_model import trace_model
+from pvc.formats.unsupported import refuse_unsupported
 from pvc.ops.base import require
 
 _SOURCES = ("Const", "Placeholder", "VarHandleOp", "VariableV2")
@@ -27,21 +27,23 @@ _WAY_ROUND = "If TFLiteConverter can convert the model, give pvc the .tflite fil
 def read_saved_model(path: Path, size: InputSize | None = None) -> LoadedModel:
     folder = path if path.is_dir() else path.parent
     graph = serving_graph(folder)
-    signature, flow = _signature(graph), Flow(graph.graph_def)
+    signature, flat = _signature(graph), FlatGraph(graph.graph_def)
     inputs, outputs = _in_order(signature.inputs), _in_order(signature.outputs)
-    starts, ends = ([flow.output(info.name) for _, info in side] for side in (inputs, outputs))
-    steps = flow.leading_to(ends)
-    known = {*KERNELS, *_SOURCES}
-    lacking = [s for s in (*steps, *flow.updates(starts, steps)) if s.node.op not in known]
-    refuse_lacking(((step.node.op, step.node.name) for step in lacking), _WAY_ROUND)
+    starts, ends = ([flat.output(info.name) for _, info in side] for side in (inputs, outputs))
+    steps = flat.leading_to(ends)
+    known = {*CONVERTERS, *_SOURCES}
+    unsupported = [s for s in (*steps, *flat.updates(starts, steps)) if s.node.op not in known]
+    refuse_unsupported(((step.node.op, step.node.name) for step in unsupported), _WAY_ROUND)
 
     allowance = Allowance()
     checkpoint = Checkpoint(folder, allowance)
-    variables = {variable: _stored(keys, place) for variable, keys, place in flow.restored()}
+    variables = {variable: _stored(keys, place) for variable, keys, place in flat.restored()}
     attributes = {step: attributes_of(step.node, allowance) for step in steps}
 
     def body(t: Tracer, given: list[Value]) -> list[tuple[str, Value]]:
-        values: dict[Step, list[Any]] = {s: [x] for (s, _), x in zip(starts, given, strict=True)}
+        values: dict[FlatNode, list[Any]] = {
+            s: [x] for (s, _), x in zip(starts, given, strict=True)
+        }
         for step in steps:
             if step in values:
                 continue
@@ -51,27 +53,27 @@ def read_saved_model(path: Path, size: InputSize | None = None) -> LoadedModel:
                 values[step] = result if isinstance(result, list) else [result]
         return [(name, _output(values, *end)) for (name, _), end in zip(outputs, ends, strict=True)]
 
-    return trace_model("savedmodel", [_port(name, info) for name, info in inputs], size, body)
+    return trace_model("savedmodel", [_input_spec(name, info) for name, info in inputs], size, body)
 
 
-def _stored(keys: Step, place: int) -> Variable:
+def _stored(keys: FlatNode, place: int) -> Variable:
     names = keys.node.attr["value"].tensor.string_val
     require(place < len(names), "its list of variables is damaged")
     return Variable(names[place].decode(errors="replace"))
 
 
-def _output(values: dict[Step, list[Any]], step: Step, index: int) -> Any:
+def _output(values: dict[FlatNode, list[Any]], step: FlatNode, index: int) -> Any:
     require(index < len(values[step]), f"pvc lacks output {index} of {step.node.name!r}")
     return values[step][index]
 
 
-def _run(t: Tracer, step: Step, call: Call) -> Any:
+def _run(t: Tracer, step: FlatNode, call: Call) -> Any:
     op = step.node.op
     if op == "Const":
         return as_value(call.attributes["value"], "value")
     if op in _SOURCES:
         raise Refusal("neither the signature nor the checkpoint gives it a value")
-    return KERNELS[op](t, call)
+    return CONVERTERS[op](t, call)
 
 
 def _signature(graph: Any) -> Any:
@@ -94,7 +96,7 @@ def _in_order(ends: Any) -> list[tuple[str, Any]]:
     return [(name, ends[name]) for name in sorted(ends, key=key)]
 
 
-def _port(name: str, info: Any) -> Port:
+def _input_spec(name: str, info: Any) -> InputSpec:
     if info.tensor_shape.unknown_rank:
         raise Refusal(f"the input {name!r} has no shape. Export the model with an input signature")
-    return Port(name, [None if dim.size < 0 else dim.size for dim in info.tensor_shape.dim])
+    return InputSpec(name, [None if dim.size < 0 else dim.size for dim in info.tensor_shape.dim])

@@ -1,4 +1,4 @@
-"""One operator of a file, as the rule that translates it sees it."""
+"""One operator of a file, as the converter that translates it sees it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -101,4 +101,4 @@ class Call:
         return self.builder.constant(np.float32(value))
 
 
-Rule = Callable[[Call], Tensor | list[Tensor]]
+Converter = Callable[[Call], Tensor | list[Tensor]]

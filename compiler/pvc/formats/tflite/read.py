@@ -4,13 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from pvc.formats.loaded import InputSize, LoadedModel
-from pvc.formats.pixels import told_by_first_layers
+from pvc.formats.pixel_range import preprocessing_of_first_layers
 from pvc.formats.tflite.call import NotExact
-from pvc.formats.tflite.layout import with_channels_last
+from pvc.formats.tflite.channels_first import with_channels_last
+from pvc.formats.tflite.converters import unsupported
 from pvc.formats.tflite.metadata import read_metadata
 from pvc.formats.tflite.parse import parse
 from pvc.formats.tflite.records import AUTHOR, File
-from pvc.formats.tflite.support import unsupported
 from pvc.formats.tflite.translate import ExactTranslator, RealTranslator
 from pvc.ir import Graph
 from pvc.ir.check import check_graph, refuse_all, violation
@@ -31,8 +31,8 @@ def read_tflite_file(path: Path, input_size: InputSize | None = None) -> LoadedM
     loaded = _load_with_metadata(file, data, input_size)
     if file.description != AUTHOR:
         loaded = with_channels_last(loaded)
-    told = told_by_first_layers(loaded.graph) if loaded.kind == "float" else {}
-    return replace(loaded, preprocessing={**told, **loaded.preprocessing})
+    preprocessing = preprocessing_of_first_layers(loaded.graph) if loaded.kind == "float" else {}
+    return replace(loaded, preprocessing={**preprocessing, **loaded.preprocessing})
 
 
 def load_tflite(data: bytes, input_size: InputSize | None = None) -> LoadedModel:

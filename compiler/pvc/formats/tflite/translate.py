@@ -11,9 +11,9 @@ from pvc.errors import Refusal
 from pvc.formats.limits import Allowance
 from pvc.formats.loaded import InputSize
 from pvc.formats.tflite.call import Call, NotExact
-from pvc.formats.tflite.layers import ELEMENTWISE
+from pvc.formats.tflite.converters import converter_for, place_of
+from pvc.formats.tflite.numeric import ELEMENTWISE
 from pvc.formats.tflite.records import AUTHOR, DTYPES, File, FileOperator, FileTensor
-from pvc.formats.tflite.support import place_of, rule_for
 from pvc.ir import Array, Graph, Quantization, Shape, Tensor
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.check import refuse_all, unsound
@@ -133,14 +133,14 @@ class RealTranslator:
     def operand(self, tensor: FileTensor | None) -> Tensor | None:
         return self.value(tensor) if tensor else None
 
-    def run_rule(self, op: FileOperator, inputs: tuple[Tensor | None, ...]) -> list[Tensor]:
-        rule = rule_for(op)
-        assert rule
-        results = rule(Call(self.builder, op, inputs, tuple(map(self.declared, op.outputs))))
+    def convert(self, op: FileOperator, inputs: tuple[Tensor | None, ...]) -> list[Tensor]:
+        converter = converter_for(op)
+        assert converter
+        results = converter(Call(self.builder, op, inputs, tuple(map(self.declared, op.outputs))))
         return results if isinstance(results, list) else [results]
 
     def translate(self, op: FileOperator) -> None:
-        results = self.run_rule(op, tuple(self.operand(tensor) for tensor in op.inputs))
+        results = self.convert(op, tuple(self.operand(tensor) for tensor in op.inputs))
         require(len(results) == len(op.outputs), f"it has {len(op.outputs)} outputs")
         for tensor, result in zip(op.outputs, results, strict=True):
             self.values[tensor] = self._as_declared(result, tensor)
@@ -281,7 +281,7 @@ class ExactTranslator(RealTranslator):
             inputs = tuple(
                 self._lookups[t].table if t in self._lookups else self.operand(t) for t in op.inputs
             )
-            result = self.builder.reshape(self.run_rule(op, inputs)[0], _BYTES.shape)
+            result = self.builder.reshape(self.convert(op, inputs)[0], _BYTES.shape)
             self._lookups[output] = _Lookup(source, result)
         else:
             raise NotExact(f"its {op.code} computes in float")

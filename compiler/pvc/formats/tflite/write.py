@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pvc import ops
-from pvc.formats.tflite.lower import lower, padding_code
+from pvc.formats.tflite.expand import expand, padding_code
 from pvc.formats.tflite.records import ACTIVATIONS, OWN_OPERATOR, File, FileOperator, FileTensor
 from pvc.formats.tflite.serialize import serialize
 from pvc.ir import Graph, Node, Quantization, Tensor
@@ -58,7 +58,7 @@ def write_tflite(graph: Graph) -> bytes:
 
 
 def to_records(graph: Graph) -> File:
-    graph = lower(graph)
+    graph = expand(graph)
     tensors = {tensor: _record(tensor) for tensor in graph.consumers}
     operators = [
         operator

@@ -11,8 +11,8 @@ import numpy as np
 
 from pvc import ops
 from pvc.formats.trace.constants import scales_of
+from pvc.formats.trace.strided_view import StridedView, inverse
 from pvc.formats.trace.tracer import Tracer, Value, broadcast_shape, known, order_of, scalar
-from pvc.formats.trace.view import View, inverse
 from pvc.ir import compose
 from pvc.ir.graph import Array, Shape
 from pvc.ops.base import require
@@ -34,9 +34,9 @@ def fold(t: Tracer, function: Callable[..., Any], *values: Value) -> Array:
 def cast(t: Tracer, x: Value, dtype: str) -> Value:
     """Floats of every width are float32."""
     if "float" in dtype or dtype in ("half", "double"):
-        is_float = isinstance(x, View) or x.dtype == np.float32
+        is_float = isinstance(x, StridedView) or x.dtype == np.float32
         return x if is_float else fold(t, lambda values: values.astype(np.float32), x)
-    require(not isinstance(x, View), f"pvc cannot cast a tensor to {dtype}")
+    require(not isinstance(x, StridedView), f"pvc cannot cast a tensor to {dtype}")
     require(re.fullmatch("bool|u?int(8|16|32|64)", dtype), f"pvc lacks the type {dtype}")
     return fold(t, lambda values: values.astype(dtype), x)
 
@@ -50,20 +50,20 @@ def product(t: Tracer, x: Value, axes: Sequence[int] | None, keep_dims: bool) ->
 def binary(t: Tracer, op: ops.Binary, a: Value, b: Value) -> Value:
     shape = broadcast_shape(a.shape, b.shape)
     # The operator broadcasts by itself, so `x * gate.expand_as(x)` need not store the expansion.
-    if a.shape == shape and isinstance(b, View):
+    if a.shape == shape and isinstance(b, StridedView):
         b = t.unexpanded.get(b, b)
-    if b.shape == shape and isinstance(a, View) and not isinstance(op, ops.PRelu):
+    if b.shape == shape and isinstance(a, StridedView) and not isinstance(op, ops.PRelu):
         a = t.unexpanded.get(a, a)
     a, b = (t.reshape(v, (1,) * (len(shape) - v.ndim) + v.shape) for v in (a, b))
     order = order_of(a, b)
     a, b = t.transpose(a, order), t.transpose(b, order)
     arranged = tuple(shape[axis] for axis in order)
     # Working in the shape that a layer stored lets a bias or a scale fold into that layer.
-    stored = [v.stored.shape for v in (a, b) if isinstance(v, View) and v.is_contiguous]
+    stored = [v.stored.shape for v in (a, b) if isinstance(v, StridedView) and v.is_contiguous]
     frame = next((s for s in stored if _long(s) == _long(arranged)), arranged)
     operands = [t.tensor(v, shape=_within(v, arranged, frame)) for v in (a, b)]
     result = t.reshape(t.result(t.add(op, *operands)), arranged)
-    if isinstance(result, View):
+    if isinstance(result, StridedView):
         result = replace(result, hint=tuple(range(len(shape))))
     return t.transpose(result, inverse(order))
 
@@ -76,16 +76,16 @@ def _within(value: Value, full: Shape, frame: Shape) -> Shape:
     """The value's shape, where `full` has gained or lost axes of size 1 to become `frame`."""
     sizes = iter(size for size, whole in zip(value.shape, full, strict=True) if whole > 1)
     shape = [next(sizes) if whole > 1 else 1 for whole in frame]
-    while not isinstance(value, View) and len(shape) > 1 and shape[0] == 1:
+    while not isinstance(value, StridedView) and len(shape) > 1 and shape[0] == 1:
         del shape[0]
     return tuple(shape)
 
 
 def _with_constant(t: Tracer, op: ops.Binary, a: Value, b: Value, neutral: float) -> Value:
     """For an operator whose operands may change places."""
-    if not isinstance(a, View):
+    if not isinstance(a, StridedView):
         a, b = b, a
-    if not isinstance(b, View) and broadcast_shape(a.shape, b.shape) == a.shape:
+    if not isinstance(b, StridedView) and broadcast_shape(a.shape, b.shape) == a.shape:
         if (b == neutral).all():
             return a
         if b.size == 1:
@@ -95,7 +95,7 @@ def _with_constant(t: Tracer, op: ops.Binary, a: Value, b: Value, neutral: float
 
 
 def _are_constant(*values: Value) -> bool:
-    return not any(isinstance(value, View) for value in values)
+    return not any(isinstance(value, StridedView) for value in values)
 
 
 def add(t: Tracer, a: Value, b: Value) -> Value:
@@ -111,7 +111,7 @@ def multiply(t: Tracer, a: Value, b: Value) -> Value:
 def subtract(t: Tracer, a: Value, b: Value) -> Value:
     if _are_constant(a, b):
         return fold(t, lambda x, y: x - y * np.int8(1), a, b)  # NumPy cannot subtract booleans
-    if not isinstance(b, View) and scales_of(b) is None:
+    if not isinstance(b, StridedView) and scales_of(b) is None:
         return add(t, a, fold(t, lambda values: -values.astype(np.float32), b))
     return binary(t, ops.Sub(), a, b)
 
@@ -125,7 +125,7 @@ def divide(t: Tracer, a: Value, b: Value) -> Value:
 def power(t: Tracer, a: Value, b: Value) -> Value:
     if _are_constant(a, b):
         return fold(t, lambda x, y: np.float_power(x, y).astype(x.dtype), a, b)
-    if not isinstance(a, View):
+    if not isinstance(a, StridedView):
         return t.apply(ops.Exp(), multiply(t, b, fold(t, np.log, a)))
     exponent = scalar(b, "exponent")
     return a if exponent == 1 else t.apply(ops.Power(exponent), a)
@@ -153,13 +153,13 @@ def minimum(t: Tracer, a: Value, b: Value) -> Value:
 
 def _bounded(a: Value, b: Value) -> tuple[Value, float] | None:
     for value, bound in ((a, b), (b, a)):
-        if not isinstance(bound, View) and bound.size == 1 and bound.ndim <= value.ndim:
+        if not isinstance(bound, StridedView) and bound.size == 1 and bound.ndim <= value.ndim:
             return value, float(bound.item())
     return None
 
 
 def clip(t: Tracer, x: Value, low: float = -math.inf, high: float = math.inf) -> Value:
-    if not isinstance(x, View):
+    if not isinstance(x, StridedView):
         return fold(t, lambda values: np.clip(values, low, high).astype(values.dtype), x)
     # Exporters write the largest float for "no bound".
     low, high = (b if abs(b) < 1e38 else math.copysign(math.inf, b) for b in (low, high))
@@ -179,7 +179,7 @@ def average(t: Tracer, values: Sequence[Value]) -> Value:
 
 
 def prelu(t: Tracer, x: Value, slope: Value) -> Value:
-    if not isinstance(slope, View) and slope.size == 1:
+    if not isinstance(slope, StridedView) and slope.size == 1:
         return t.apply(ops.LeakyRelu(float(slope.item())), x)
     return binary(t, ops.PRelu(), x, slope)
 
@@ -201,7 +201,7 @@ def reduction(
 ) -> Value:
     """Over all axes, if `axes` is None."""
     reduced = {compose.axis_of(a, x.ndim) for a in (range(x.ndim) if axes is None else axes)}
-    if not isinstance(x, View) and kind is not ops.Mean:
+    if not isinstance(x, StridedView) and kind is not ops.Mean:
         require(x.size, "its input is empty")
         t.reserve(x.shape)
         return np.asarray(kind.ufunc.reduce(np.asarray(x), tuple(reduced), keepdims=keep_dims))

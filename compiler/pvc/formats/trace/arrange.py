@@ -8,6 +8,7 @@ import numpy as np
 from pvc import ops
 from pvc.formats.indexing import Index, resolve_key, split_spans
 from pvc.formats.trace.constants import rearranged
+from pvc.formats.trace.strided_view import StridedView
 from pvc.formats.trace.tracer import (
     Tracer,
     Value,
@@ -18,7 +19,6 @@ from pvc.formats.trace.tracer import (
     require_axes,
     scalar,
 )
-from pvc.formats.trace.view import View
 from pvc.ir import compose
 from pvc.ir.compose import axis_of
 from pvc.ir.graph import Array, Node
@@ -66,7 +66,7 @@ def cut(t: Tracer, x: Value, slices: dict[int, slice]) -> Value:
     require(all(part.step != 0 for part in slices.values()), "a step is zero")
     by_axis = {axis_of(axis, x.ndim): part for axis, part in slices.items()}
     parts = [by_axis.get(axis, slice(None)) for axis in range(x.ndim)]
-    if not isinstance(x, View):
+    if not isinstance(x, StridedView):
         return rearranged(x, lambda array: array[tuple(parts)])
     ranges = [range(size)[part] for size, part in zip(x.shape, parts, strict=True)]
     if not all(ranges):
@@ -99,7 +99,7 @@ def unstack(t: Tracer, x: Value, axis: int) -> list[Value]:
 def concatenate(t: Tracer, parts: Sequence[Value], axis: int) -> Value:
     require(parts, "it has no input")
     parts = [part for part in parts if part.size] or parts[:1]
-    if not any(isinstance(part, View) for part in parts):
+    if not any(isinstance(part, StridedView) for part in parts):
         others = {tuple(np.delete(part.shape, axis_of(axis, part.ndim))) for part in parts}
         require(len(others) == 1, f"its inputs do not join along axis {axis}")
         t.reserve([sum(part.size for part in parts)])
@@ -120,7 +120,7 @@ def gather(t: Tracer, x: Value, indices: Value, axis: int) -> Value:
     require(chosen.dtype.kind in "iu", "its indices are not whole numbers")
     require(((-size <= chosen) & (chosen < size)).all(), f"an index is not below {size}")
     shape = (*x.shape[:axis], *chosen.shape, *x.shape[axis + 1 :])
-    if not isinstance(x, View):
+    if not isinstance(x, StridedView):
         t.reserve(shape)
         return rearranged(x, lambda array: array.take(chosen, axis))
     order = order_of(x)
@@ -133,16 +133,18 @@ def tile(t: Tracer, x: Value, multiples: Sequence[int]) -> Value:
     require(min(multiples, default=0) >= 0, f"its counts are {list(multiples)}")
     x = t.reshape(x, (1,) * (len(multiples) - x.ndim) + x.shape)
     counts = [*[1] * (x.ndim - len(multiples)), *multiples]
-    if not isinstance(x, View):
+    if not isinstance(x, StridedView):
         t.reserve([size * times for size, times in zip(x.shape, counts, strict=True)])
         return np.tile(np.asarray(x), counts)
     tiled = _tiled(t, x, counts)
-    if isinstance(tiled, View) and all(1 in pair for pair in zip(x.shape, counts, strict=True)):
+    if isinstance(tiled, StridedView) and all(
+        1 in pair for pair in zip(x.shape, counts, strict=True)
+    ):
         t.unexpanded[tiled] = x
     return tiled
 
 
-def _tiled(t: Tracer, x: View, counts: Sequence[int]) -> Value:
+def _tiled(t: Tracer, x: StridedView, counts: Sequence[int]) -> Value:
     repeated = [axis for axis, times in enumerate(counts) if times != 1]
     if len(repeated) == 1 and (axis := repeated[0]) and x.shape[axis] == 1:  # how `repeat` is spelt
         shape = (*x.shape[:axis], counts[axis], *x.shape[axis + 1 :])
@@ -200,7 +202,7 @@ def pad(
         padded = t.result(t.add(ops.Pad(grown, float(fill)), tensor), order)
     else:
         padded = t.result(compose.mirror_pad(t.builder, tensor, grown, mode, t.name), order)
-    return padded if isinstance(x, View) else known(padded, "input").astype(x.dtype)
+    return padded if isinstance(x, StridedView) else known(padded, "input").astype(x.dtype)
 
 
 def depth_to_space(t: Tracer, x: Value, block: int, channels_outermost: bool = False) -> Value:

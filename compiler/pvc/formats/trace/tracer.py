@@ -12,13 +12,13 @@ from pvc import ops
 from pvc.errors import Refusal
 from pvc.formats.limits import MAX_LAYERS, MAX_STEP, Allowance, check_shape
 from pvc.formats.trace.constants import rearranged, scales_of
-from pvc.formats.trace.view import View
+from pvc.formats.trace.strided_view import StridedView
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.compose import axis_of
 from pvc.ir.graph import Array, Shape, Tensor
 from pvc.ops.base import require
 
-Value = View | Array
+Value = StridedView | Array
 """A tensor that depends on the model's inputs, or a constant."""
 
 
@@ -30,7 +30,7 @@ class Tracer:
     def __init__(self) -> None:
         self.builder = GraphBuilder()
         self.name = ""  # of the source's layer, which the recorded nodes take
-        self.unexpanded: dict[View, View] = {}  # what each broadcast was made from
+        self.unexpanded: dict[StridedView, StridedView] = {}  # what each broadcast was made from
         self._allowance = Allowance()
         self._layers = 0
         self._moved: dict[tuple[object, ...], Tensor] = {}
@@ -63,7 +63,7 @@ class Tracer:
     def result(self, tensor: Tensor, order: Sequence[int] | None = None) -> Value:
         """The value of `tensor`, whose axes are the value's axes in `order`."""
         if tensor.data is None:
-            return View.of(tensor, order)
+            return StridedView.of(tensor, order)
         self.reserve(tensor.shape)
         return tensor.data if order is None else tensor.data.transpose(np.argsort(order))
 
@@ -75,7 +75,7 @@ class Tracer:
             value = self.transpose(value, order)
         if shape is not None:
             value = self.reshape(value, shape)
-        if not isinstance(value, View):
+        if not isinstance(value, StridedView):
             self.reserve(value.shape)
             data = np.asarray(value, np.float32)
             return self.builder.constant(data, f"{self.name}/constant", scales_of(value))
@@ -102,7 +102,7 @@ class Tracer:
             f"the shape {list(value.shape)} cannot become {[int(size) for size in shape]}",
         )
         check_shape(sizes)
-        if isinstance(value, View):
+        if isinstance(value, StridedView):
             return value.reshape(tuple(sizes))
         if not value.flags.c_contiguous:
             self.reserve(sizes)
@@ -115,15 +115,15 @@ class Tracer:
             sorted(axes) == sorted(backwards),
             f"{axes} is no order of the axes of {list(value.shape)}",
         )
-        if not isinstance(value, View):
+        if not isinstance(value, StridedView):
             return rearranged(value, lambda array: array.transpose(axes))
         if axes == sorted(axes):
             return value
-        return value.transpose(axes) or self.transpose(View.of(self.tensor(value)), axes)
+        return value.transpose(axes) or self.transpose(StridedView.of(self.tensor(value)), axes)
 
     def map(self, value: Value, step: Callable[[Tensor], Tensor]) -> Value:
         """Apply a step that treats all elements alike, wherever they are stored."""
-        if isinstance(value, View):
+        if isinstance(value, StridedView):
             return replace(value, stored=step(value.stored))
         return self.result(step(self.tensor(value)))
 
@@ -143,7 +143,7 @@ def _typed(op: ops.Operator) -> ops.Operator:
 
 def order_of(*values: Value) -> tuple[int, ...]:
     """The order of axes in which the largest computed value is stored."""
-    views = [value for value in values if isinstance(value, View)]
+    views = [value for value in values if isinstance(value, StridedView)]
     if not views:
         return tuple(range(values[0].ndim))
     return max(views, key=lambda view: view.size).stored_order()
@@ -151,7 +151,7 @@ def order_of(*values: Value) -> tuple[int, ...]:
 
 def as_value(x: Any, what: str = "input") -> Value:
     """A tensor, or numbers that the file spells out."""
-    if isinstance(x, View):
+    if isinstance(x, StridedView):
         return x
     with suppress(ValueError):  # rows of unequal length
         if (array := np.asarray(x)).dtype.kind in "biuf":
@@ -168,7 +168,9 @@ def known(value: Value | None, what: str) -> Array:
 
 def integers(value: Value | Sequence[int] | int | None, what: str) -> list[int]:
     """A short list, such as a shape or axes."""
-    array = np.asarray(known(value, what) if value is None or isinstance(value, View) else value)
+    array = np.asarray(
+        known(value, what) if value is None or isinstance(value, StridedView) else value
+    )
     require(array.size <= 4096, f"its {what} has {array.size:,} numbers")
     require(np.isfinite(array).all(), f"its {what} is not finite")
     return [int(number) for number in array.ravel().tolist()]

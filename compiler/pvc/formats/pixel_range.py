@@ -10,7 +10,7 @@ from pvc.ir.graph import Array, Graph
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406])
 
 
-def told_by_first_layers(graph: Graph) -> dict[str, Any]:
+def preprocessing_of_first_layers(graph: Graph) -> dict[str, Any]:
     """A model that scales its own input, by 1/255 say, shows which range it expects."""
     if len(graph.inputs) != 1 or len(graph.inputs[0].shape) != 4:
         return {}

@@ -10,7 +10,7 @@ import numpy as np
 from pvc import ops
 from pvc.formats import dilation
 from pvc.formats.indexing import strided_key
-from pvc.formats.trace import arithmetic, arrange, layers
+from pvc.formats.trace import arithmetic, arrange, nn
 from pvc.formats.trace.arithmetic import fold, number
 from pvc.formats.trace.tracer import (
     Tracer,
@@ -85,41 +85,41 @@ class Call:
         return values[2:] if self.channels_first else values[1:3]
 
 
-Kernel = Callable[[Tracer, Call], Any]
+Converter = Callable[[Tracer, Call], Any]
 
 
-def _unary(op: ops.Unary) -> Kernel:
+def _unary(op: ops.Unary) -> Converter:
     return lambda t, call: t.apply(op, call[0])
 
 
-def _of_values(function: Callable[..., Value], count: int = 2) -> Kernel:
+def _of_values(function: Callable[..., Value], count: int = 2) -> Converter:
     return lambda t, call: function(t, *call.values(count))
 
 
-def _folded(function: np.ufunc) -> Kernel:
+def _folded(function: np.ufunc) -> Converter:
     return lambda t, call: fold(t, function, *call.values(function.nin))
 
 
-def _reduction(kind: type[ops.Reduction]) -> Kernel:
+def _reduction(kind: type[ops.Reduction]) -> Converter:
     return lambda t, c: arithmetic.reduction(
         t, kind, c[0], c.integers(1), c.get("keep_dims", False)
     )
 
 
-def _on_image(function: Callable[[Tracer, Call, Value], Value], index: int = 0) -> Kernel:
-    def kernel(t: Tracer, call: Call) -> Value:
+def _on_image(function: Callable[[Tracer, Call, Value], Value], index: int = 0) -> Converter:
+    def convert(t: Tracer, call: Call) -> Value:
         require_axes(call[index], 4)
         if not call.channels_first:
             return function(t, call, call[index])
         result = function(t, call, arrange.move_axis(t, call[index], 1, -1))
         return arrange.move_axis(t, result, -1, 1)
 
-    return kernel
+    return convert
 
 
-def _widths(call: Call, x: Value, window: Sequence[int]) -> layers.Widths:
+def _widths(call: Call, x: Value, window: Sequence[int]) -> nn.Widths:
     if call.get("padding") == "SAME":
-        return layers.same_widths(x, window, call.spatial("strides"), call.spatial("dilations"))
+        return nn.same_widths(x, window, call.spatial("strides"), call.spatial("dilations"))
     widths = call.get("explicit_paddings") or [0] * 8
     require_length(widths, 8, "padding")
     pairs = np.reshape(widths, (4, 2)).tolist()
@@ -130,7 +130,7 @@ def _convolution(t: Tracer, call: Call, x: Value, depthwise: bool = False) -> Va
     kernel = t.reshape(call[1], (*call[1].shape[:2], 1, -1)) if depthwise else call[1]
     geometry = call.spatial("strides"), call.spatial("dilations")
     widths = _widths(call, x, kernel.shape[:2])
-    return layers.convolve(t, x, arrange.move_axis(t, kernel, -1, 0), None, *geometry, widths)
+    return nn.convolve(t, x, arrange.move_axis(t, kernel, -1, 0), None, *geometry, widths)
 
 
 def _transposed(t: Tracer, call: Call, x: Value) -> Value:
@@ -138,33 +138,33 @@ def _transposed(t: Tracer, call: Call, x: Value) -> Value:
     sizes = call.integers(0)[2:] if call.channels_first else call.integers(0)[1:3]
     geometry = call.spatial("strides"), call.spatial("dilations")
     centred = call.get("padding") == "SAME"
-    crop = layers.crop_to(x, sizes, call[1].shape[:2], *geometry, centred=centred)
+    crop = nn.crop_to(x, sizes, call[1].shape[:2], *geometry, centred=centred)
     kernel = arrange.move_axis(t, call[1], 2, 0)
-    return layers.convolve_transposed(t, x, kernel, None, *geometry, crop)
+    return nn.convolve_transposed(t, x, kernel, None, *geometry, crop)
 
 
-def _pool(kind: type[ops.Pool]) -> Kernel:
+def _pool(kind: type[ops.Pool]) -> Converter:
     def pool(t: Tracer, call: Call, x: Value) -> Value:
         window = call.spatial("ksize")
         require(
             math.prod(window) == math.prod(call.attributes["ksize"]), "it pools across channels"
         )
-        return layers.pool(t, kind, x, window, call.spatial("strides"), _widths(call, x, window))
+        return nn.pool(t, kind, x, window, call.spatial("strides"), _widths(call, x, window))
 
     return _on_image(pool)
 
 
-def _resize(kind: type[ops.Resize]) -> Kernel:
+def _resize(kind: type[ops.Resize]) -> Converter:
     def resize(t: Tracer, call: Call) -> Value:
         require_length(size := call.integers(1), 2, "size")
         height, width = size
         flags = call.get("align_corners", False), call.get("half_pixel_centers", False)
-        return layers.resize(t, kind((height, width), *flags), call[0])
+        return nn.resize(t, kind((height, width), *flags), call[0])
 
     return resize
 
 
-def _in_blocks(function: Callable[..., Tensor]) -> Kernel:
+def _in_blocks(function: Callable[..., Tensor]) -> Converter:
     return lambda t, c: t.result(
         function(t.builder, t.tensor(c[0]), c.integers(1), c.integers(2), t.name)
     )
@@ -184,7 +184,7 @@ def _matmul(t: Tracer, call: Call) -> Value:
             (call[1], ("transpose_b", "adj_y")),
         )
     )
-    return layers.matmul(t, a, b)
+    return nn.matmul(t, a, b)
 
 
 def _cast(t: Tracer, call: Call) -> Value:
@@ -232,7 +232,7 @@ def _product(t: Tracer, call: Call) -> Value:
 
 
 _PASSING = ("Identity", "StopGradient", "Snapshot", "EnsureShape", "CheckNumerics")
-KERNELS: dict[str, Kernel] = {
+CONVERTERS: dict[str, Converter] = {
     **dict.fromkeys((*_PASSING, "PlaceholderWithDefault", "ReadVariableOp"), lambda t, c: c[0]),
     **dict.fromkeys(("Add", "AddV2"), _of_values(arithmetic.add)),
     **dict.fromkeys(("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"), _matmul),

@@ -9,19 +9,19 @@ from pvc.formats.validate import Count, checked, in_order, named
 from pvc.ops.base import require
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
-Output = tuple["Step", int]
+Output = tuple["FlatNode", int]
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class FlatNode:
     node: Any  # the NodeDef
     inputs: tuple[Output, ...]
 
 
-class Flow:
+class FlatGraph:
     def __init__(self, graph: Any) -> None:
         self._functions = {function.signature.name: function for function in graph.library.function}
-        self.steps: list[Step] = []
+        self.steps: list[FlatNode] = []
         self._calls = 0
         self._top = self._expand(graph.node, {}, 0)
 
@@ -55,18 +55,18 @@ class Flow:
                     _find(inner, named(function.ret, result.name, "result")) for result in results
                 ]
             else:
-                scope[name] = Step(node, inputs)
+                scope[name] = FlatNode(node, inputs)
                 self.steps.append(scope[name])
         return scope
 
-    def leading_to(self, outputs: Sequence[Output]) -> list[Step]:
+    def leading_to(self, outputs: Sequence[Output]) -> list[FlatNode]:
         needed = {step for step, _ in outputs}
         for step in reversed(self.steps):
             if step in needed:
                 needed.update(source for source, _ in step.inputs)
         return [step for step in self.steps if step in needed]
 
-    def updates(self, inputs: Sequence[Output], needed: Sequence[Step]) -> Iterator[Step]:
+    def updates(self, inputs: Sequence[Output], needed: Sequence[FlatNode]) -> Iterator[FlatNode]:
         """The steps that store something of the inputs in a variable that is needed."""
         fed, variables = {step for step, _ in inputs}, set(needed)
         for step in self.steps:
@@ -75,7 +75,7 @@ class Flow:
                 if step.node.op.startswith("Assign") and step.inputs[0][0] in variables:
                     yield step
 
-    def restored(self) -> Iterator[tuple[Step, Step, int]]:
+    def restored(self) -> Iterator[tuple[FlatNode, FlatNode, int]]:
         """Each variable that is restored, the constant that lists the keys, and its place."""
         for step in self.steps:
             if step.node.op in ("AssignVariableOp", "Assign") and len(step.inputs) == 2:
@@ -94,7 +94,7 @@ def _find(scope: dict[str, Any], reference: str) -> Output:
     """A graph says `node:1`, and a function `node:argument:1`."""
     name, *rest = reference.split(":")
     found, index = named(scope, name, "node"), checked(rest[-1], Count, "output") if rest else 0
-    if not isinstance(found, Step):
+    if not isinstance(found, FlatNode):
         require(index < len(found), f"{name!r} has no output {index}")
         output: Output = found[index]
         return output

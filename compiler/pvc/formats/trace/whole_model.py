@@ -6,11 +6,11 @@ from pvc import ops
 from pvc.common.units import format_shape
 from pvc.errors import Refusal
 from pvc.formats.loaded import Axes, Format, InputSize, LoadedModel
-from pvc.formats.pixels import told_by_first_layers
+from pvc.formats.pixel_range import preprocessing_of_first_layers
 from pvc.formats.trace.finish import finished
-from pvc.formats.trace.ports import Port, fixed_shapes
+from pvc.formats.trace.input_specs import InputSpec, fixed_shapes
+from pvc.formats.trace.strided_view import StridedView, channels_last
 from pvc.formats.trace.tracer import Tracer, Value
-from pvc.formats.trace.view import View, channels_last
 from pvc.ir.check import check_graph
 from pvc.ir.graph import Graph, Shape
 from pvc.ops.base import require
@@ -24,17 +24,17 @@ _Traced = tuple[Graph, dict[int, Axes]]
 
 
 def trace_model(
-    kind: Format, ports: Sequence[Port], size: InputSize | None, body: Body
+    kind: Format, specs: Sequence[InputSpec], size: InputSize | None, body: Body
 ) -> LoadedModel:
-    require(ports, "the model has no input")
-    shapes = fixed_shapes(ports, size)
-    moved = {index for index, port in enumerate(ports) if port.is_planar_image}
-    best = _trace(ports, shapes, moved, body)
+    require(specs, "the model has no input")
+    shapes = fixed_shapes(specs, size)
+    moved = {index for index, spec in enumerate(specs) if spec.is_planar_image}
+    best = _trace(specs, shapes, moved, body)
     # A sequence or a map of features does not show by its shape which axis has the channels.
     unclear = [i for i, shape in enumerate(shapes) if len(shape) in (3, 4) and i not in moved]
     for index in unclear[:_MOST_TRIES]:
         if _transposed(best[0]) and not (len(shapes[index]) == 4 and shapes[index][3] in (1, 3)):
-            other = _trace(ports, shapes, moved | {index}, body)
+            other = _trace(specs, shapes, moved | {index}, body)
             if _transposed(other[0]) < _transposed(best[0]):
                 best, moved = other, moved | {index}
     graph, output_axes = best
@@ -46,7 +46,7 @@ def trace_model(
         kind,
         "quantized" if has_scales else "float",
         layout_notes(graph, input_axes, output_axes),
-        told_by_first_layers(graph),
+        preprocessing_of_first_layers(graph),
         input_axes=input_axes,
         output_axes=output_axes,
     )
@@ -60,18 +60,20 @@ def layout_notes(graph: Graph, inputs: Iterable[int], outputs: Iterable[int]) ->
     return (note,) if ends else ()
 
 
-def _trace(ports: Sequence[Port], shapes: Sequence[Shape], moved: set[int], body: Body) -> _Traced:
+def _trace(
+    specs: Sequence[InputSpec], shapes: Sequence[Shape], moved: set[int], body: Body
+) -> _Traced:
     t = Tracer()
     inputs: list[Value] = []
-    for index, (port, shape) in enumerate(zip(ports, shapes, strict=True)):
+    for index, (spec, shape) in enumerate(zip(specs, shapes, strict=True)):
         order = channels_last(len(shape)) if index in moved else range(len(shape))
-        with t.at(port.name, "the input"):
-            inputs.append(View.of(t.builder.input(t.name, [shape[a] for a in order]), order))
+        with t.at(spec.name, "the input"):
+            inputs.append(StridedView.of(t.builder.input(t.name, [shape[a] for a in order]), order))
     results = body(t, inputs)
     outputs, axes = [], {}
     for index, (name, value) in enumerate(results):
         with t.at(name, "the output"):
-            if not isinstance(value, View):
+            if not isinstance(value, StridedView):
                 raise Refusal("it does not depend on any input. Export the model without it")
             if _is_stored_channels_last(value, bool(moved)):
                 axes[index] = channels_last(value.ndim)
@@ -79,7 +81,7 @@ def _trace(ports: Sequence[Port], shapes: Sequence[Shape], moved: set[int], body
     return finished(t.builder.finish(outputs), [str(name) for name, _ in results]), axes
 
 
-def _is_stored_channels_last(value: View, inputs_moved: bool) -> bool:
+def _is_stored_channels_last(value: StridedView, inputs_moved: bool) -> bool:
     if value.ndim not in (3, 4) or value.stored_order() != channels_last(value.ndim):
         return False
     return inputs_moved or (value.ndim == 4 and not value.is_contiguous)

@@ -1,4 +1,4 @@
-"""Rules for the operators that compute."""
+"""Converters for the operators that compute."""
 
 import json
 from dataclasses import replace
@@ -9,7 +9,7 @@ import numpy as np
 from pvc import ops
 from pvc.errors import Refusal
 from pvc.formats.limits import check_shape
-from pvc.formats.tflite.call import Call, Rule
+from pvc.formats.tflite.call import Call, Converter
 from pvc.formats.tflite.records import OWN_OPERATOR, SAME
 from pvc.formats.trace.tracer import broadcast_shape
 from pvc.ir import Array, Shape, Tensor, compose
@@ -215,7 +215,7 @@ def _own_function(kind: type[ops.Tabulated], call: Call) -> Tensor:
 
 
 # Those whose output, at each place, depends only on their inputs at that place.
-ELEMENTWISE: dict[str, Rule] = {
+ELEMENTWISE: dict[str, Converter] = {
     "ABS": partial(_unary, ops.Abs()),
     "ADD": partial(_arithmetic, ops.Add),
     "ADD_N": _add_n,
@@ -245,7 +245,7 @@ ELEMENTWISE: dict[str, Rule] = {
     "TANH": partial(_unary, ops.Tanh()),
 }
 
-RULES: dict[str, Rule] = ELEMENTWISE | {
+CONVERTERS: dict[str, Converter] = ELEMENTWISE | {
     "AVERAGE_POOL_2D": partial(_pool, ops.AveragePool2D),
     "BATCH_MATMUL": _batch_matmul,
     "CONV_2D": partial(_convolution, ops.Conv2D),
@@ -267,7 +267,7 @@ RULES: dict[str, Rule] = ELEMENTWISE | {
     "TRANSPOSE_CONV": _transpose_conv,
 }
 
-CUSTOM_RULES: dict[str, Rule] = {
+CUSTOM_CONVERTERS: dict[str, Converter] = {
     OWN_OPERATOR + kind.__name__: partial(_own_function, kind)
     for kind in ops.Tabulated.__subclasses__()
 }

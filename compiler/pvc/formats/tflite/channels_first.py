@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from pvc import ops
 from pvc.formats.loaded import LoadedModel
-from pvc.formats.trace.model import layout_notes
-from pvc.formats.trace.ports import Port
+from pvc.formats.trace.input_specs import InputSpec
+from pvc.formats.trace.whole_model import layout_notes
 from pvc.ir import Graph, Node, Tensor
 from pvc.passes import simplify
 from pvc.passes.layout import CHANNELS_FIRST, CHANNELS_LAST
@@ -46,7 +46,7 @@ def _turned(tensor: Tensor) -> Tensor:
 
 def _is_planar_image(graph: Graph, source: Tensor) -> bool:
     """The file declares no layout, so its first layers must show it."""
-    if not Port(source.name, source.shape).is_planar_image:
+    if not InputSpec(source.name, source.shape).is_planar_image:
         return False
     is_planar = source.shape[1] == 3 and min(source.shape[2:]) >= _SMALLEST_SIDE
     in_own_layout = {source}

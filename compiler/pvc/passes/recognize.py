@@ -8,7 +8,7 @@ import numpy as np
 
 from pvc import ops
 from pvc.ir import Array, Node, Tensor
-from pvc.passes.rewrite import Rule, Site
+from pvc.passes.rewrite import RewriteSite, Rule
 
 _MAX_DEPTH = 8
 _PROBES = np.concatenate([[-1.0, 0.0], np.linspace(-8, 8, 157), [-1e6, -1e3, -30, 30, 1e3, 1e6]])
@@ -26,7 +26,7 @@ def _is_elementwise(node: Node) -> bool:
     )
 
 
-def _stretch(site: Site) -> dict[Tensor, Node | None]:
+def _stretch(site: RewriteSite) -> dict[Tensor, Node | None]:
     """The tensors that the site's node depends on, nearest first, each with its node."""
     found: dict[Tensor, Node | None] = {site.output: site.node}
     level = [site.node]
@@ -69,7 +69,7 @@ def _named(values: Array) -> ops.Unary | None:
     return None
 
 
-def _spelled_out(site: Site) -> Tensor | None:
+def _spelled_out(site: RewriteSite) -> Tensor | None:
     if not _is_elementwise(site.node) or isinstance(site.op, ops.Requantize):
         return None
     nodes = _stretch(site)

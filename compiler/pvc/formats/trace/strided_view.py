@@ -16,7 +16,7 @@ import numpy as np
 from pvc.ir.graph import Array, Shape, Tensor
 
 
-class Run(NamedTuple):
+class StridedRun(NamedTuple):
     """`size` elements, each `stride` after the one before it. No run has size 1."""
 
     size: int
@@ -24,18 +24,20 @@ class Run(NamedTuple):
 
 
 @dataclass(frozen=True)
-class View:
+class StridedView:
     stored: Tensor
     shape: Shape
-    runs: tuple[Run, ...]  # the stored elements in the view's order, outermost run first
+    runs: tuple[StridedRun, ...]  # the stored elements in the view's order, outermost run first
     # The order of axes that a layer stored. It places the axes of size 1, which runs cannot.
     hint: tuple[int, ...] | None = None
 
     @staticmethod
-    def of(tensor: Tensor, order: Sequence[int] | None = None) -> View:
+    def of(tensor: Tensor, order: Sequence[int] | None = None) -> StridedView:
         """A view of `tensor`, whose axes are the view's axes in `order`."""
         rank = len(tensor.shape)
-        plain = View(tensor, tensor.shape, _joined([Run(tensor.size, 1)]), tuple(range(rank)))
+        plain = StridedView(
+            tensor, tensor.shape, _joined([StridedRun(tensor.size, 1)]), tuple(range(rank))
+        )
         if order is None:
             return plain
         return plain._permuted(_contiguous_axes(tensor.shape), inverse(order))
@@ -52,10 +54,10 @@ class View:
     def is_contiguous(self) -> bool:
         return len(self.runs) <= 1
 
-    def reshape(self, shape: Shape) -> View:
-        return self if shape == self.shape else View(self.stored, shape, self.runs)
+    def reshape(self, shape: Shape) -> StridedView:
+        return self if shape == self.shape else StridedView(self.stored, shape, self.runs)
 
-    def transpose(self, order: Sequence[int]) -> View | None:
+    def transpose(self, order: Sequence[int]) -> StridedView | None:
         """None where an axis ends in the middle of a run, so that the data must move first."""
         axes = self._axes()
         return None if axes is None else self._permuted(axes, order)
@@ -72,7 +74,7 @@ class View:
             order[place] = axis
         return tuple(order)
 
-    def unshuffled(self) -> tuple[View, Array] | None:
+    def unshuffled(self) -> tuple[StridedView, Array] | None:
         """The view with its last axis in stored order, and where each element of that axis was.
 
         A layer that weighs the whole axis can reorder its weights, and leave the data alone.
@@ -83,33 +85,33 @@ class View:
         order = sorted(range(len(last)), key=lambda index: -last[index].stride)
         runs = _joined([*(run for axis in axes[:-1] for run in axis), *(last[i] for i in order)])
         places = np.arange(self.shape[-1]).reshape([run.size for run in last]).transpose(order)
-        return View(self.stored, self.shape, runs, self.hint), places.ravel()
+        return StridedView(self.stored, self.shape, runs, self.hint), places.ravel()
 
     def movement(self) -> tuple[Shape, tuple[int, ...]]:
         """The shape to give the stored tensor, and the transposition that then gives the view."""
         stored = sorted(self.runs, key=lambda run: -run.stride)
         return tuple(run.size for run in stored), tuple(map(stored.index, self.runs))
 
-    def _axes(self) -> list[list[Run]] | None:
+    def _axes(self) -> list[list[StridedRun]] | None:
         left = list(self.runs)
-        axes: list[list[Run]] = []
+        axes: list[list[StridedRun]] = []
         for size in self.shape:
-            axis: list[Run] = []
+            axis: list[StridedRun] = []
             while (wanted := size // math.prod(run.size for run in axis)) > 1:
                 run = left.pop(0)
                 if wanted % run.size == 0:
                     axis.append(run)
                 elif run.size % wanted == 0:
-                    rest = Run(run.size // wanted, run.stride)
-                    axis.append(Run(wanted, rest.size * rest.stride))
+                    rest = StridedRun(run.size // wanted, run.stride)
+                    axis.append(StridedRun(wanted, rest.size * rest.stride))
                     left.insert(0, rest)
                 else:
                     return None
             axes.append(axis)
         return axes
 
-    def _permuted(self, axes: list[list[Run]], order: Sequence[int]) -> View:
-        return View(
+    def _permuted(self, axes: list[list[StridedRun]], order: Sequence[int]) -> StridedView:
+        return StridedView(
             self.stored,
             tuple(self.shape[axis] for axis in order),
             _joined(run for axis in order for run in axes[axis]),
@@ -126,15 +128,17 @@ def channels_last(rank: int) -> tuple[int, ...]:
     return (0, *range(2, rank), 1)
 
 
-def _contiguous_axes(shape: Shape) -> list[list[Run]]:
-    return [[Run(n, math.prod(shape[i + 1 :]))] if n > 1 else [] for i, n in enumerate(shape)]
+def _contiguous_axes(shape: Shape) -> list[list[StridedRun]]:
+    return [
+        [StridedRun(n, math.prod(shape[i + 1 :]))] if n > 1 else [] for i, n in enumerate(shape)
+    ]
 
 
-def _joined(runs: Iterable[Run]) -> tuple[Run, ...]:
-    joined: list[Run] = []
+def _joined(runs: Iterable[StridedRun]) -> tuple[StridedRun, ...]:
+    joined: list[StridedRun] = []
     for run in runs:
         if joined and joined[-1].stride == run.size * run.stride:
-            joined[-1] = Run(joined[-1].size * run.size, run.stride)
+            joined[-1] = StridedRun(joined[-1].size * run.size, run.stride)
         elif run.size > 1:
             joined.append(run)
     return tuple(joined)

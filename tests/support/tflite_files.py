@@ -7,10 +7,10 @@ import numpy as np
 
 from pvc.errors import Refusal
 from pvc.formats.tflite import load_tflite, write_tflite
+from pvc.formats.tflite.converters import CONVERTERS
 from pvc.formats.tflite.parse import parse
 from pvc.formats.tflite.records import DTYPES, File, FileOperator, FileTensor
 from pvc.formats.tflite.serialize import serialize
-from pvc.formats.tflite.support import RULES
 from pvc.ir.quantization import quantization_of
 from pvc.ir.run import run_graph
 
@@ -98,7 +98,7 @@ def damaged_records(data: bytes, rng) -> bytes:
     swaps = {}
     match rng.integers(6):
         case 0:
-            op = replace(op, code=str(rng.choice(list(RULES))), custom=None)
+            op = replace(op, code=str(rng.choice(list(CONVERTERS))), custom=None)
         case 1 if numbers := [name for name, value in op.options.items() if type(value) is int]:
             name = rng.choice(numbers)
             is_wide = name.endswith(("H", "W", "Factor", "Height", "Width", "Axis", "Mask", "Size"))

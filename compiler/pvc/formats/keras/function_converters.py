@@ -13,10 +13,11 @@ from pydantic import Base64Str
 from pvc import ops
 from pvc.formats.indexing import Index
 from pvc.formats.keras import activations
-from pvc.formats.keras.file import Layer
-from pvc.formats.keras.layers import resize
-from pvc.formats.savedmodel.kernels import ATTRIBUTE_TYPES, KERNELS, Call
-from pvc.formats.trace import arithmetic, arrange, layers
+from pvc.formats.keras.layer_converters import resize
+from pvc.formats.keras.parse import KerasLayer
+from pvc.formats.savedmodel.converters import ATTRIBUTE_TYPES, CONVERTERS, Call
+from pvc.formats.trace import arithmetic, arrange, nn
+from pvc.formats.trace.strided_view import StridedView
 from pvc.formats.trace.tracer import (
     Tracer,
     Value,
@@ -28,7 +29,6 @@ from pvc.formats.trace.tracer import (
     require_axes,
     scalar,
 )
-from pvc.formats.trace.view import View
 from pvc.formats.validate import Attributes, Integer, checked
 from pvc.ir.compose import axis_of
 from pvc.ops.base import require
@@ -70,19 +70,19 @@ _PARAMETER_TYPES: dict[str, Any] = {
 _NAMESPACES = re.compile(r"ops|tf(\.compat\.v1)?(\.(math|nn|linalg|__operators__))?")
 
 
-def kind_of(layer: Layer) -> str:
+def kind_of(layer: KerasLayer) -> str:
     """What a refusal calls the layer."""
     if layer.kind == "TensorFlowOpLayer":
         return f"tf.raw_ops.{layer.config['node_def'].get('op')}"
     return f"tf.{layer.config['function']}" if layer.kind in _WRAPPERS else layer.kind
 
 
-def function_of(layer: Layer) -> Function | None:
+def function_of(layer: KerasLayer) -> Function | None:
     """It takes the tracer, and the arguments of one call."""
     kind = kind_of(layer)
     namespace, _, name = kind.rpartition(".")
     if layer.kind == "TensorFlowOpLayer":
-        return partial(_raw_op, layer, name) if name in KERNELS else None
+        return partial(_raw_op, layer, name) if name in CONVERTERS else None
     if kind in ("ops.Cast", "tf.cast"):
         return partial(_cast, layer)
     function = _BY_FULL_NAME.get(kind)
@@ -92,7 +92,7 @@ def function_of(layer: Layer) -> Function | None:
 
 
 def _call(
-    layer: Layer, function: Function, t: Tracer, arguments: list[Any], keywords: dict[str, Any]
+    layer: KerasLayer, function: Function, t: Tracer, arguments: list[Any], keywords: dict[str, Any]
 ) -> Any:
     _, *parameters = inspect.signature(function).parameters.values()
     names = [parameter.name for parameter in parameters]
@@ -122,7 +122,7 @@ def _spelt_out(value: Any, name: str) -> Any:
     """Sizes that were computed from a shape, as plain numbers."""
     if isinstance(value, list):
         return [_spelt_out(item, name) for item in value]
-    return known(value, name).tolist() if isinstance(value, View | np.ndarray) else value
+    return known(value, name).tolist() if isinstance(value, StridedView | np.ndarray) else value
 
 
 def _axes(axis: Any) -> list[int] | None:
@@ -152,7 +152,7 @@ def _reduction(kind: type[ops.Reduction]) -> Function:
     return reduce
 
 
-def _cast(layer: Layer, t: Tracer, arguments: list[Any], keywords: dict[str, Any]) -> Value:
+def _cast(layer: KerasLayer, t: Tracer, arguments: list[Any], keywords: dict[str, Any]) -> Value:
     x = as_value(next(iter(arguments), None))
     dtype = checked(keywords.get("dtype", layer.config.get("dtype")), str, "dtype")
     return arithmetic.cast(t, x, dtype)
@@ -263,7 +263,7 @@ _FUNCTIONS: dict[str, Function] = {
     "multiply": _binary(arithmetic.multiply),
     "maximum": _binary(arithmetic.maximum),
     "minimum": _binary(arithmetic.minimum),
-    "matmul": _binary(layers.matmul),
+    "matmul": _binary(nn.matmul),
     "floordiv": lambda t, x, y: arithmetic.fold(t, np.floor_divide, x, y),
     "negative": arithmetic.negative,
     "exp": _unary(ops.Exp()),
@@ -307,7 +307,7 @@ _FUNCTIONS: dict[str, Function] = {
 
 
 def _raw_op(
-    layer: Layer, op: str, t: Tracer, arguments: list[Any], keywords: dict[str, Any]
+    layer: KerasLayer, op: str, t: Tracer, arguments: list[Any], keywords: dict[str, Any]
 ) -> Any:
     """TensorFlow 2.0 to 2.3 stored such a call as a graph node, with its constants apart."""
     inputs = [
@@ -317,7 +317,7 @@ def _raw_op(
         inputs.insert(place, as_value(value, "constant"))
     tables = checked(layer.config["node_def"].get("attr", {}), dict[str, Any], "attributes")
     attributes = {name: _attribute(table) for name, table in tables.items()}
-    return KERNELS[op](t, Call(inputs, Attributes(attributes, ATTRIBUTE_TYPES)))
+    return CONVERTERS[op](t, Call(inputs, Attributes(attributes, ATTRIBUTE_TYPES)))
 
 
 def _attribute(table: object) -> Any:

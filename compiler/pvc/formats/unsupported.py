@@ -50,7 +50,7 @@ def grouped(problems: Iterable[tuple[str, str, str]]) -> Iterator[str]:
         yield f"{kind} at {', '.join(found[:_LISTED_PLACES])}{more}: {reason}."
 
 
-def refuse_lacking(layers: Iterable[tuple[str, str]], way_round: str) -> None:
+def refuse_unsupported(layers: Iterable[tuple[str, str]], way_round: str) -> None:
     """Each layer is its kind and its name."""
     lines = list(grouped((kind, repr(name), reason_for(kind)) for kind, name in layers))
     refuse_all([*lines, way_round] if lines else [])

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from pvc.formats.lacking import CUSTOM, RECURRENT, grouped, reason_for
-from pvc.formats.tflite import layers, shapes
-from pvc.formats.tflite.call import Rule
+from pvc.formats.tflite import numeric, shaping
+from pvc.formats.tflite.call import Converter
 from pvc.formats.tflite.records import DTYPES, File, FileOperator
+from pvc.formats.unsupported import CUSTOM, RECURRENT, grouped, reason_for
 
-RULES = layers.RULES | shapes.RULES
+CONVERTERS = numeric.CONVERTERS | shaping.CONVERTERS
 
 
-def rule_for(op: FileOperator) -> Rule | None:
-    return (RULES if op.custom is None else layers.CUSTOM_RULES).get(op.code)
+def converter_for(op: FileOperator) -> Converter | None:
+    return (CONVERTERS if op.custom is None else numeric.CUSTOM_CONVERTERS).get(op.code)
 
 
 def place_of(index: int, op: FileOperator) -> str:
@@ -20,7 +20,7 @@ def place_of(index: int, op: FileOperator) -> str:
 
 def _objection(op: FileOperator) -> str | None:
     tensors = [tensor for tensor in (*op.inputs, *op.outputs) if tensor]
-    if rule_for(op) is None:
+    if converter_for(op) is None:
         if op.custom is not None:
             return reason_for(op.code, f"{CUSTOM}. Export the model with built-in operators alone")
         return reason_for(op.code, "pvc lacks this operator; docs/operators.md lists those it has")

@@ -35,14 +35,14 @@ _LAYER_LIST = re.compile(r"(_functional/)?_operations|_layer_checkpoint_dependen
 
 
 @dataclass
-class Layer:
+class KerasLayer:
     """A layer, a `keras.ops` operation or a model, as its file describes it."""
 
     kind: str
     name: str
     config: Attributes
     calls: list[Any]
-    layers: list[Layer]
+    layers: list[KerasLayer]
     weights: list[Array] = field(default_factory=list)
     release: str = "3"  # of the Keras that wrote it
 
@@ -50,17 +50,17 @@ class Layer:
     def version(self) -> int:
         return int(self.release[0])
 
-    def walk(self) -> Iterator[Layer]:
+    def walk(self) -> Iterator[KerasLayer]:
         yield self
         for layer in self.layers:
             yield from layer.walk()
 
 
-def has_weights(layer: Layer) -> bool:
+def has_weights(layer: KerasLayer) -> bool:
     return bool(_HAS_WEIGHTS.fullmatch(layer.kind[:99]))
 
 
-def open_keras(path: Path) -> Layer:
+def open_keras(path: Path) -> KerasLayer:
     config = _member(path, "config.json", _MAX_CONFIG_BYTES)
     metadata = _json(_member(path, "metadata.json", _MAX_CONFIG_BYTES))
     model = _parse_model(config, metadata.get("keras_version"))
@@ -73,7 +73,7 @@ def open_keras(path: Path) -> Layer:
     return model
 
 
-def open_h5(path: Path) -> Layer:
+def open_h5(path: Path) -> KerasLayer:
     with _open_hdf5(path) as file:
         if "model_config" not in file.attrs:
             raise Refusal(
@@ -133,7 +133,7 @@ def _json(text: object) -> dict[str, Any]:
     return dict(checked(tree, dict[str, Any], "description"))
 
 
-def _parse_model(text: object, release: object) -> Layer:
+def _parse_model(text: object, release: object) -> KerasLayer:
     entry, number = _json(text), _text(release, "keras_version")
     require(re.match("[2-9]", number), f"it is from Keras {number[:20]!r}, and pvc reads 2 and 3")
     match entry:
@@ -173,7 +173,7 @@ _ENTRY_TYPES = {
 }
 
 
-def _parse_layer(table: object, release: str, depth: int) -> Layer:
+def _parse_layer(table: object, release: str, depth: int) -> KerasLayer:
     if depth > MAX_NESTING:
         raise Refusal(f"the models nest more than {MAX_NESTING} deep")
     entry = Attributes(checked(table, dict[str, Any], "layer"), _ENTRY_TYPES)
@@ -192,7 +192,7 @@ def _parse_layer(table: object, release: str, depth: int) -> Layer:
     nested = []
     if kind in (*MODELS, "Pipeline"):
         nested = checked(config.get("layers"), list[Any], "list of layers")
-    return Layer(
+    return KerasLayer(
         kind,
         _text(entry.get("name") or config.get("name") or kind, "name"),
         Attributes(config, CONFIG_TYPES),
@@ -237,7 +237,7 @@ def _read(dataset: h5py.Dataset, allowance: Allowance) -> Array:
 
 
 def _assign_by_path(
-    layer: Layer,
+    layer: KerasLayer,
     path: str,
     datasets: dict[str, Any],
     seen: dict[tuple[str, str], list[Array]],
@@ -272,7 +272,7 @@ def _weight_names(group: h5py.Group) -> list[str]:
     return [_text(name, "weight name") for name in names]
 
 
-def _share_out(model: Layer, weights: dict[str, Array]) -> None:
+def _share_out(model: KerasLayer, weights: dict[str, Array]) -> None:
     """`.h5` files keep all of a nested model's weights in one list, the trainable ones first."""
     owners: dict[str, list[Array]] = {}
     for name, array in weights.items():

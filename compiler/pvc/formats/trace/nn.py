@@ -11,8 +11,8 @@ from pvc import ops
 from pvc.errors import Refusal
 from pvc.formats.trace import arithmetic, arrange
 from pvc.formats.trace.constants import rearranged
+from pvc.formats.trace.strided_view import StridedView
 from pvc.formats.trace.tracer import Tracer, Value, broadcast_shape, known, order_of, require_length
-from pvc.formats.trace.view import View
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.graph import Array, Tensor
 from pvc.ops.base import require
@@ -86,7 +86,7 @@ def _weighted(
 
 def _unshuffled(x: Value, weights: Array) -> tuple[Value, Array]:
     """For weights whose last axis meets that of `x`."""
-    found = isinstance(x, View) and weights.shape[-1] == x.shape[-1] and x.unshuffled()
+    found = isinstance(x, StridedView) and weights.shape[-1] == x.shape[-1] and x.unshuffled()
     if not found:
         return x, weights
     return found[0], rearranged(weights, lambda array: array.take(found[1], -1))
@@ -143,8 +143,8 @@ def _spread(t: Tracer, weights: Array, dilation: Sizes, groups: int) -> Array:
     if groups == 1 and set(dilation) == {1}:
         return weights
     outputs, *window, inputs = weights.shape
-    reach = [(size - 1) * step + 1 for size, step in zip(window, dilation, strict=True)]
-    plain = arrange.filled(t, (outputs, *reach, inputs * groups), arithmetic.number(0))
+    extent = [(size - 1) * step + 1 for size, step in zip(window, dilation, strict=True)]
+    plain = arrange.filled(t, (outputs, *extent, inputs * groups), arithmetic.number(0))
     taps = [slice(None, None, step) for step in dilation]
     blocks = zip(np.split(plain, groups), np.split(np.asarray(weights), groups), strict=True)
     for group, (target, block) in enumerate(blocks):
@@ -156,7 +156,7 @@ def pool(
     t: Tracer, kind: type[ops.Pool], x: Value, window: Sizes, stride: Sizes, widths: Widths
 ) -> Value:
     require_geometry(x, window, stride)
-    if not isinstance(x, View):
+    if not isinstance(x, StridedView):
         t.reserve([x.size, *window])
     op = kind(window=_pair(window), stride=_pair(stride), padding=_padding(widths))
     return _like(t, t.add(op, _image(t, x)), x)
@@ -181,9 +181,9 @@ def matmul(t: Tracer, a: Value, b: Value) -> Value:
     if a.ndim == 1:
         return arrange.squeeze(t, matmul(t, t.reshape(a, (1, -1)), b), [-2])
     require(a.shape[-1] == b.shape[-2], f"{list(a.shape)} and {list(b.shape)} do not multiply")
-    if not isinstance(b, View) and b.size == b.shape[-2] * b.shape[-1] and b.ndim <= a.ndim:
+    if not isinstance(b, StridedView) and b.size == b.shape[-2] * b.shape[-1] and b.ndim <= a.ndim:
         return dense(t, a, t.transpose(t.reshape(b, b.shape[-2:])))
-    if not isinstance(a, View) and a.ndim == 2:
+    if not isinstance(a, StridedView) and a.ndim == 2:
         return arrange.move_axis(t, dense(t, arrange.move_axis(t, b, -2, -1), a), -1, -2)
     rows, columns = arrange.expand_dims(t, a, [-1]), arrange.expand_dims(t, b, [-3])
     count = int(np.prod(broadcast_shape(rows.shape, columns.shape), dtype=float))

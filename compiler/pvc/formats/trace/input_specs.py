@@ -12,7 +12,7 @@ _PIXEL_DEPTHS = (1, 3, 4)
 
 
 @dataclass(frozen=True)
-class Port:
+class InputSpec:
     name: str
     shape: Sequence[int | None]  # None where the file leaves a size open
 
@@ -54,10 +54,10 @@ class Port:
         return "x".join("?" if size is None else str(size) for size in self.shape)
 
 
-def fixed_shapes(ports: Sequence[Port], size: InputSize | None) -> list[Shape]:
-    if size and ports and all(port.image_size(size) != tuple(size) for port in ports):
+def fixed_shapes(specs: Sequence[InputSpec], size: InputSize | None) -> list[Shape]:
+    if size and specs and all(spec.image_size(size) != tuple(size) for spec in specs):
         raise Refusal(
-            f"--input-size is {size[0]}x{size[1]}, but the input {ports[0].name!r} is fixed at "
-            f"{ports[0]}. Leave the flag out, or export the model at that size"
+            f"--input-size is {size[0]}x{size[1]}, but the input {specs[0].name!r} is fixed at "
+            f"{specs[0]}. Leave the flag out, or export the model at that size"
         )
-    return [port.fixed_shape(size) for port in ports]
+    return [spec.fixed_shape(size) for spec in specs]

@@ -7,13 +7,13 @@ from pvc import ops
 from pvc.formats.tflite.records import SAME, VALID
 from pvc.ir import Graph, Node, Tensor
 from pvc.passes.legalize import pad_average_pool
-from pvc.passes.rewrite import Site, rewrite
+from pvc.passes.rewrite import RewriteSite, rewrite
 
 _MAX_JOINED = 10
 _MAX_AXES = 4  # what all of TFLite Micro's kernels take
 
 
-def lower(graph: Graph) -> Graph:
+def expand(graph: Graph) -> Graph:
     rules = [pad_average_pool, _explicit_padding, _cropped_transpose, _long_join, _many_axes]
     return rewrite(graph, rules)
 
@@ -41,7 +41,7 @@ def padding_code(node: Node) -> int | None:
     return SAME if fits and op.padding[::2] == same[::2] else None
 
 
-def _explicit_padding(site: Site) -> Tensor | None:
+def _explicit_padding(site: RewriteSite) -> Tensor | None:
     op = site.op
     if not isinstance(op, ops.Convolution | ops.MaxPool2D) or padding_code(site.node) is not None:
         return None
@@ -50,7 +50,7 @@ def _explicit_padding(site: Site) -> Tensor | None:
     return site.emit(replace(op, padding=ops.NO_PADDING), padded, *site.inputs[1:])
 
 
-def _cropped_transpose(site: Site) -> Tensor | None:
+def _cropped_transpose(site: RewriteSite) -> Tensor | None:
     op = site.op
     if not isinstance(op, ops.TransposeConv) or padding_code(site.node) is not None:
         return None
@@ -61,7 +61,7 @@ def _cropped_transpose(site: Site) -> Tensor | None:
     return site.emit(ops.Slice(tuple(range(start, size) for start, size in starts)), full)
 
 
-def _long_join(site: Site) -> Tensor | None:
+def _long_join(site: RewriteSite) -> Tensor | None:
     parts = site.inputs
     if not isinstance(site.op, ops.Concat) or len(parts) <= _MAX_JOINED:
         return None
@@ -69,7 +69,7 @@ def _long_join(site: Site) -> Tensor | None:
     return site.emit(site.op, *(site.step(site.op, *parts[n : n + _MAX_JOINED]) for n in starts))
 
 
-def _many_axes(site: Site) -> Tensor | None:
+def _many_axes(site: RewriteSite) -> Tensor | None:
     """Works on one axis at a time, with those before it merged, and those after it."""
     op, x = site.op, site.inputs[0]
     if len(site.output.shape) <= _MAX_AXES:

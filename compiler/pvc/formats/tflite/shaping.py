@@ -1,4 +1,4 @@
-"""Rules for the operators that move values, and for the shape arithmetic that folds away."""
+"""Converters for the operators that move values, and for the shape arithmetic that folds away."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from pvc import ops
 from pvc.formats import dilation
 from pvc.formats.indexing import resolve_key, split_spans, strided_key
 from pvc.formats.limits import check_shape
-from pvc.formats.tflite.call import Call, Rule
+from pvc.formats.tflite.call import Call, Converter
 from pvc.formats.trace.tracer import broadcast_shape
 from pvc.ir import Tensor, compose
 from pvc.ir.quantization import is_integer, to_real
@@ -197,7 +197,7 @@ def _product(call: Call) -> Tensor:
     return _known(call, call.constant(0).prod(tuple(axes), keepdims=keep))
 
 
-RULES: dict[str, Rule] = {
+CONVERTERS: dict[str, Converter] = {
     "BATCH_TO_SPACE_ND": partial(_in_blocks, dilation.batch_to_space),
     "BROADCAST_ARGS": lambda c: _known(c, broadcast_shape(c.integers(0), c.integers(1))),
     "BROADCAST_TO": _broadcast,

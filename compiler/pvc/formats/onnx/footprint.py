@@ -7,7 +7,7 @@ from itertools import accumulate
 import onnx
 
 from pvc.formats.limits import check_shape
-from pvc.formats.onnx.file import declared_shape, parts
+from pvc.formats.onnx.parse import declared_shape, parts
 
 _SHAPE_SIZED = 64  # a constant with more values is a weight, which inference has no use for
 _KERNEL_INPUT = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3}
@@ -15,14 +15,14 @@ _MATRIX_PRODUCTS = ("Gemm", "MatMul", "MatMulInteger", "QLinearMatMul", "QGemm")
 
 
 @dataclass(frozen=True)
-class Survey:
+class Footprint:
     outputs: list[list[int | None]]
     macs: int
     weight_bytes: int
     activation_bytes: int  # the most that are live at once, as float32
 
 
-def survey(model: onnx.ModelProto) -> Survey:
+def footprint_of(model: onnx.ModelProto) -> Footprint:
     """Tensors whose size depends on the data are not counted."""
     graph = onnx.shape_inference.infer_shapes(_without_weights(model), data_prop=True).graph
     values = (*graph.input, *graph.value_info, *graph.output)
@@ -31,7 +31,7 @@ def survey(model: onnx.ModelProto) -> Survey:
     for shape in shapes.values():
         check_shape(shape)
     tensors = (part for part in parts(model.graph) if isinstance(part, onnx.TensorProto))
-    return Survey(
+    return Footprint(
         [declared_shape(value) for value in graph.output],
         sum(_macs(node, shapes) for node in graph.node),
         sum(math.prod(tensor.dims) * _width(tensor) for tensor in tensors),

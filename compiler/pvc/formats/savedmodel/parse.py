@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from pvc.errors import Refusal
 from pvc.formats.limits import Allowance, check_shape, file_inside
-from pvc.formats.savedmodel.kernels import ATTRIBUTE_TYPES
+from pvc.formats.savedmodel.converters import ATTRIBUTE_TYPES
 from pvc.formats.validate import Attributes, named, parsed_by
 from pvc.ir.graph import Array
 from pvc.ops.base import require
@@ -51,7 +51,7 @@ def serving_graph(folder: Path) -> Any:
 
 
 def attributes_of(node: Any, allowance: Allowance) -> Attributes:
-    """A NodeDef's attributes. Those that no kernel reads, such as shapes, are left out."""
+    """A NodeDef's attributes. Those that no converter reads, such as shapes, are left out."""
     found: dict[str, Any] = {}
     for name, attribute in node.attr.items():
         match attribute.WhichOneof("value"):

@@ -11,8 +11,9 @@ import numpy as np
 from pvc import ops
 from pvc.formats.keras.activations import activate, activation_layer
 from pvc.formats.keras.config import TRAINING_SUFFIXES, Border
-from pvc.formats.keras.file import Layer, has_weights
-from pvc.formats.trace import arithmetic, arrange, layers
+from pvc.formats.keras.parse import KerasLayer, has_weights
+from pvc.formats.trace import arithmetic, arrange, nn
+from pvc.formats.trace.strided_view import StridedView
 from pvc.formats.trace.tracer import (
     Tracer,
     Value,
@@ -22,14 +23,13 @@ from pvc.formats.trace.tracer import (
     require_axes,
     require_length,
 )
-from pvc.formats.trace.view import View
 from pvc.formats.validate import Integer, checked
 from pvc.ir.compose import axis_of
 from pvc.ir.graph import Array
 from pvc.ops.base import require
 
-Handler = Callable[[Tracer, Layer, Any], Value]
-_HANDLERS: dict[str, Handler] = {}
+Converter = Callable[[Tracer, KerasLayer, Any], Value]
+_CONVERTERS: dict[str, Converter] = {}
 
 # The layers that change their input only in training. A name that is not here may be anything.
 IDLE = frozenset(
@@ -73,12 +73,12 @@ _MERGING = ("Add", "Subtract", "Multiply", "Maximum", "Minimum", "Average", "Con
 
 
 def is_tensor(x: object) -> bool:
-    return isinstance(x, View | np.ndarray | np.generic)
+    return isinstance(x, StridedView | np.ndarray | np.generic)
 
 
-def apply_layer(t: Tracer, layer: Layer, inputs: Any) -> Value:
-    handler = handler_of(layer.kind)
-    assert handler
+def apply_layer(t: Tracer, layer: KerasLayer, inputs: Any) -> Value:
+    converter = converter_of(layer.kind)
+    assert converter
     if layer.kind not in IDLE:
         # An .h5 file does not tell Keras's classes from the user's own of the same name.
         unknown = [key for key in layer.config.unknown() if not key.endswith(TRAINING_SUFFIXES)]
@@ -87,31 +87,31 @@ def apply_layer(t: Tracer, layer: Layer, inputs: Any) -> Value:
     values = [as_value(x) for x in (inputs if isinstance(inputs, list) else [inputs])]
     require(values and all(x.ndim for x in values), "it has no input with a batch axis")
     if layer.kind in _MERGING:
-        return handler(t, layer, values)
+        return converter(t, layer, values)
     require(len(values) == 1, f"it has {len(values)} inputs")
-    return handler(t, layer, values[0])
+    return converter(t, layer, values[0])
 
 
-def handler_of(kind: str) -> Handler | None:
-    return next((h for pattern, h in _HANDLERS.items() if re.fullmatch(pattern, kind[:99])), None)
+def converter_of(kind: str) -> Converter | None:
+    return next((h for pattern, h in _CONVERTERS.items() if re.fullmatch(pattern, kind[:99])), None)
 
 
-def _handles(pattern: str) -> Callable[[Handler], Handler]:
-    return lambda handler: _HANDLERS.setdefault(pattern, handler)
+def _converts(pattern: str) -> Callable[[Converter], Converter]:
+    return lambda converter: _CONVERTERS.setdefault(pattern, converter)
 
 
-def _channels_last(handler: Handler) -> Handler:
-    @wraps(handler)
-    def moved(t: Tracer, layer: Layer, x: Value) -> Value:
+def _channels_last(converter: Converter) -> Converter:
+    @wraps(converter)
+    def moved(t: Tracer, layer: KerasLayer, x: Value) -> Value:
         if layer.config.get("data_format") != "channels_first":
-            return handler(t, layer, x)
-        result = handler(t, layer, arrange.move_axis(t, x, 1, -1))
+            return converter(t, layer, x)
+        result = converter(t, layer, arrange.move_axis(t, x, 1, -1))
         return arrange.move_axis(t, result, -1, 1)
 
     return moved
 
 
-def _weights(layer: Layer, *present: object) -> list[Any]:
+def _weights(layer: KerasLayer, *present: object) -> list[Any]:
     """The layer's weights in their order, with None for each that it does without."""
     wanted = sum(map(bool, present))
     require(
@@ -129,21 +129,21 @@ def _each(value: int | Sequence[Any] | None, count: int) -> list[Any]:
     return values
 
 
-def _axes(layer: Layer, x: Value) -> list[int]:
+def _axes(layer: KerasLayer, x: Value) -> list[int]:
     axis = layer.config.get("axis", -1)
     return sorted(axis_of(a, x.ndim) for a in ([axis] if isinstance(axis, int) else axis or []))
 
 
-def _flag(layer: Layer, name: str) -> bool:
+def _flag(layer: KerasLayer, name: str) -> bool:
     return bool(checked(layer.config[name], bool, name))
 
 
-def _require_float(layer: Layer) -> None:
+def _require_float(layer: KerasLayer) -> None:
     """For the layers that cast their result to their dtype."""
     require("int" not in str(layer.config.get("dtype")), "it rounds its result to integers")
 
 
-def _activated(t: Tracer, layer: Layer, x: Value) -> Value:
+def _activated(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     """Keras applies a layer's own activation in the layout of its output."""
     if layer.config.get("data_format") != "channels_first":
         return activate(t, x, layer.config.get("activation"), layer.version)
@@ -151,22 +151,22 @@ def _activated(t: Tracer, layer: Layer, x: Value) -> Value:
     return arrange.move_axis(t, x, 1, -1)
 
 
-_handles("|".join(IDLE))(lambda t, layer, x: x)
-_handles("Activation")(_activated)
-_handles("ReLU|LeakyReLU|ELU|Softmax")(lambda t, k, x: activation_layer(t, x, k.kind, k.config))
-_handles("PReLU")(lambda t, layer, x: arithmetic.prelu(t, x, *_weights(layer, True)))
-_handles("Add")(lambda t, layer, xs: arithmetic.combine(t, arithmetic.add, _merged(t, xs)))
-_handles("Subtract")(lambda t, layer, xs: arithmetic.subtract(t, *_each(_merged(t, xs), 2)))
-_handles("Multiply")(lambda t, _, xs: arithmetic.combine(t, arithmetic.multiply, _merged(t, xs)))
-_handles("Maximum")(lambda t, _, xs: arithmetic.combine(t, arithmetic.maximum, _merged(t, xs)))
-_handles("Minimum")(lambda t, _, xs: arithmetic.combine(t, arithmetic.minimum, _merged(t, xs)))
-_handles("Average")(lambda t, layer, xs: arithmetic.average(t, _merged(t, xs)))
-_handles("Concatenate")(
+_converts("|".join(IDLE))(lambda t, layer, x: x)
+_converts("Activation")(_activated)
+_converts("ReLU|LeakyReLU|ELU|Softmax")(lambda t, k, x: activation_layer(t, x, k.kind, k.config))
+_converts("PReLU")(lambda t, layer, x: arithmetic.prelu(t, x, *_weights(layer, True)))
+_converts("Add")(lambda t, layer, xs: arithmetic.combine(t, arithmetic.add, _merged(t, xs)))
+_converts("Subtract")(lambda t, layer, xs: arithmetic.subtract(t, *_each(_merged(t, xs), 2)))
+_converts("Multiply")(lambda t, _, xs: arithmetic.combine(t, arithmetic.multiply, _merged(t, xs)))
+_converts("Maximum")(lambda t, _, xs: arithmetic.combine(t, arithmetic.maximum, _merged(t, xs)))
+_converts("Minimum")(lambda t, _, xs: arithmetic.combine(t, arithmetic.minimum, _merged(t, xs)))
+_converts("Average")(lambda t, layer, xs: arithmetic.average(t, _merged(t, xs)))
+_converts("Concatenate")(
     lambda t, k, xs: arrange.concatenate(t, xs, integer(k.config["axis"], "axis"))
 )
-_handles("Reshape")(lambda t, k, x: t.reshape(x, (x.shape[0], *k.config["target_shape"])))
-_handles("Permute")(lambda t, layer, x: t.transpose(x, (0, *layer.config["dims"])))
-_handles("Flatten")(_channels_last(lambda t, layer, x: t.reshape(x, (x.shape[0], -1))))
+_converts("Reshape")(lambda t, k, x: t.reshape(x, (x.shape[0], *k.config["target_shape"])))
+_converts("Permute")(lambda t, layer, x: t.transpose(x, (0, *layer.config["dims"])))
+_converts("Flatten")(_channels_last(lambda t, layer, x: t.reshape(x, (x.shape[0], -1))))
 
 
 def _merged(t: Tracer, values: list[Value]) -> list[Value]:
@@ -175,28 +175,28 @@ def _merged(t: Tracer, values: list[Value]) -> list[Value]:
     return [t.reshape(x, (*x.shape[:1], *[1] * (rank - x.ndim), *x.shape[1:])) for x in values]
 
 
-@_handles("Dense")
-def _dense(t: Tracer, layer: Layer, x: Value) -> Value:
+@_converts("Dense")
+def _dense(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     kernel, bias = _weights(layer, True, layer.config["use_bias"])
-    return _activated(t, layer, layers.dense(t, x, kernel.T, bias))
+    return _activated(t, layer, nn.dense(t, x, kernel.T, bias))
 
 
-def _convolve(t: Tracer, layer: Layer, x: Value, kernel: Array, bias: Array | None) -> Value:
+def _convolve(t: Tracer, layer: KerasLayer, x: Value, kernel: Array, bias: Array | None) -> Value:
     """The kernel is (*window, inputs of a group, outputs)."""
     config, window = layer.config, kernel.shape[:-2]
-    layers.require_geometry(x, window)
+    nn.require_geometry(x, window)
     stride = _each(config["strides"], len(window))
     dilation = _each(config.get("dilation_rate", 1), len(window))
     widths = _widths(layer, x, window, stride, dilation)
-    return layers.convolve(t, x, np.moveaxis(kernel, -1, 0), bias, stride, dilation, widths)
+    return nn.convolve(t, x, np.moveaxis(kernel, -1, 0), bias, stride, dilation, widths)
 
 
 def _widths(
-    layer: Layer, x: Value, window: layers.Sizes, stride: layers.Sizes, dilation: layers.Sizes
-) -> layers.Widths:
+    layer: KerasLayer, x: Value, window: nn.Sizes, stride: nn.Sizes, dilation: nn.Sizes
+) -> nn.Widths:
     padding = layer.config["padding"]
     if padding == "same":
-        return layers.same_widths(x, window, stride, dilation)
+        return nn.same_widths(x, window, stride, dilation)
     if padding == "causal" and len(window) == 1:
         return [(dilation[0] * (window[0] - 1), 0)]
     require(padding == "valid", f"its padding is {padding}")
@@ -208,71 +208,69 @@ def _one_input_each(kernel: Array) -> Array:
     return kernel.reshape(*kernel.shape[:-2], 1, -1)
 
 
-@_handles("(Depthwise)?Conv(olution)?[12]D")
+@_converts("(Depthwise)?Conv(olution)?[12]D")
 @_channels_last
-def _convolution(t: Tracer, layer: Layer, x: Value) -> Value:
+def _convolution(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     kernel, bias = _weights(layer, True, layer.config["use_bias"])
     if layer.kind.startswith("Depthwise"):
         kernel = _one_input_each(kernel)
     return _activated(t, layer, _convolve(t, layer, x, kernel, bias))
 
 
-@_handles("SeparableConv(olution)?[12]D")
+@_converts("SeparableConv(olution)?[12]D")
 @_channels_last
-def _separable(t: Tracer, layer: Layer, x: Value) -> Value:
+def _separable(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     depthwise, pointwise, bias = _weights(layer, True, True, layer.config["use_bias"])
     x = _convolve(t, layer, x, _one_input_each(depthwise), None)
     ones = [1] * (x.ndim - 2)
-    x = layers.convolve(t, x, arrange.move_axis(t, pointwise, -1, 0), bias, ones, ones, [])
+    x = nn.convolve(t, x, arrange.move_axis(t, pointwise, -1, 0), bias, ones, ones, [])
     return _activated(t, layer, x)
 
 
-@_handles("Conv(olution)?[12]DTranspose")
+@_converts("Conv(olution)?[12]DTranspose")
 @_channels_last
-def _transposed(t: Tracer, layer: Layer, x: Value) -> Value:
+def _transposed(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     config, count = layer.config, x.ndim - 2
     kernel, bias = _weights(layer, True, config["use_bias"])
-    layers.require_geometry(x, kernel.shape[:-2])
+    nn.require_geometry(x, kernel.shape[:-2])
     stride, dilation = _each(config["strides"], count), _each(config.get("dilation_rate", 1), count)
     extra = config.get("output_padding")
     extras = [None] * count if extra is None else _each(extra, count)
     same = config["padding"] == "same"
     sizes = []
     for axis, (step, more) in enumerate(zip(stride, extras, strict=True)):
-        reach = (kernel.shape[axis] - 1) * dilation[axis] + 1
+        extent = (kernel.shape[axis] - 1) * dilation[axis] + 1
         if more is None:
-            last = step if same else max(reach, step)
+            last = step if same else max(extent, step)
         else:
-            last = (reach % 2 if same else reach) + more
+            last = (extent % 2 if same else extent) + more
         sizes.append((x.shape[1 + axis] - 1) * step + last)
     kernel = np.moveaxis(kernel, -2, 0)
-    crop = layers.crop_to(x, sizes, kernel.shape[1:-1], stride, dilation, centred=same)
-    return _activated(
-        t, layer, layers.convolve_transposed(t, x, kernel, bias, stride, dilation, crop)
-    )
+    crop = nn.crop_to(x, sizes, kernel.shape[1:-1], stride, dilation, centred=same)
+    return _activated(t, layer, nn.convolve_transposed(t, x, kernel, bias, stride, dilation, crop))
 
 
-@_handles("(Max|Average|Avg)Pool(ing)?[12]D")
+@_converts("(Max|Average|Avg)Pool(ing)?[12]D")
 @_channels_last
-def _pool(t: Tracer, layer: Layer, x: Value) -> Value:
-    layers.require_geometry(x)
+def _pool(t: Tracer, layer: KerasLayer, x: Value) -> Value:
+    nn.require_geometry(x)
     window = _each(layer.config["pool_size"], x.ndim - 2)
     stride = _each(layer.config.get("strides") or window, x.ndim - 2)
     kind = ops.MaxPool2D if layer.kind.startswith("Max") else ops.AveragePool2D
-    return layers.pool(t, kind, x, window, stride, _widths(layer, x, window, stride, [1]))
+    return nn.pool(t, kind, x, window, stride, _widths(layer, x, window, stride, [1]))
 
 
-@_handles("Global(Max|Average|Avg)Pool(ing)?[12]D")
+@_converts("Global(Max|Average|Avg)Pool(ing)?[12]D")
 @_channels_last
-def _global_pool(t: Tracer, layer: Layer, x: Value) -> Value:
+def _global_pool(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     kind = ops.ReduceMax if "Max" in layer.kind else ops.Mean
     keep_dims = bool(layer.config.get("keepdims"))
     return arithmetic.reduction(t, kind, x, range(1, x.ndim - 1), keep_dims)
 
 
-@_handles("(ZeroPadding|Cropping)[12]D")
+@_converts("(ZeroPadding|Cropping)[12]D")
 @_channels_last
-def _border(t: Tracer, layer: Layer, x: Value) -> Value:
+def _border(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     sign, key = (-1, "cropping") if layer.kind.startswith("Cropping") else (1, "padding")
     border = checked(layer.config[key], Border, key)
     sides = [border] if x.ndim == 3 else _each(border, 2)
@@ -280,13 +278,13 @@ def _border(t: Tracer, layer: Layer, x: Value) -> Value:
     return arrange.pad(t, x, [(0, 0), *widths, (0, 0)])
 
 
-@_handles("UpSampling1D")
-def _repeat(t: Tracer, layer: Layer, x: Value) -> Value:
+@_converts("UpSampling1D")
+def _repeat(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     return arrange.repeat(t, x, integer(layer.config["size"], "size"), 1)
 
 
-@_handles("RepeatVector")
-def _repeat_vector(t: Tracer, layer: Layer, x: Value) -> Value:
+@_converts("RepeatVector")
+def _repeat_vector(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     return arrange.tile(t, arrange.expand_dims(t, x, [1]), (1, layer.config["n"], 1))
 
 
@@ -295,12 +293,12 @@ def resize(t: Tracer, x: Value, size: Sequence[int], method: str, half_pixel: bo
     require_length(size, 2, "size")
     kinds = {"nearest": ops.ResizeNearest, "bilinear": ops.ResizeBilinear}
     require(method in kinds, f"it resizes by {method}, and pvc by nearest or bilinear only")
-    return layers.resize(t, kinds[method]((int(size[0]), int(size[1])), half_pixel=half_pixel), x)
+    return nn.resize(t, kinds[method]((int(size[0]), int(size[1])), half_pixel=half_pixel), x)
 
 
-@_handles("UpSampling2D")
+@_converts("UpSampling2D")
 @_channels_last
-def _upsampling(t: Tracer, layer: Layer, x: Value) -> Value:
+def _upsampling(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     require_axes(x, 4)
     size = [old * n for old, n in zip(x.shape[1:3], _each(layer.config["size"], 2), strict=True)]
     method = layer.config.get("interpolation", "nearest")
@@ -309,9 +307,9 @@ def _upsampling(t: Tracer, layer: Layer, x: Value) -> Value:
     return resize(t, x, size, method, half_pixel=not at_corners)
 
 
-@_handles("Resizing|CenterCrop|RandomCrop")
+@_converts("Resizing|CenterCrop|RandomCrop")
 @_channels_last
-def _to_size(t: Tracer, layer: Layer, x: Value) -> Value:
+def _to_size(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     config = layer.config
     require_axes(x, 4)
     size, given = (config["height"], config["width"]), x.shape[1:3]
@@ -331,12 +329,12 @@ def _to_size(t: Tracer, layer: Layer, x: Value) -> Value:
     return resize(t, x, size, config["interpolation"])
 
 
-def _numbers(layer: Layer, key: str) -> Array:
+def _numbers(layer: KerasLayer, key: str) -> Array:
     return np.asarray(as_value(layer.config[key], key), np.float32)
 
 
-@_handles("Rescaling")
-def _rescaling(t: Tracer, layer: Layer, x: Value) -> Value:
+@_converts("Rescaling")
+def _rescaling(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     _require_float(layer)
     scale, offset = (_numbers(layer, key) for key in ("scale", "offset"))
     if scale.ndim == 1 and x.ndim == 4 and x.shape[1] == scale.size != x.shape[3]:
@@ -344,8 +342,8 @@ def _rescaling(t: Tracer, layer: Layer, x: Value) -> Value:
     return arithmetic.add(t, arithmetic.multiply(t, x, scale), offset)
 
 
-@_handles("Normalization")
-def _normalization(t: Tracer, layer: Layer, x: Value) -> Value:
+@_converts("Normalization")
+def _normalization(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     config, axes = layer.config, _axes(layer, x)
     statistics = layer.weights[:2]
     if config.get("mean") is not None:
@@ -366,8 +364,8 @@ def _normalization(t: Tracer, layer: Layer, x: Value) -> Value:
     return arithmetic.scale_and_shift(t, x, axes, 1 / deviation, -mean / deviation)
 
 
-@_handles("(Sync)?BatchNormalization(V1)?")
-def _batch_norm(t: Tracer, layer: Layer, x: Value) -> Value:
+@_converts("(Sync)?BatchNormalization(V1)?")
+def _batch_norm(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     config = layer.config
     renorm = [config.get("renorm")] * 3
     gamma, beta, mean, variance, *_ = _weights(
@@ -380,8 +378,8 @@ def _batch_norm(t: Tracer, layer: Layer, x: Value) -> Value:
     )
 
 
-@_handles("LayerNormalization")
-def _layer_norm(t: Tracer, layer: Layer, x: Value) -> Value:
+@_converts("LayerNormalization")
+def _layer_norm(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     config, axes = layer.config, _axes(layer, x)
     require(not config.get("rms_scaling"), "pvc lacks its rms_scaling")
     x = arithmetic.standardize(t, x, axes, config["epsilon"])
@@ -390,8 +388,8 @@ def _layer_norm(t: Tracer, layer: Layer, x: Value) -> Value:
     )
 
 
-@_handles("GroupNormalization")
-def _group_norm(t: Tracer, layer: Layer, x: Value) -> Value:
+@_converts("GroupNormalization")
+def _group_norm(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     config = layer.config
     axis, groups = integer(config["axis"], "axis"), checked(config["groups"], Integer, "groups")
     moved = arrange.move_axis(t, x, axis, -1)
@@ -403,6 +401,6 @@ def _group_norm(t: Tracer, layer: Layer, x: Value) -> Value:
     return arithmetic.scale_and_shift(t, x, [axis], *weights)
 
 
-@_handles("UnitNormalization")
-def _unit_norm(t: Tracer, layer: Layer, x: Value) -> Value:
+@_converts("UnitNormalization")
+def _unit_norm(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     return arithmetic.l2_normalize(t, x, _axes(layer, x))
