@@ -1,11 +1,11 @@
-"""Fits the prices in targets/cores/ to emulated counts. Run it after changing a kernel.
+"""Fits the kernel sets' prices to emulated counts. Run it after changing a kernel.
 
 It uses generated networks alone, and other ones than `networks.py` checks the result on.
 """
 
 import argparse
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import cycle, product
 from pathlib import Path
@@ -16,10 +16,11 @@ from scipy.optimize import nnls
 
 from pvc import ops
 from pvc.backend.codegen import emit_model
-from pvc.backend.compiled import Goal, Isa, Optimize
+from pvc.backend.compiled import Objective, Optimize
+from pvc.backend.core import PORTABLE
+from pvc.backend.kernels.kernel_set import folder_of, price_file
 from pvc.backend.schedule.choose import best_plan
 from pvc.backend.schedule.lower import lower
-from pvc.common.resources import TARGETS
 from pvc.device.code import ModelCode
 from pvc.evaluate.profile import profile
 from pvc.ir import Graph
@@ -32,6 +33,7 @@ from support.grower import Grower
 from support.networks import FAMILIES, conv, dense, network
 
 MODES: tuple[Optimize, ...] = ("balanced", "speed", "ram")
+Observation = tuple[Counter[str], float, float]  # work, instructions and stalls
 
 
 def windows() -> Graph:
@@ -67,12 +69,13 @@ def graphs() -> Iterator[tuple[Graph, bool]]:
         yield random_graph(seed, 24, 28, KINDS if seed % 2 else rare), seed % 11 == 0
 
 
-def observations(core: str) -> Iterator[tuple[Counter[str], float, float]]:
-    """For each step: its work, and its instructions and stalls, with its share of the dispatch."""
+def observations(core: str) -> Iterator[tuple[str, Observation]]:
+    """For each step, after its kernel set. The counts include its share of the dispatch."""
     machine = MACHINES[core]
+    in_c = machine.core.model_copy(update={"kernel_sets": (PORTABLE,)})
     for (graph, portable), mode in zip(graphs(), cycle(MODES)):
-        isa: Isa = "host" if portable else machine.isa
-        if not (plan := best_plan([lower(graph, isa)], machine, Goal(mode), 1 << 16)):
+        lowered = lower(graph, in_c if portable else machine.core)
+        if not (plan := best_plan([lowered], machine, Objective(mode), 1 << 16)):
             continue
         model = emit_model(plan, "net", 0)
         total, counts = profile(ModelCode.of(model, graph), model.layers, core)
@@ -83,16 +86,27 @@ def observations(core: str) -> Iterator[tuple[Counter[str], float, float]]:
             if count.calls == step.layer.calls(step.kernel):
                 work = Counter(step.kernel.work) + Counter(step.kernel.split_work)
                 instructions = count.instructions + dispatch * count.calls
-                yield work, instructions, count.stalls + waits * count.calls
+                stalls = count.stalls + waits * count.calls
+                yield step.kernel.kernel_set, (work, instructions, stalls)
 
 
 def fit(core: str) -> None:
-    works, instructions, stalls = zip(*observations(core), strict=True)
+    by_set = defaultdict(list)
+    for kernel_set, observation in observations(core):
+        by_set[kernel_set].append(observation)
+    for kernel_set, observed in by_set.items():
+        fit_set(kernel_set, core, observed)
+
+
+def fit_set(kernel_set: str, core: str, observed: list[Observation]) -> None:
+    """It starts from the prices that the core has had, and writes a file of the core's own."""
+    works, instructions, stalls = zip(*observed, strict=True)
     names = sorted({name for work in works for name in work})
     matrix = np.array([[work[name] for name in names] for work in works], float)
     weights = np.array(instructions) ** -0.8  # near to relative errors; large layers matter more
-    path = TARGETS / "cores" / f"{MACHINES[core].isa}.toml"
-    document = tomlkit.parse(path.read_text("utf-8"))
+    earlier = price_file(kernel_set, core, *MACHINES[core].core.priced_as)
+    document = tomlkit.parse(earlier.read_text("utf-8"))
+    path = folder_of(kernel_set) / "prices" / f"{core}.toml"
     scaled = matrix * weights[:, None]
     prices = [nnls(scaled, y * weights)[0] for y in (instructions, stalls)]
     fitted = dict(zip(names, np.stack(prices, axis=1).round(3).tolist(), strict=True))
@@ -100,7 +114,8 @@ def fit(core: str) -> None:
     document["work"] = dict(sorted((known | fitted).items()))
     path.write_text(tomlkit.dumps(document), "utf-8")
     errors = np.abs(matrix @ prices[0] / instructions - 1)
-    print(f"{core}: {len(works)} steps, off by {np.average(errors, weights=instructions):.1%}")
+    error = np.average(errors, weights=instructions)
+    print(f"{kernel_set} on {core}: {len(works)} steps, off by {error:.1%}")
     print("  not met:", ", ".join(sorted(known.keys() - fitted.keys())) or "none")
 
 

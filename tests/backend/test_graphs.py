@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pvc import ops
-from pvc.backend.compiled import Goal
+from pvc.backend.compiled import Objective
 from pvc.formats import load_model
 from pvc.ir.quantization import for_range
 from support.backend import assert_exact, wrong_graphs
@@ -31,12 +31,12 @@ def test_random_graphs_under_each_schedule(core):
 
 
 @pytest.mark.parametrize(
-    ("core", "goal"), [("esp32", "ram"), ("cortex-m7", "balanced"), ("host", "ram")]
+    ("core", "objective"), [("esp32", "ram"), ("cortex-m7", "balanced"), ("host", "ram")]
 )
-def test_the_usual_families_of_network(core, goal):
+def test_the_usual_families_of_network(core, objective):
     for half in (FAMILIES[::2], FAMILIES[1::2]):
         graphs = [network(family, (20, 28), 2, 6) for family in half]
-        assert wrong_graphs(graphs, {core: [goal]}) == []
+        assert wrong_graphs(graphs, {core: [objective]}) == []
 
 
 def test_a_graph_that_computes_nothing():
@@ -99,4 +99,4 @@ def test_dead_channels_cost_nothing_and_change_nothing(valid):
 def test_every_tensor_of_a_real_model(corpus, name):
     """A softmax hides rounding faults, so each tensor is made an output."""
     graph = load_model(corpus / "models" / f"{name}_int8.tflite").graph
-    assert_exact(exposed(graph), "cortex-m7", Goal("speed"))
+    assert_exact(exposed(graph), "cortex-m7", Objective("speed"))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pvc.backend.compile import compile_graph
-from pvc.backend.compiled import Goal
+from pvc.backend.compiled import Objective
 from support.backend import MACHINES, STRICT, joined_graphs
 from support.graphs import random_graph, random_inputs
 from support.networks import network
@@ -50,8 +50,8 @@ int main(void) {
 """
 
 
-def written(folder, core, goal="balanced", graph=GRAPH):
-    model = compile_graph(graph, "net", MACHINES[core], Goal(goal))
+def written(folder, core, objective="balanced", graph=GRAPH):
+    model = compile_graph(graph, "net", MACHINES[core], Objective(objective))
     for name, text in model.files.items():
         (folder / name).write_text(text)
     return model

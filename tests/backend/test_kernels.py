@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 from pvc import ops
-from pvc.backend.kernels.convolution import convolution
-from pvc.backend.kernels.layer import Store
+from pvc.backend.kernels.convolution import Convolution
+from pvc.backend.kernels.kernel_set import menu
+from pvc.backend.kernels.layer import Buffer
 from pvc.backend.schedule.weighted import as_conv
 from pvc.ir import Graph
 from pvc.ir.quantization import for_range, quantization_of
-from support.backend import joined_graphs, wrong_kernels
+from support.backend import MACHINES, joined_graphs, wrong_kernels
 from support.grower import Grower
 
 CORES = ("esp32", "cortex-m7", "cortex-a72", "cortex-a76", "host", "sanitized")
@@ -130,5 +131,5 @@ def test_extreme_scales_and_biases(core):
 def test_sums_that_wrap_take_the_c_kernel():
     conv = as_conv(with_extreme_scales(False, 0).nodes[0])
     conv = replace(conv, bias=np.full(conv.channels, 2**31 - 1))
-    kernels = convolution(conv, Store("input", 9 * 9 * 48), "xtensa").kernels
+    kernels = menu(Convolution.of(conv, Buffer("input", 9 * 9 * 48)), MACHINES["esp32"].core)
     assert {kernel.name.split()[0] for kernel in kernels} == {"vector"}

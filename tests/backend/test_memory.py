@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pvc.backend.memory.arena import Buffer, live_bytes, place
+from pvc.backend.memory.arena import LiveRange, live_bytes, place
 from pvc.backend.memory.replay import Access, Event, OverlapError, replay
 
 lives = st.tuples(st.integers(1, 500), st.integers(0, 8), st.integers(0, 4))
@@ -15,7 +15,7 @@ lives = st.tuples(st.integers(1, 500), st.integers(0, 8), st.integers(0, 4))
 @settings(deadline=None, derandomize=True, database=None)
 @given(st.lists(lives, min_size=1, max_size=14), st.sampled_from([None, 2000, 4000]))
 def test_live_buffers_never_overlap_and_stay_in_their_blocks(specifications, largest):
-    buffers = [Buffer("", 4 * words, first, first + n) for words, first, n in specifications]
+    buffers = [LiveRange("", 4 * words, first, first + n) for words, first, n in specifications]
     layout = place(buffers, largest and [largest] * len(buffers))
     assert max(layout.blocks) <= (largest or 1 << 30)
     assert sum(layout.blocks) >= max(live_bytes(buffers))
@@ -29,9 +29,9 @@ def test_live_buffers_never_overlap_and_stay_in_their_blocks(specifications, lar
 
 
 def chain(count):
-    buffers = [Buffer("input", 8000, 0, 0)]
+    buffers = [LiveRange("input", 8000, 0, 0)]
     for moment in range(count):
-        buffers.append(Buffer("", 8000, moment, moment + 1, buffers[-1], 400))
+        buffers.append(LiveRange("", 8000, moment, moment + 1, buffers[-1], 400))
     return buffers
 
 
@@ -45,13 +45,15 @@ def test_moving_them_back_up_reaches_the_bound():
 
 
 def test_a_lasting_buffer_is_kept_out_of_the_middle():
-    buffers = [Buffer("", 400, moment, moment + 1) for moment in range(12)]
-    buffers += [Buffer("kept", 48, moment, 14) for moment in (2, 5, 8)] + [Buffer("", 800, 14, 14)]
+    buffers = [LiveRange("", 400, moment, moment + 1) for moment in range(12)]
+    buffers += [LiveRange("kept", 48, moment, 14) for moment in (2, 5, 8)] + [
+        LiveRange("", 800, 14, 14)
+    ]
     assert sum(place(buffers).blocks) == max(live_bytes(buffers))
 
 
 def test_a_buffer_larger_than_a_block_has_no_place():
-    assert place([Buffer("", 1004, 0, 0)], [1000]) is None
+    assert place([LiveRange("", 1004, 0, 0)], [1000]) is None
 
 
 @pytest.mark.parametrize(
@@ -59,7 +61,7 @@ def test_a_buffer_larger_than_a_block_has_no_place():
     [((1100, 760), True), ((960, 820), False), ((600, 600, 600), False), ((540, 540, 700), True)],
 )
 def test_each_region_holds_one_block(sizes, fits):
-    layout = place([Buffer("", size, 0, 0) for size in sizes], [1104, 768])
+    layout = place([LiveRange("", size, 0, 0) for size in sizes], [1104, 768])
     assert bool(layout) == fits
     assert not layout or (len(layout.blocks) == 2 and min(layout.blocks) <= 768)
 

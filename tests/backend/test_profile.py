@@ -23,4 +23,4 @@ def test_the_layers_add_up_to_the_whole(pvc, tmp_path):
 
 def test_a_host_build_is_refused(pvc, tmp_path):
     done = pvc("profile", built(pvc, tmp_path, "host"))
-    assert done.code == 2 and "esp32, openmv-h7 and pi" in done.err
+    assert done.code == 2 and "another processor" in done.err

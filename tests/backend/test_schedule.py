@@ -7,7 +7,7 @@ import pytest
 
 from pvc import ops
 from pvc.backend.compile import compile_graph, plans
-from pvc.backend.compiled import Goal
+from pvc.backend.compiled import Objective
 from pvc.backend.memory.replay import OverlapError
 from pvc.device.code import ModelCode
 from pvc.evaluate.profile import profile
@@ -20,12 +20,14 @@ PLAIN = network("plain", 48, 4, 16, channels=1)
 
 
 @cache
-def compiled(graph=PLAIN, machine=ESP32, **goal):
-    return compile_graph(graph, "net", machine, Goal(**goal))
+def compiled(graph=PLAIN, machine=ESP32, **objective):
+    return compile_graph(graph, "net", machine, Objective(**objective))
 
 
 def test_the_three_goals_are_in_order():
-    small, balanced, fast = (compiled(optimize=goal) for goal in ("ram", "balanced", "speed"))
+    small, balanced, fast = (
+        compiled(optimize=objective) for objective in ("ram", "balanced", "speed")
+    )
     assert small.ram < balanced.ram < fast.ram
     assert small.cycles > balanced.cycles > fast.cycles
 
@@ -60,7 +62,7 @@ def test_a_latency_budget_spends_ram():
 
 def test_a_slow_flash_is_read_less_often():
     def passes(miss_cycles):
-        plan = next(plans(graph, replace(ESP32, miss_cycles=miss_cycles), Goal()))
+        plan = next(plans(graph, replace(ESP32, miss_cycles=miss_cycles), Objective()))
         return sum(
             s.kernel.constants * s.kernel.sweeps * s.layer.calls(s.kernel)
             for s in plan.steps
@@ -73,7 +75,7 @@ def test_a_slow_flash_is_read_less_often():
 
 def test_blocks_are_no_larger_than_the_heap_has():
     machine = replace(ESP32, regions=(6000,) * 8)
-    model = assert_exact(PLAIN, "esp32", Goal("speed"), machine)
+    model = assert_exact(PLAIN, "esp32", Objective("speed"), machine)
     assert len(model.blocks) > 1 and max(block.size for block in model.blocks) <= 6000
 
 
@@ -83,15 +85,15 @@ def test_what_does_not_fit_goes_outside_and_only_c_stores_there(internal, kept_i
         network("unet", 64, 2, 8),
         replace(ESP32, internal_ram=internal, regions=(9000, 9000)),
     )
-    model = assert_exact(graph, "esp32", Goal(ram=4_000_000), machine)
+    model = assert_exact(graph, "esp32", Objective(ram=4_000_000), machine)
     inside = sum(block.size for block in model.blocks if not block.external)
     assert model.blocks[-1].external and model.external_cycles > 0
     assert (0 < inside <= internal - model.stack) == kept_inside
     assert ("net_kernels.S" in model.files) == kept_inside
 
-    plan = next(plans(graph, machine, Goal(ram=4_000_000)))
+    plan = next(plans(graph, machine, Objective(ram=4_000_000)))
     for step in plan.steps if kept_inside else ():
-        block, _ = plan.places[plan.buffers[step.layer.output]]
+        block, _ = plan.places[plan.live_ranges[step.layer.output]]
         assert not plan.blocks[block].external or step.kernel.name == "copy"
 
 
@@ -106,7 +108,7 @@ def test_a_wide_dense_layer_never_holds_its_input():
 def test_a_gated_tensor_is_computed_twice_and_never_held():
     graph = network("se", 64, 3, 8, channels=1)
     gated = max(node.output.size for node in graph.nodes)
-    assert assert_exact(graph, "esp32", Goal("ram")).arena < gated
+    assert assert_exact(graph, "esp32", Objective("ram")).arena < gated
     assert not any("again" in layer.name for layer in compiled(graph, optimize="speed").layers)
 
 
@@ -125,7 +127,7 @@ def test_the_smallest_plan_keeps_outside_only_what_it_must():
 
 
 def test_the_check_catches_a_ring_that_is_one_row_short():
-    plan = next(plans(PLAIN, ESP32, Goal("ram")))
+    plan = next(plans(PLAIN, ESP32, Objective("ram")))
     ring = next(
         s.layer for s in plan.steps if plan.capacities[s.layer.output] < s.layer.output.size
     )

@@ -111,8 +111,3 @@ def test_advice_counts_the_heap_that_an_openmv_module_takes(build, sram):
 def test_a_board_file_gives_its_heap_in_either_way(tmp_path, memory, regions):
     (path := tmp_path / "mine.toml").write_text(f'extends = "esp32cam"\n[memory]\n{memory}')
     assert load_board(path).machine().regions == regions
-
-
-def test_a_board_keeps_the_core_of_the_one_that_it_extends(tmp_path):
-    (path := tmp_path / "mine.toml").write_text('extends = "pi5"')
-    assert load_board(path).core == "cortex-a76"

@@ -11,7 +11,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 from pvc.device import cores
-from pvc.device.cores import CORES
+from pvc.device.toolchain import toolchain_for
 from pvc.project import manifest
 from support.projects import HOSTILE
 
@@ -214,7 +214,7 @@ def firmware(build_id, static_ram):
         __attribute__((section(".bss.big"))) char bss[{static_ram - 100}];
     """
     Path("link.ld").write_text("SECTIONS { .dram0.bss : { *(.bss.big) } }")
-    esp32 = CORES["esp32"]
+    esp32 = toolchain_for("esp32")
     compiled = esp32.object({"firmware.c": source})
     subprocess.run(
         ["xtensa-lx106-elf-ld", "-T", "link.ld", compiled, "-o", "firmware.elf"], check=True
@@ -251,7 +251,7 @@ def test_the_ci_examples_run_and_leave_their_artifacts(pvc, report, name):
     assert pvc(*words).code == 0 and all(Path(path).is_file() for path in kept)
     installed = next(line for line in lines if "apt-get install" in line).split()
     for core in ("esp32", "cortex-m7", "cortex-a72"):
-        assert set(CORES[core].tools().values()) <= set(installed)
+        assert set(toolchain_for(core).tools().values()) <= set(installed)
     with Path("pvc.toml").open("a") as file:
         file.write("ram = 10")
     assert pvc(*words).code == 1 and "FAILED" in Path("pvc-check.md").read_text()

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from pvc.device.code import ModelCode
-from pvc.device.cores import CORES
 from pvc.device.execute import execute
+from pvc.device.toolchain import toolchain_for
 from pvc.errors import CheckFailed, Refusal
 from pvc.ir.graph import Tensor
 
@@ -108,7 +108,7 @@ def test_a_lost_program_is_explained(core, run, cause):
 def test_missing_tools_are_named_with_their_packages(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(Refusal, match=r"qemu-xtensa.*apt install clang-\d+ llvm-\d+ binutils-"):
-        CORES["esp32"].require_tools()
+        toolchain_for("esp32").require_tools()
     assert execute(model("*out = *in;"), "host", SAMPLES).outputs[2][0][0, 0] == 100
 
 

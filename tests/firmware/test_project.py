@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from pvc.backend.compile import compile_graph
-from pvc.backend.compiled import Goal
+from pvc.backend.compiled import Objective
 from pvc.build.pipeline import build
 from pvc.build.prepare import specs_of
 from pvc.device.tools import call
@@ -91,7 +91,7 @@ def test_the_second_core_works_where_it_pays_fits_and_is_safe(
 ):
     graph = projects.int8_graph(projects.float_graph())
     plain = App("net", *specs_of(graph))
-    model = compile_graph(graph, "net", BOARD.machine(), Goal())
+    model = compile_graph(graph, "net", BOARD.machine(), Objective())
     figures = {"cycles": cycles, "two_core_cycles": two_core_cycles, "second_core_scratch": scratch}
     model = replace(model, layers=(replace(model.layers[0], cycles=cycles),), **figures)
     emitted = Esp32().emit(CompiledApp(plain, BOARD, model, 0))

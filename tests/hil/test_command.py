@@ -15,7 +15,7 @@ from PIL import Image
 
 from pvc.build.pipeline import build
 from pvc.device import cores
-from pvc.device.cores import CORES
+from pvc.device.toolchain import toolchain_for
 from pvc.hil.emulator import behind_terminal, rig_files
 from pvc.hil.monitor import read_lines
 from pvc.hil.ports import open_port, read_some
@@ -92,7 +92,9 @@ def test_a_board_gives_its_timing_and_headroom_and_then_drives_again(
 
 
 def test_a_pyserial_url_reaches_a_board_elsewhere(pvc, host_build):
-    program = CORES["sanitized"].build(rig_files(host_build), ["-Wall", "-Wextra", "-Werror"])
+    program = toolchain_for("sanitized").build(
+        rig_files(host_build), ["-Wall", "-Wextra", "-Werror"]
+    )
 
     def serve():
         with server.accept()[0] as line:

@@ -6,7 +6,7 @@ import struct
 import zlib
 from contextlib import suppress
 
-from pvc.device.cores import CORES
+from pvc.device.toolchain import toolchain_for
 from pvc.errors import CheckFailed
 from pvc.hil.emulator import rig_files
 from pvc.hil.link import Link
@@ -37,7 +37,7 @@ def wild_request(chance):
 
 
 def on_board(build, sent):
-    return Splitter().feed(run_program(CORES["sanitized"], rig_files(build), sent))
+    return Splitter().feed(run_program(toolchain_for("sanitized"), rig_files(build), sent))
 
 
 def test_no_request_overruns_the_board_or_stops_it_answering(host_build):

@@ -7,7 +7,8 @@ import numpy as np
 
 from pvc.backend.codegen import emit_model
 from pvc.backend.compile import compile_graph, plans
-from pvc.backend.compiled import CompiledModel, Goal, Machine
+from pvc.backend.compiled import CompiledModel, Machine, Objective
+from pvc.backend.core import core_names, load_core
 from pvc.backend.schedule.lower import Network, lower
 from pvc.backend.schedule.plan import Plan
 from pvc.backend.schedule.planning import make_plans
@@ -18,14 +19,9 @@ from pvc.ir import Graph
 from support.graphs import random_inputs
 from support.oracle import Oracle
 
-MACHINES = {
-    "esp32": Machine("xtensa", 32768, 450, 190_000, (110_000, 77_232)),
-    "cortex-m7": Machine("armv7em"),
-    "cortex-a72": Machine("aarch64"),
-    "cortex-a76": Machine("aarch64"),
-    "host": Machine("host"),
-    "sanitized": Machine("host"),
-}
+MACHINES = {name: Machine(load_core(name)) for name in core_names()}
+MACHINES["esp32"] = Machine(load_core("esp32"), 32768, 450, 190_000, (110_000, 77_232))
+MACHINES["sanitized"] = MACHINES["host"]
 _GRAPH_PARTS = ("nodes", "inputs", "outputs")
 STRICT = ("-Wall", "-Wextra", "-Werror")
 
@@ -54,23 +50,23 @@ def wrong_outputs(model: CompiledModel, graph: Graph, core: str, samples, wanted
     )
 
 
-def assert_exact(graph: Graph, core: str, goal=None, machine=None) -> CompiledModel:
-    model = compile_graph(graph, "net", machine or MACHINES[core], goal or Goal())
+def assert_exact(graph: Graph, core: str, objective=None, machine=None) -> CompiledModel:
+    model = compile_graph(graph, "net", machine or MACHINES[core], objective or Objective())
     samples = samples_for(graph)
     wrong = wrong_outputs(model, graph, core, samples, list(map(Oracle(graph), samples)))
     assert not wrong, [(layer.operators, layer.kernel, layer.shape) for layer in model.layers]
     return model
 
 
-def wrong_kernels(graph: Graph, core: str, choose, cflags=()) -> list[str]:
+def wrong_kernels(graph: Graph, core: str, choose, cflags=(), machine=None) -> list[str]:
     """Runs, side by side, each kernel that `choose` takes from those of each output's layer."""
-    machine = replace(MACHINES[core], internal_ram=None, regions=None)
-    network = lower(graph, machine.isa)
+    machine = replace(machine or MACHINES[core], internal_ram=None, regions=None)
+    network = lower(graph, machine.core)
     assert tuple(layer.output for layer in network.layers) == network.outputs
     trials = [
         (index, replace(layer, output=replace(layer.output)), kernel)
         for index, layer in enumerate(network.layers)
-        for kernel in choose(layer.computation.kernels)
+        for kernel in choose(layer.kernels)
     ]
     indices, layers, kernels = zip(*trials, strict=True)
     network = replace(network, layers=layers, outputs=tuple(layer.output for layer in layers))
@@ -100,7 +96,7 @@ def _joined_plans(separate: list[Plan]) -> Plan:
         places |= {key: (len(blocks) + block, at) for key, (block, at) in plan.places.items()}
         steps += plan.steps
         blocks += plan.blocks
-        buffers |= plan.buffers
+        buffers |= plan.live_ranges
         capacities |= plan.capacities
     ends = (sum((getattr(p.network, end) for p in separate), ()) for end in ("inputs", "outputs"))
     network = Network((), *ends)
@@ -108,17 +104,17 @@ def _joined_plans(separate: list[Plan]) -> Plan:
 
 
 def wrong_graphs(graphs: list[Graph], trials) -> list[tuple[int, str, str]]:
-    """For the goals of each core in `trials`. Returns the graph, core and goal of each fault."""
+    """For each core's objectives in `trials`. Returns the graph, core and objective of faults."""
     samples = [samples_for(graph) for graph in graphs]
     oracles = map(Oracle, graphs)
     wanted = [[oracle(x) for x in inputs] for oracle, inputs in zip(oracles, samples, strict=True)]
     faults = []
     for core, goals in trials.items():
         distinct = {}
-        for (index, graph), goal in product(enumerate(graphs), goals):
-            plan = next(plans(graph, MACHINES[core], Goal(goal)))
+        for (index, graph), objective in product(enumerate(graphs), goals):
+            plan = next(plans(graph, MACHINES[core], Objective(objective)))
             shape = tuple((step.kernel.name, step.group) for step in plan.steps)
-            distinct.setdefault((index, shape, plan.blocks), (index, goal, plan))
+            distinct.setdefault((index, shape, plan.blocks), (index, objective, plan))
         indices, names, chosen = zip(*distinct.values(), strict=True)
         graph = joined_graphs([graphs[index] for index in indices])
         inputs, outputs = (

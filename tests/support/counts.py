@@ -8,7 +8,6 @@ from pathlib import Path
 
 from pvc.build.pipeline import build
 from pvc.device.execute import execute
-from pvc.evaluate.engines import emulated_core
 from support.graphs import random_inputs
 from support.oracle import run_oracle
 
@@ -34,7 +33,7 @@ def measure(model: Path, target: str, goal: str) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         built = build(model, target=target, optimize=goal, name="net", out=Path(folder))
         code, report = built.model_code(), built.report
-        graph, core = built.int8_graph(), emulated_core(built.board)
+        graph, core = built.int8_graph(), built.board.core
     inputs = random_inputs(graph)
     execution = execute(code, core, [inputs], metered=True)
     for ours, theirs in zip(execution.outputs[0], run_oracle(graph, inputs), strict=True):

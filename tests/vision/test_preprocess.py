@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from pvc.device.cores import CORES
+from pvc.device.toolchain import toolchain_for
 from pvc.errors import Refusal
 from pvc.vision import Box, Encoding, Orientation, Preprocessing, Preprocessor, native
 from pvc.vision.sources import VISION, runtime_files
@@ -200,4 +200,4 @@ def test_every_core_gives_the_desks_bytes(core):
         sent += frame.tobytes()
         expected += Preprocessor(spec, encoding, orientation)(frame, name).tobytes()
     files = {**runtime_files(*VISION), "main.c": PROGRAM}
-    assert run_program(CORES[core], files, bytes(sent)) == expected
+    assert run_program(toolchain_for(core), files, bytes(sent)) == expected

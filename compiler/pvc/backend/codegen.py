@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pvc.backend.compiled import CompiledModel, LayerCost, Placement
-from pvc.backend.kernels.layer import Store
-from pvc.backend.kernels.site import CONSTANT_ALIGNMENT, Parts, Place, Site
-from pvc.backend.memory.arena import Buffer, live_bytes
-from pvc.backend.schedule.cost import Core, core_of
+from pvc.backend.core import PORTABLE
+from pvc.backend.kernels.context import CONSTANT_ALIGNMENT, Address, Context, Module
+from pvc.backend.kernels.kernel_set import Prices, prices_of
+from pvc.backend.kernels.layer import Buffer
+from pvc.backend.memory.arena import LiveRange, live_bytes
 from pvc.backend.schedule.plan import Plan, Step
-from pvc.common.resources import TEMPLATES
 from pvc.common.templating import render
 
 _BYTES_PER_LINE = 32
@@ -26,45 +26,48 @@ class _Written:
 
 
 def emit_model(plan: Plan, name: str, macs: int) -> CompiledModel:
-    core, parts = core_of(plan.machine.isa), Parts(name, plan.machine.isa)
-    written = [_write(plan, step, f"{name}_step{i}", parts) for i, step in enumerate(plan.steps)]
-    weights = bytes(parts.weights) + bytes(CONSTANT_ALIGNMENT)  # pipelined loops read ahead
+    core, module = plan.machine.core, Module(name, plan.machine.core)
+    module.include("common", PORTABLE)
+    written = [_write(plan, step, f"{name}_step{i}", module) for i, step in enumerate(plan.steps)]
+    weights = bytes(module.weights) + bytes(CONSTANT_ALIGNMENT)  # pipelined loops read ahead
     runs = list(_runs(plan))
     run_type = np.min_scalar_type(max(map(max, runs)))
     values = {
         "name": name,
         "macro": name.upper(),
-        "isa": parts.isa,
+        "core": core,
         "blocks": plan.blocks,
         "two_cores": core.barrier_cycles is not None,
         "core_scratch": _core_scratch(plan),
         "weight_bytes": len(weights),
-        "inputs": [_place(plan, store, store.size, parts) for store in plan.network.inputs],
-        "outputs": [_place(plan, store, store.size, parts) for store in plan.network.outputs],
-        "libraries": [_library(library) for library in ("common", *parts.libraries)],
-        "routines": parts.routines.values(),
+        "inputs": [_address(plan, buffer, buffer.size, module) for buffer in plan.network.inputs],
+        "outputs": [_address(plan, buffer, buffer.size, module) for buffer in plan.network.outputs],
+        "libraries": [path.read_text("utf-8") for path in module.libraries],
+        "routines": module.routines.values(),
         "steps": written,
         "runs": runs,
         "run_type": f"{run_type}_t",
     }
     files = {
-        f"{name}.h": render("model/model.h.j2", values),
-        f"{name}.c": render("model/model.c.j2", values),
-        f"{name}_weights.c": render("model/weights.c.j2", values, text=_literals(weights)),
+        f"{name}.h": render("backend/templates/model.h.j2", values),
+        f"{name}.c": render("backend/templates/model.c.j2", values),
+        f"{name}_weights.c": render(
+            "backend/templates/weights.c.j2", values, text=_literals(weights)
+        ),
     }
-    if parts.routines:
-        files[f"{name}_kernels.S"] = render("model/kernels.S.j2", values)
+    if module.routines:
+        files[f"{name}_kernels.S"] = render("backend/templates/kernels.S.j2", values)
 
-    shared = sum(core.code[library] for library in ("common", *parts.libraries))
+    shared = sum(module.libraries.values())
     ends = plan.network.inputs + plan.network.outputs
     tables = 3 * len(runs) * run_type.itemsize + 24 * len(ends)
-    layers = _layer_costs(plan, core, written)
+    layers = _layer_costs(plan, written)
     return CompiledModel(
         name=name,
         files=files,
         header=f"{name}.h",
         sources=tuple(file for file in files if not file.endswith(".h")),
-        cflags=tuple(core.cflags),
+        cflags=core.cflags,
         weights=weights,
         blocks=plan.blocks,
         stack=core.stack,
@@ -74,47 +77,51 @@ def emit_model(plan: Plan, name: str, macs: int) -> CompiledModel:
         instructions=sum(layer.instructions for layer in layers),
         cycles=plan.cycles,
         external_cycles=round(plan.external_cycles),
-        two_core_cycles=_two_core_cycles(plan, core),
+        two_core_cycles=_two_core_cycles(plan),
         layers=layers,
         placements=tuple(
-            Placement(buffer.name, *place, buffer.size, buffer.first, buffer.last)
-            for buffer, place in plan.places.items()
+            Placement(live.name, *place, live.size, live.first, live.last)
+            for live, place in plan.places.items()
         ),
     )
 
 
-def _library(name: str) -> str:
-    return (TEMPLATES / "kernels" / "c" / f"{name}.c").read_text("utf-8")
+def _prices(plan: Plan, step: Step) -> Prices:
+    return prices_of(step.kernel.kernel_set, plan.machine.core)
 
 
 def _core_scratch(plan: Plan) -> int:
     return max(step.kernel.scratch - step.kernel.shared_scratch for step in plan.steps)
 
 
-def _place(plan: Plan, store: Store, row_bytes: int, parts: Parts) -> Place:
-    if store.data is not None:
-        return Place(None, parts.constant(store.data), store.size // row_bytes, row_bytes)
-    rows = plan.capacities[store] // row_bytes
-    return Place(*plan.places[plan.buffers[store]], rows, row_bytes)
+def _address(plan: Plan, buffer: Buffer, row_bytes: int, module: Module) -> Address:
+    if buffer.data is not None:
+        return Address(None, module.constant(buffer.data), buffer.size // row_bytes, row_bytes)
+    rows = plan.capacities[buffer] // row_bytes
+    return Address(*plan.places[plan.live_ranges[buffer]], rows, row_bytes)
 
 
-def _write(plan: Plan, step: Step, symbol: str, parts: Parts) -> _Written:
-    def temporary(buffer: Buffer | None) -> Place:
-        return Place(*plan.places[buffer]) if buffer else Place(0, 0)
+def _write(plan: Plan, step: Step, symbol: str, module: Module) -> _Written:
+    def temporary(live: LiveRange | None) -> Address:
+        return Address(*plan.places[live]) if live else Address(0, 0)
 
-    core, layer = core_of(parts.isa), step.layer
-    weights, routines = len(parts.weights), len(parts.routines)
-    site = Site(
-        parts,
-        tuple(_place(plan, read.store, read.row_bytes, parts) for read in layer.reads),
-        _place(plan, layer.output, layer.row_bytes, parts),
+    core, layer = module.core, step.layer
+    weights, routines = len(module.weights), len(module.routines)
+    context = Context(
+        module,
+        step.kernel.kernel_set,
+        tuple(_address(plan, read.buffer, read.row_bytes, module) for read in layer.reads),
+        _address(plan, layer.output, layer.row_bytes, module),
         temporary(step.scratch),
         temporary(step.state),
     )
-    body = step.kernel.write(site)
-    assembly = sum(routine.instructions + 4 for routine in list(parts.routines.values())[routines:])
-    code = sum(core.code[f"step.{template}"] for template in site.templates) * len(layer.reads)
-    flash = len(parts.weights) - weights + assembly * core.instruction_bytes + code
+    body = step.kernel.write(context)
+    assembly = sum(
+        routine.instructions + 4 for routine in list(module.routines.values())[routines:]
+    )
+    sizes = _prices(plan, step).code
+    code = sum(sizes[f"step.{template}"] for template in context.templates) * len(layer.reads)
+    flash = len(module.weights) - weights + assembly * core.instruction_bytes + code
     return _Written(step, symbol, body, flash)
 
 
@@ -138,7 +145,7 @@ def _literals(data: bytes) -> str:
     return (b'    "' + b'"\n    "'.join(lines) + b'"').decode()
 
 
-def _layer_costs(plan: Plan, core: Core, written: list[_Written]) -> tuple[LayerCost, ...]:
+def _layer_costs(plan: Plan, written: list[_Written]) -> tuple[LayerCost, ...]:
     live = live_bytes(list(plan.places))
     return tuple(
         LayerCost(
@@ -149,7 +156,7 @@ def _layer_costs(plan: Plan, core: Core, written: list[_Written]) -> tuple[Layer
             shape=step.layer.shape,
             group=step.group,
             macs=step.layer.macs,
-            instructions=round(core.instructions(step.kernel) * step.share),
+            instructions=round(_prices(plan, step).instructions(step.kernel) * step.share),
             cycles=round(step.cycles),
             ram=live[step.group],
             flash=item.flash,
@@ -158,10 +165,11 @@ def _layer_costs(plan: Plan, core: Core, written: list[_Written]) -> tuple[Layer
     )
 
 
-def _two_core_cycles(plan: Plan, core: Core) -> int:
+def _two_core_cycles(plan: Plan) -> int:
     """Both cores wait for the one flash chip, so only the work that they split is saved."""
-    if core.barrier_cycles is None:
+    if (barrier_cycles := plan.machine.core.barrier_cycles) is None:
         return plan.cycles
-    saved = sum(core.cycles(step.kernel.split_work) * step.share for step in plan.steps) / 2
+    split = (_prices(plan, step).cycles(step.kernel.split_work) * step.share for step in plan.steps)
+    saved = sum(split) / 2
     barriers = sum(step.layer.calls(step.kernel) * step.kernel.barriers for step in plan.steps)
-    return round(plan.cycles - saved + core.barrier_cycles * barriers)
+    return round(plan.cycles - saved + barrier_cycles * barriers)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pvc.backend.codegen import emit_model
-from pvc.backend.compiled import CompiledModel, Goal, Machine
+from pvc.backend.compiled import CompiledModel, Machine, Objective
 from pvc.backend.schedule.choose import best_plan, external_plan
 from pvc.backend.schedule.lower import lower
 from pvc.backend.schedule.plan import Plan
@@ -17,30 +17,30 @@ from pvc.ir.graph import Graph
 _SPARE_FLASH = 32 * 1024  # less than TFLite Micro's interpreter takes
 
 
-def plans(graph: Graph, machine: Machine, goal: Goal) -> Iterator[Plan]:
+def plans(graph: Graph, machine: Machine, objective: Objective) -> Iterator[Plan]:
     """The best plan, and then the best of those that spend less and less flash on speed."""
     pruned = prune(join_branches(graph))
     networks = [
-        replace(lower(variant, machine.isa), spare_flash=flash)
+        replace(lower(variant, machine.core), spare_flash=flash)
         for variant, flash in ((pruned, 0), *recomputing(pruned))
     ]
-    hurried = goal.optimize == "speed" or goal.cycles is not None
-    spare_flash = math.inf if hurried else _SPARE_FLASH
-    while plan := best_plan(networks, machine, goal, spare_flash):
+    prefer_speed = objective.optimize == "speed" or objective.cycles is not None
+    spare_flash = math.inf if prefer_speed else _SPARE_FLASH
+    while plan := best_plan(networks, machine, objective, spare_flash):
         yield plan
         spent = plan.network.spare_flash + sum(step.kernel.spare_flash for step in plan.steps)
         if not spent:
             return
         spare_flash = spent // 4 if spent > _SPARE_FLASH // 4 else 0
-    yield external_plan(lower(pruned, "host"), machine, goal)
+    yield external_plan(lower(pruned, machine.core.for_external_stores), machine, objective)
 
 
-def compile_graph(graph: Graph, name: str, machine: Machine, goal: Goal) -> CompiledModel:
-    """Where no plan meets the goal's budgets, this is the nearest."""
+def compile_graph(graph: Graph, name: str, machine: Machine, objective: Objective) -> CompiledModel:
+    """Where no plan meets the objective's budgets, this is the nearest."""
     macs = sum(node.op.macs(node) for node in graph.nodes)
-    for plan in plans(graph, machine, goal):
+    for plan in plans(graph, machine, objective):
         model = emit_model(plan, name, macs)
-        if goal.flash is None or model.flash <= goal.flash:
+        if objective.flash is None or model.flash <= objective.flash:
             break
     plan.check()
     return model

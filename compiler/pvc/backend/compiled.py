@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-Isa = Literal["xtensa", "armv7em", "aarch64", "host"]
+from pvc.backend.core import Core
+
 Optimize = Literal["balanced", "speed", "ram"]
 
 
@@ -12,7 +13,7 @@ Optimize = Literal["balanced", "speed", "ram"]
 class Machine:
     """What the schedule needs to know of a board."""
 
-    isa: Isa
+    core: Core
     cache_bytes: int = 0  # of the cache in front of flash; 0 where it is not modelled
     miss_cycles: int = 0  # to fetch one 32-byte line into that cache
     internal_ram: int | None = None  # blocks past this many bytes go to external RAM
@@ -24,7 +25,7 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Goal:
+class Objective:
     optimize: Optimize = "balanced"
     ram: int | None = None  # for blocks and stack
     flash: int | None = None
@@ -69,7 +70,7 @@ class LayerCost:
 
 @dataclass(frozen=True)
 class CompiledModel:
-    """The best plan for a goal or, where none meets it, the nearest: callers compare budgets."""
+    """The best plan for an objective or, where none meets it, the nearest one."""
 
     name: str
     files: Mapping[str, str]  # by file name; they belong in one folder

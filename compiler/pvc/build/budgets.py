@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from pvc.backend.compiled import Goal
+from pvc.backend.compiled import Objective
 from pvc.common.units import format_size, format_time, short_name
 from pvc.errors import CheckFailed
 from pvc.platforms.base import Overhead
@@ -49,9 +49,9 @@ class AvailableMemory:
         )
 
 
-def goal_of(settings: Settings, board: Board, overhead: Overhead) -> Goal:
+def objective_of(settings: Settings, board: Board, overhead: Overhead) -> Objective:
     available = AvailableMemory.on(board, overhead)
-    return Goal(
+    return Objective(
         settings.optimize,
         ram=available.ram if settings.ram is None else settings.ram,
         flash=available.flash if settings.flash is None else settings.flash,

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from pvc.backend.compiled import CompiledModel, Goal
-from pvc.build.budgets import AvailableMemory, goal_of
+from pvc.backend.compiled import CompiledModel, Objective
+from pvc.build.budgets import AvailableMemory, objective_of
 from pvc.build.draft import Draft, new_report
 from pvc.build.prepare import Prepared, model_files, prepare
 from pvc.build.request import Request
@@ -20,13 +20,13 @@ def _report(
     request: Request, prepared: Prepared, compiled: CompiledApp, overhead: Overhead
 ) -> Report:
     model, board = compiled.model, compiled.board
-    goal = goal_of(request.settings, board, overhead)
+    objective = objective_of(request.settings, board, overhead)
     two_cores = request.platform.uses_two_cores and board.cores > 1
     ram = Ram(
         blocks=tuple(block.size for block in model.blocks),
         stack=model.stack,
         total=model.ram,
-        budget=goal.ram,
+        budget=objective.ram,
         external_blocks=tuple(i for i, block in enumerate(model.blocks) if block.external),
         lower_bound=model.peak.ram if model.layers else model.arena,
         peak_layer=model.peak.name if model.layers else None,
@@ -34,7 +34,10 @@ def _report(
         firmware=overhead.ram,
     )
     flash = Flash(
-        total=model.flash, budget=goal.flash, weights=len(model.weights), firmware=overhead.flash
+        total=model.flash,
+        budget=objective.flash,
+        weights=len(model.weights),
+        firmware=overhead.flash,
     )
     latency = Latency(
         ms=board.milliseconds(model.cycles),
@@ -64,8 +67,8 @@ def _report(
     )
 
 
-def _fits(model: CompiledModel, goal: Goal) -> bool:
-    pairs = (model.ram, goal.ram), (model.flash, goal.flash)
+def _fits(model: CompiledModel, objective: Objective) -> bool:
+    pairs = (model.ram, objective.ram), (model.flash, objective.flash)
     return all(budget is None or used <= budget for used, budget in pairs)
 
 
@@ -92,18 +95,18 @@ def _planned(
     settings, board, platform, app = request.settings, request.board, request.platform, prepared.app
     overhead = platform.overhead(app, board)
     while True:
-        goal = goal_of(settings, board, overhead)
+        objective = objective_of(settings, board, overhead)
         machine = board.machine(overhead.ram, overhead.allocations)
         with naming(request.model):
-            model = compile_graph(prepared.graph, app.name, machine, goal)
+            model = compile_graph(prepared.graph, app.name, machine, objective)
         compiled = CompiledApp(app, board, model, self_test_crc)
-        if not _fits(model, goal):
+        if not _fits(model, objective):
             report = _report(request, prepared, compiled, overhead)
             return Draft(report, AvailableMemory.on(board, overhead), replan=replan)
         emitted = platform.emit(compiled)
         # Only the finished project knows all that it takes. If that leaves too little, plan again.
         overhead = overhead.at_least(emitted.overhead)
-        within_budgets = _fits(model, goal_of(settings, board, overhead))
+        within_budgets = _fits(model, objective_of(settings, board, overhead))
         if within_budgets and _leaves_room(model, board, overhead):
             break
     diagnostics.notes += emitted.notes

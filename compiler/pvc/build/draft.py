@@ -38,6 +38,7 @@ def new_report(
         **vars(app),
         target=board.target,
         board=board.name,
+        core=board.core,
         hardware=RecordedBoard.model_validate(board.model_dump(mode="json")),
         runtime=settings.runtime,
         optimize=settings.optimize,

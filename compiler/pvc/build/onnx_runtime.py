@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pvc.build.budgets import AvailableMemory, goal_of
+from pvc.build.budgets import AvailableMemory, objective_of
 from pvc.build.draft import Draft, new_report
 from pvc.build.prepare import model_files, prepare
 from pvc.build.request import Request
@@ -54,15 +54,15 @@ def build_for_onnx(request: Request, diagnostics: Diagnostics) -> Draft:
         app = replace(prepared.app, inputs=portable.inputs, outputs=portable.outputs)
         fidelity, files = prepared.fidelity, model_files(prepared)
     emitted, model = request.platform.emit_onnx(app), onnx_model.serialize(portable, app)
-    goal = goal_of(settings, board, Overhead())
+    objective = objective_of(settings, board, Overhead())
     report = new_report(
         request,
         app,
         source_format=source_format,
         build_id=digest(model)[:16],
         macs=portable.macs,
-        ram=Ram(total=portable.ram_bytes, budget=goal.ram),
-        flash=Flash(total=len(model), budget=goal.flash, weights=portable.weight_bytes),
+        ram=Ram(total=portable.ram_bytes, budget=objective.ram),
+        flash=Flash(total=len(model), budget=objective.flash, weights=portable.weight_bytes),
     )
     return Draft(
         replace(report, fidelity=fidelity),

@@ -7,12 +7,12 @@ from functools import partial
 from importlib.metadata import version
 
 from pvc.common.resources import require_extra
-from pvc.device.cores import CORES
+from pvc.device.toolchain import toolchain_for
 from pvc.device.tools import cache_folder
 from pvc.errors import Refusal
+from pvc.platforms.registry import all_boards, is_default
 from pvc.vision.native import runtime_library
 
-_EMULATED = {"esp32": "esp32", "openmv-h7": "cortex-m7", "pi": "cortex-a72"}
 _EXTRAS = {
     "pvc flash": ("flash", "platformio"),
     "SavedModel": ("keras", "tensorflow"),
@@ -68,8 +68,9 @@ def examine() -> list[Part]:
             for name, (extra, *modules) in _EXTRAS.items()
         ),
         *(
-            _tried(f"--emulate {target}", CORES[core].require_tools)
-            for target, core in _EMULATED.items()
+            _tried(f"--emulate {board.target}", toolchain.require_tools)
+            for board in filter(is_default, all_boards())
+            if (toolchain := toolchain_for(board.core))
         ),
         _tried("a board", _serial_ports),
     ]

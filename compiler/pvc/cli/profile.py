@@ -13,17 +13,17 @@ from pvc.cli.output import json_option, print_json, print_table
 @json_option
 def command(folder: Path, as_json: bool) -> None:
     """Count each layer's instructions under QEMU."""
+    from pvc.device.toolchain import toolchain_for
     from pvc.errors import Refusal
-    from pvc.evaluate.engines import emulated_core
     from pvc.evaluate.profile import profile
     from pvc.project.folder import open_build
 
     build = open_build(folder)
-    core, layers = emulated_core(build.board), build.report.layers
-    if core is None:
-        raise Refusal(f"{folder}: only builds for esp32, openmv-h7 and pi can be emulated")
+    core, layers = build.board.core, build.report.layers
+    if build.report.runtime != "c" or not (toolchain := toolchain_for(core)):
+        raise Refusal(f"{folder}: only C that was built for another processor is emulated")
     total, counts = profile(build.model_code(), layers, core)
-    has_cycles, miss_cycles = core == "esp32", build.board.miss_cycles
+    has_cycles, miss_cycles = toolchain.emulation.models_cycles, build.board.miss_cycles
     records = [
         {
             "name": layer.name,

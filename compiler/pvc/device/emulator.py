@@ -13,8 +13,8 @@ from typing import Self
 import numpy as np
 
 from pvc.device.code import ModelCode
-from pvc.device.cores import CORES, Core
-from pvc.device.meter import Meter, Reading
+from pvc.device.meter import Reading
+from pvc.device.toolchain import Toolchain
 from pvc.device.tools import support_files
 from pvc.errors import CheckFailed
 from pvc.ir.graph import Array
@@ -25,7 +25,7 @@ _CAUSES = {
     66: "an input or an output does not lie inside a block",
     67: "a write before a block",
     68: "a write past a block",
-    70: "hard fault: a bad address, an unaligned ldrd or ldm, or an undefined instruction",
+    70: "hard fault: a bad address, an unaligned multi-word load, or an undefined instruction",
     -7: "unaligned access",  # SIGBUS, which Windows has no name for
     -9: "timed out",
     -signal.SIGILL: "illegal instruction",
@@ -43,23 +43,23 @@ class Emulator:
     def __init__(
         self,
         code: ModelCode,
-        core: str,
+        toolchain: Toolchain,
         *,
         metered: bool = False,
         symbols: Sequence[str] = (),
         timeout: float = 300,
     ) -> None:
-        self.code, self.core, self.timeout = code, CORES[core], timeout
+        self.code, self.core, self.timeout = code, toolchain.core, timeout
         self.stack = 0
         self.reading: Reading | None = None
         metered = metered or bool(symbols)
-        program = _program(code, self.core, metered)
+        program = _program(code, toolchain, metered)
         with ExitStack() as resources:
             folder = Path(resources.enter_context(TemporaryDirectory(prefix="pvc-")))
-            command = [*self.core.emulator, str(program)]
+            command = toolchain.command(program)
             self._meter = None
             if metered:
-                self._meter = Meter(command[0], program, folder, f"{code.name}_run", symbols)
+                self._meter = toolchain.meter(program, folder, f"{code.name}_run", symbols)
                 command[1:1] = self._meter.options
             self._complaints = resources.enter_context((folder / "stderr").open("w+b"))
             self._process = subprocess.Popen(
@@ -122,17 +122,17 @@ class Emulator:
         raise CheckFailed(f"{self.code.name} on {self.core.name}: {cause}\n{complaints}".rstrip())
 
 
-def _program(code: ModelCode, core: Core, metered: bool) -> Path:
+def _program(code: ModelCode, toolchain: Toolchain, metered: bool) -> Path:
     # Both sizes are rounded up, so that most models share one compiled harness.
     pool = sum(size + 2 * _GUARD + 64 for size in code.blocks)
     longest = max(64, len(code.blocks), len(code.inputs), len(code.outputs))
     settings = [
-        f"-DGUARD={_GUARD if core.emulator else 0}",
+        f"-DGUARD={0 if toolchain.guards_blocks else _GUARD}",
         f"-DPOOL_BYTES={-(-pool // _MEBIBYTE) * _MEBIBYTE}",
         f"-DLONGEST_LIST={longest}",
     ]
-    harness = core.object(support_files("harness.c"), settings)
+    harness = toolchain.object(support_files("harness.c"), settings)
     names = [f"--defsym=model_{part}={code.name}_{part}" for part in ("input", "run", "output")]
     # The meter knows that a function has ended by its return address, which a tail call hides.
     flags = [*code.cflags, *(["-fno-optimize-sibling-calls"] if metered else [])]
-    return core.build(code.files, flags, [harness, *names])
+    return toolchain.build(code.files, flags, [harness, *names])

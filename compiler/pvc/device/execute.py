@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from pvc.device.code import ModelCode
 from pvc.device.emulator import Emulator
 from pvc.device.meter import Reading
+from pvc.device.toolchain import toolchain_for
 from pvc.device.zig import load_library
 from pvc.errors import CheckFailed
 from pvc.ir.graph import Array
@@ -25,18 +27,18 @@ class Execution:
 
 def execute(
     code: ModelCode,
-    core: str,
+    core: str | Path,
     samples: Iterable[Sequence[Array]],
     *,
     metered: bool = False,
     symbols: Sequence[str] = (),
     timeout: float = 120,
 ) -> Execution:
-    """`core` is `host`, which runs in this process, or a key of `CORES`."""
-    if core == "host":
+    """`core` is a core's name or file, or `sanitized`. One with no emulator runs in process."""
+    if not (toolchain := toolchain_for(core)):
         return Execution(_natively(code, samples), 0, None)
     outputs, first = [], None
-    with Emulator(code, core, metered=metered, symbols=symbols, timeout=timeout) as emulator:
+    with Emulator(code, toolchain, metered=metered, symbols=symbols, timeout=timeout) as emulator:
         for sample in samples:
             outputs.append(emulator.run(sample))
             first = first or emulator.reading

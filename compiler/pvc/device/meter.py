@@ -1,10 +1,11 @@
-"""Counts what an emulated call executes, through the QEMU plugin in templates/device/meter.c."""
+"""Counts what an emulated call executes, through the QEMU plugin in templates/meter.c."""
 
 import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
@@ -18,7 +19,7 @@ QIO_80_MISS_CYCLES = 252
 
 @dataclass(frozen=True)
 class Counts:
-    """For a function and all that it calls. Stalls and misses are modelled, for the ESP32 alone."""
+    """For a function and all that it calls. Stalls and misses are 0 unless they are modelled."""
 
     calls: int
     instructions: int
@@ -33,7 +34,7 @@ class Counts:
 class Reading:
     total: Counts
     by_symbol: Mapping[str, Counts]
-    frame_bytes: int  # Xtensa's stack frames added up: painting misses those that never spill
+    frame_bytes: int  # stack frames added up: painting misses register windows that never spill
 
 
 def symbol_addresses(program: Path) -> dict[str, int]:
@@ -43,8 +44,15 @@ def symbol_addresses(program: Path) -> dict[str, int]:
         return {symbol.name: symbol["st_value"] for symbol in table.iter_symbols()}
 
 
-class Meter:
-    """Meters each call of `entry`, in an emulator that is started in `folder` with `options`."""
+class Meter(Protocol):
+    options: list[str]  # for the emulator, straight after its name
+
+    def read(self) -> Reading:
+        """The counts of the next call, which must have returned."""
+
+
+class QemuMeter:
+    """Meters each call of `entry`, in a QEMU that is started in `folder`."""
 
     def __init__(
         self, emulator: str, program: Path, folder: Path, entry: str, symbols: Sequence[str] = ()
@@ -52,8 +60,8 @@ class Meter:
         known = symbol_addresses(program)
         if absent := [name for name in (entry, *symbols) if name not in known]:
             raise CheckFailed(f"the compiled code has no function {', '.join(absent)}")
-        thumb_bit = emulator == "qemu-system-arm"
-        self._addresses = {name: known[name] & ~int(thumb_bit) for name in (entry, *symbols)}
+        # No function starts at an odd address, but some cores mark their symbols with bit 0.
+        self._addresses = {name: known[name] & ~1 for name in (entry, *symbols)}
         self._entry, self._symbols = entry, symbols
         self._metered = list(dict.fromkeys(self._addresses.values()))
         numbers = [known.get("__stubs", 0), len(self._metered), *self._metered]
@@ -62,13 +70,12 @@ class Meter:
         self.options = ["-plugin", "file=" + str(_plugin(emulator)).replace(",", ",,")]
 
     def read(self) -> Reading:
-        """The counts of the next call, which must have returned."""
         with self._log.open("rb") as log:
             log.seek(self._read_up_to)
             frame_bytes, narrow_code_loads, *numbers = map(int, log.readline().split())
             self._read_up_to = log.tell()
         if narrow_code_loads:
-            raise CheckFailed("an 8- or 16-bit load from a code section, which an ESP32 refuses")
+            raise CheckFailed("an 8- or 16-bit load from a code section, which the chip refuses")
         counts = {at: Counts(*numbers[4 * i : 4 * i + 4]) for i, at in enumerate(self._metered)}
         by_symbol = {name: counts[self._addresses[name]] for name in self._symbols}
         return Reading(counts[self._addresses[self._entry]], by_symbol, frame_bytes)

@@ -13,13 +13,12 @@ from pathlib import Path
 import platformdirs
 
 from pvc.common.files import blaming
-from pvc.common.resources import TEMPLATES
 from pvc.errors import Refusal
 
 Files = Mapping[str, str]  # text by relative path
 Words = Sequence[str | Path]
 
-SUPPORT = TEMPLATES / "device"
+SUPPORT = Path(__file__).parent / "templates"
 CACHE_BYTES, CACHE_FILES = 512 << 20, 1000
 
 

@@ -9,7 +9,6 @@ from pvc.device.zig import load_library
 from pvc.errors import Refusal
 from pvc.evaluate.host_code import compiled_here
 from pvc.ir.graph import Array, Graph
-from pvc.project.boards import Board
 from pvc.project.folder import INT8_MODEL, ONNX_MODEL, Build
 from pvc.runtime.app import App, TensorSpec
 from pvc.runtime.model import Model
@@ -57,26 +56,22 @@ def float_model(graph: Graph, description: App) -> Model:
     return Model(engine, replace(description, inputs=inputs, outputs=outputs))
 
 
-def emulated_core(board: Board) -> str | None:
-    if board.target == "pi":
-        return board.core
-    return {"esp32": "esp32", "openmv-h7": "cortex-m7"}.get(board.target)
-
-
 class EmulatedModel(Model):
     """The build's own sources under QEMU. Instructions are counted, and their time is modelled."""
 
     def __init__(self, build: Build) -> None:
         from pvc.device.emulator import Emulator
+        from pvc.device.toolchain import toolchain_for
 
-        core, latency = emulated_core(build.board), build.report.latency
-        if core is None or latency is None:
+        toolchain, latency = toolchain_for(build.board.core), build.report.latency
+        if toolchain is None or latency is None:
             raise Refusal(
-                f"{build.folder}: --emulate runs C that was built for esp32, openmv-h7 or pi; "
+                f"{build.folder}: --emulate runs C that was built for another processor; "
                 "this build runs here as it is"
             )
-        self.emulator = Emulator(build.model_code(), core, metered=True)
+        self.emulator = Emulator(build.model_code(), toolchain, metered=True)
         self._board, self._modelled = build.board, latency
+        self._models_cycles = toolchain.emulation.models_cycles
         super().__init__(self.emulator, build.report)
         self.turn = threading.RLock()
 
@@ -85,7 +80,7 @@ class EmulatedModel(Model):
             prediction = super()._infer(inputs, view)
             assert self.emulator.reading
             counts, modelled = self.emulator.reading.total, self._modelled
-        if self._board.target == "esp32":
+        if self._models_cycles:
             cycles = counts.cycles(self._board.miss_cycles)
             milliseconds = self._board.milliseconds(cycles) + modelled.external_ms
         else:

@@ -28,12 +28,15 @@ def compiled_here(path: Path, description: App) -> Model:
 
 def _plan(path: Path, content: bytes, name: str, work: Path) -> Path:
     from pvc.backend.compile import compile_graph
-    from pvc.backend.compiled import Goal, Machine
+    from pvc.backend.compiled import Machine, Objective
+    from pvc.backend.core import load_core
     from pvc.formats.load import naming
     from pvc.formats.tflite import read_tflite
 
     with naming(path):
-        model = compile_graph(read_tflite(content), name, Machine("host"), Goal("speed"))
+        model = compile_graph(
+            read_tflite(content), name, Machine(load_core("host")), Objective("speed")
+        )
     files = {file: text for file, text in model.files.items() if file != f"{name}_weights.c"}
     flags = [*model.cflags, f"-D{name.upper()}_EXTERNAL_WEIGHTS"]
     with ZipFile(work / "code.zip", "w") as archive:

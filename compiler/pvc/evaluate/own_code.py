@@ -13,10 +13,9 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 from pvc.data.images import list_images, read_image
-from pvc.device.cores import CORES
 from pvc.device.execute import execute
+from pvc.device.toolchain import toolchain_for
 from pvc.errors import CheckFailed, Refusal
-from pvc.evaluate.engines import emulated_core
 from pvc.ir.graph import Array, Graph, Tensor
 from pvc.ir.run import run_graph
 from pvc.platforms.selftest import pattern_inputs
@@ -91,12 +90,10 @@ def run_own_code(build: Build, images: Path | None = None) -> OwnCode | None:
     """None for an ONNX build, which is scored by the very file that it ships."""
     if build.report.runtime != "c":
         return None
-    core = "host" if build.report.target == "host" else emulated_core(build.board)
-    if core is None:
-        return OwnCode("not run", f"pvc has no emulator for the {build.board.title}")
+    core = build.board.core
     try:
-        if core in CORES:
-            CORES[core].require_tools()
+        if toolchain := toolchain_for(core):
+            toolchain.require_tools()
     except Refusal as missing:
         return OwnCode("not run", str(missing))
     code, graph = build.model_code(), build.int8_graph()
@@ -111,7 +108,7 @@ def run_own_code(build: Build, images: Path | None = None) -> OwnCode | None:
         [output.tobytes() for output in outputs] != [o.tobytes() for o in run_graph(graph, sample)]
         for sample, outputs in zip(samples, found, strict=True)
     )
-    place = "this computer" if core == "host" else f"an emulated {core}"
+    place = f"an emulated {core}" if toolchain else "this computer"
     if wrong:
         return OwnCode(
             "failed",

@@ -10,11 +10,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pvc.common.templating import render
-from pvc.device.cores import CORES
+from pvc.device.toolchain import toolchain_for
 from pvc.device.tools import Files
 from pvc.device.zig import host_library
 from pvc.errors import Refusal
-from pvc.evaluate.engines import emulated_core
 from pvc.project.folder import Build
 
 _POLL_SECONDS = 0.05
@@ -43,8 +42,8 @@ def serve_library(path: str) -> None:
 
 def _command(build: Build) -> Sequence[str | Path]:
     files, flags = rig_files(build), build.report.cflags
-    if name := emulated_core(build.board):
-        return [*CORES[name].emulator, CORES[name].build(files, flags)]
+    if toolchain := toolchain_for(build.board.core):
+        return toolchain.command(toolchain.build(files, flags))
     return [sys.executable, "-c", _SERVE_LIBRARY, host_library(files, flags)]
 
 

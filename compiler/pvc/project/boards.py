@@ -1,14 +1,15 @@
-"""Boards are data: one file each in `targets/`, or a user's own file that extends one of them."""
+"""Boards are data: one file each in `targets/boards/`, or a user's own file that extends one."""
 
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from pvc.backend.compiled import Isa, Machine
+from pvc.backend.compiled import Machine
+from pvc.backend.core import core_names, load_core
 from pvc.backend.memory.heap import regions_left
 from pvc.common.resources import TARGETS
 from pvc.common.units import parse_size
@@ -19,18 +20,20 @@ Size = Annotated[int, BeforeValidator(parse_size)]
 AnyBoard = TypeVar("AnyBoard", bound="Board")
 Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.+=-]+$")]
 
-ISAS: dict[str, Isa] = {
-    "esp32": "xtensa",
-    "openmv-h7": "armv7em",
-    "pi": "aarch64",
-    "host": "host",
-}
-
 
 @cache
-def _targets() -> list[str]:
-    stated = (parse_toml(path)[1].get("target") for path in built_in_boards().values())
-    return sorted(set(filter(None, stated)))
+def _targets() -> dict[str, str]:
+    """Each target that a built-in board has, and the core of the first such board."""
+    stated = [parse_toml(path)[1] for path in built_in_boards().values()]
+    cores = {values["target"]: values["core"] for values in reversed(stated) if "target" in values}
+    return dict(sorted(cores.items()))
+
+
+def _known_core(typed: str) -> str:
+    for core in core_names():
+        if plain_key(core) == plain_key(typed.strip()):
+            return core
+    raise ValueError(f"{typed!r} is unknown; {nearest(typed, core_names())}")
 
 
 def _known_target(typed: str) -> str:
@@ -79,7 +82,7 @@ class Board(Table):
     name: Word
     title: Annotated[str, AfterValidator(_one_line)]
     target: Target
-    core: Literal["cortex-a53", "cortex-a72", "cortex-a76"] = "cortex-a53"  # of a Raspberry Pi
+    core: Annotated[str, AfterValidator(_known_core)] = ""  # by default, its target's first
     clock_mhz: int = Field(gt=0)
     cores: int = Field(default=1, ge=1)
     cache_bytes: Size = 0
@@ -87,9 +90,9 @@ class Board(Table):
     memory: Memory = Memory()
     external_ram_name: Annotated[str, AfterValidator(_one_line)] = "external RAM"
 
-    @property
-    def isa(self) -> Isa:
-        return ISAS[self.target]
+    @model_validator(mode="after")
+    def _has_a_core(self) -> Self:
+        return self if self.core else self.model_copy(update={"core": _targets()[self.target]})
 
     def machine(self, reserved_ram: int = 0, allocations: Sequence[int] = ()) -> Machine:
         """The board as the schedule sees it, once the firmware has taken `reserved_ram` bytes.
@@ -98,7 +101,7 @@ class Board(Table):
         """
         ram, regions = self.memory.ram, self.memory.free_regions
         return Machine(
-            isa=self.isa,
+            core=load_core(self.core),
             cache_bytes=self.cache_bytes,
             miss_cycles=self.miss_cycles,
             internal_ram=None if ram is None else max(ram - reserved_ram, 0),
@@ -116,7 +119,7 @@ class RecordedBoard(Board):
 
 
 def built_in_boards() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(TARGETS.glob("*.toml"))}
+    return {path.stem: path for path in sorted(TARGETS.glob("boards/*.toml"))}
 
 
 def board_file(name: str) -> Path:

@@ -75,6 +75,7 @@ class Report(App):
     name: Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
     target: Target
     board: str
+    core: str | None = None  # absent from the reports of 0.1.0
     runtime: Runtime
     optimize: Optimize
     source_format: str

@@ -1,1 +1,1 @@
-"""The ways to compute each kind of layer: what each takes, and the code that it writes."""
+"""The operations that layers compute, and the drivers that kernel sets share."""

@@ -22,7 +22,7 @@ class Conv:
     output_zero_point: int
     stride: Pair = (1, 1)
     dilation: Pair = (1, 1)
-    origin: Pair = (0, 0)  # the padding at the top and at the left
+    padding: Pair = (0, 0)  # at the top and at the left
     pool: Pair = (1, 1)
 
     @property
@@ -55,7 +55,7 @@ class Conv:
 
     def taps(self, axis: int) -> Array:
         """Where output 0 reads, by position in the pool and by place in the window."""
-        starts = np.arange(self.pool[axis])[:, None] * self.stride[axis] - self.origin[axis]
+        starts = np.arange(self.pool[axis])[:, None] * self.stride[axis] - self.padding[axis]
         return starts + np.arange(self.window[axis]) * self.dilation[axis]
 
     def inside(self, axis: int) -> tuple[Array, Array]:
@@ -75,7 +75,7 @@ class Conv:
         return np.asarray(positive - negative)
 
     @property
-    def reach(self) -> tuple[Array, Array]:
+    def accumulator_range(self) -> tuple[Array, Array]:
         """The least and the greatest sum of each channel, with its bias."""
         negative, positive = self._signed_sums
         low, high = -128 - self.zero_point, 127 - self.zero_point
@@ -95,8 +95,8 @@ class Conv:
             first, end = self.inside(axis)
             used = np.flatnonzero((first < end).any(axis=0))
             kept.append(slice(int(used[0]), int(used[-1]) + 1) if len(used) else slice(0, 1))
-        top, left = (self.origin[a] - kept[a].start * self.dilation[a] for a in (0, 1))
-        return replace(self, weights=self.weights[:, kept[0], kept[1]], origin=(top, left))
+        top, left = (self.padding[a] - kept[a].start * self.dilation[a] for a in (0, 1))
+        return replace(self, weights=self.weights[:, kept[0], kept[1]], padding=(top, left))
 
     def ungrouped(self) -> "Conv":
         """With zeros for the inputs of the other groups."""

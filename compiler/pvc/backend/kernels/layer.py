@@ -1,4 +1,4 @@
-"""Layers as the schedule sees them: rows in, rows out, and a choice of kernels."""
+"""Layers as the schedule sees them: an operation on rows, and a choice of kernels."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike
 from pvc.ir.graph import Array, Shape
 
 if TYPE_CHECKING:
-    from pvc.backend.kernels.site import Site
+    from pvc.backend.kernels.context import Context
 
 Work = Mapping[str, float]
-"""How often each thing is done in one inference. `targets/cores/` has the price of each."""
+"""How often each thing is done in one inference. A kernel set's `prices/` has the price of each."""
 
 
 @dataclass(frozen=True, eq=False)
-class Store:
+class Buffer:
     """The bytes of a tensor, and of every reshaped view of it."""
 
     name: str
@@ -29,18 +29,23 @@ class Store:
 
 @dataclass(frozen=True, eq=False)
 class Read:
-    """Row y of a layer reads the rows from `first[y]` up to `end[y]` of a store."""
+    """Row y of a layer reads the rows from `first[y]` up to `end[y]` of a buffer."""
 
-    store: Store
+    buffer: Buffer
     row_bytes: int
     first: Array
     end: Array
 
     @classmethod
-    def of(cls, store: Store, rows: int, first: ArrayLike, count: ArrayLike = 1) -> Read:
-        """For a store of `rows` rows. Rows outside it are padding."""
+    def of(cls, buffer: Buffer, rows: int, first: ArrayLike, count: ArrayLike = 1) -> Read:
+        """For a buffer of `rows` rows. Rows outside it are padding."""
         start = np.asarray(first)
-        return cls(store, store.size // rows, start.clip(0, rows), (start + count).clip(0, rows))
+        return cls(buffer, buffer.size // rows, start.clip(0, rows), (start + count).clip(0, rows))
+
+    @classmethod
+    def by_rows(cls, buffer: Buffer, rows: int) -> Read:
+        """Row y reads row y."""
+        return cls.of(buffer, rows, np.arange(rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +53,7 @@ class Kernel:
     """One way to compute a layer. Each call of it computes a band of rows."""
 
     name: str
-    write: Callable[[Site], str]  # the body of its C function
+    write: Callable[[Context], str]  # the body of its C function
     work: Work  # that one core does, or that both repeat
     split_work: Work = field(default_factory=dict)  # that two cores share
     band: int = 1
@@ -60,6 +65,8 @@ class Kernel:
     passing: int = 0  # bytes of flash beside them, of which each call reads a part of its own
     spare_flash: int = 0  # the part of `constants` that only buys speed
     reads_first: bool = False  # whether a call has read all its input before it writes any output
+    fallback: bool = False  # it stays on a menu only where all the others are fallbacks too
+    kernel_set: str = ""  # which the menu fills in
 
     @property
     def barriers(self) -> int:
@@ -68,13 +75,13 @@ class Kernel:
 
 
 @dataclass(frozen=True, eq=False)
-class Computation:
-    """What a layer reads, and how it can be computed."""
+class Operation:
+    """What a layer reads. A subclass says what it computes, and kernel sets match on that."""
 
     rows: int
     reads: tuple[Read, ...]
-    kernels: tuple[Kernel, ...]
-    accumulates: bool = False  # its rows are its input's, and the last call writes all the output
+    # Whether its rows are its input's, and the last call writes all the output.
+    accumulates: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,19 +90,20 @@ class Layer:
     operators: tuple[str, ...]
     shape: Shape
     macs: int
-    output: Store
-    computation: Computation
+    output: Buffer
+    operation: Operation
+    kernels: tuple[Kernel, ...]
 
     @property
     def reads(self) -> tuple[Read, ...]:
-        return self.computation.reads
+        return self.operation.reads
 
     @property
     def row_bytes(self) -> int:
-        return self.output.size // (1 if self.computation.accumulates else self.computation.rows)
+        return self.output.size // (1 if self.operation.accumulates else self.operation.rows)
 
     def calls(self, kernel: Kernel) -> int:
-        return ceil_divide(self.computation.rows, kernel.band)
+        return ceil_divide(self.operation.rows, kernel.band)
 
 
 def ceil_divide(count: int, size: int) -> int:

@@ -1,15 +1,14 @@
-"""Layers that only move bytes."""
+"""Operations that only move bytes."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from pvc import ops
-from pvc.backend.kernels.layer import Computation, Kernel, Read, Store, ceil_divide
-from pvc.backend.kernels.nest import Loop, nest, row_count, row_split, strides_of, turns_of
-from pvc.backend.kernels.site import Site
+from pvc.backend.kernels.layer import Buffer, Operation, Read
+from pvc.backend.kernels.nest import Loop, nest, row_count, row_split, strides_of
 from pvc.ir.graph import Array, Node, Shape
 
 _SHORTEST_MEMCPY = 16
@@ -27,7 +26,7 @@ class _Box:
 
 
 @dataclass(frozen=True)
-class _Piece:
+class Piece:
     """A box, row by row."""
 
     rows: range
@@ -58,7 +57,7 @@ def _boxes(node: Node) -> Iterator[_Box]:
             corner[op.axis] += tensor.shape[op.axis]
 
 
-def _piece(box: _Box, source: Store, shape: Shape) -> tuple[_Piece, Read]:
+def _piece(box: _Box, source: Buffer, shape: Shape) -> tuple[Piece, Read]:
     split = row_split(shape)
     moves = [stride * step for stride, step in zip(box.strides, box.steps, strict=True)][split:]
     inner, targets = box.shape[split:], strides_of(shape)[split:]
@@ -82,60 +81,55 @@ def _piece(box: _Box, source: Store, shape: Shape) -> tuple[_Piece, Read]:
     read = Read.of(
         source, source.size // row_bytes, first_row + (y - rows.start) * row_step, inside
     )
-    return _Piece(rows, first_row, row_step, origin, origin_step, target, loops, run), read
+    return Piece(rows, first_row, row_step, origin, origin_step, target, loops, run), read
 
 
-def rearrangement(node: Node, *sources: Store) -> Computation:
+@dataclass(frozen=True, eq=False)
+class Rearrangement(Operation):
     """Transpose, Slice, Pad or Concat."""
-    shape, rows = node.output.shape, row_count(node.output.shape)
-    placed = [_piece(box, source, shape) for box, source in zip(_boxes(node), sources, strict=True)]
-    pieces = [piece for piece, _ in placed]
-    fill = node.op.fill(node) if isinstance(node.op, ops.Pad) else None
-    turns = [len(piece.rows) * turns_of(piece.loops) for piece in pieces]
-    work = {
-        "copy.call": rows * len(pieces),
-        "copy.fill": node.output.size * (fill is not None),
-        "copy.single": sum(n for n, piece in zip(turns, pieces, strict=True) if piece.run == 1),
-        "copy.run": sum(n for n, piece in zip(turns, pieces, strict=True) if piece.run > 1),
-        "copy.byte": sum(n * p.run for n, p in zip(turns, pieces, strict=True) if p.run > 1),
-    }
-    kernel = Kernel("copy", lambda site: site.step("copy", pieces=pieces, fill=fill), work)
-    return Computation(rows, tuple(read for _, read in placed), (kernel,))
+
+    pieces: tuple[Piece, ...]  # one for each source
+    fill: int | None  # of the bytes that no piece covers
+    size: int
+
+    @classmethod
+    def of(cls, node: Node, *sources: Buffer) -> Self:
+        shape, boxes = node.output.shape, zip(_boxes(node), sources, strict=True)
+        pieces, reads = zip(*(_piece(box, source, shape) for box, source in boxes), strict=True)
+        fill = node.op.fill(node) if isinstance(node.op, ops.Pad) else None
+        return cls(row_count(shape), reads, pieces, fill, node.output.size)
 
 
-def duplicate(source: Store, rows: int = 1, band: int = 1) -> Computation:
-    """A plain copy, in C."""
-    work = {"copy.call": ceil_divide(rows, band), "copy.byte": source.size}
-    kernel = Kernel(
-        "copy", lambda site: site.step("duplicate", rows=rows, band=band), work, band=band
-    )
-    return Computation(rows, (Read.of(source, rows, np.arange(rows)),), (kernel,))
+@dataclass(frozen=True, eq=False)
+class Copy(Operation):
+    band: int  # the rows that each call must copy
+
+    @classmethod
+    def of(cls, source: Buffer, rows: int = 1, band: int = 1) -> Self:
+        return cls(rows, (Read.by_rows(source, rows),), band)
 
 
-def move(source: Store) -> Computation:
+@dataclass(frozen=True, eq=False)
+class Move(Operation):
     """A copy to a higher address, which may overlap."""
-    work = {"copy.call": 1, "move": source.size}
-    kernel = Kernel("move", lambda site: site.step("move"), work, reads_first=True)
-    return Computation(1, (Read.of(source, 1, [0]),), (kernel,))
+
+    @classmethod
+    def of(cls, source: Buffer) -> Self:
+        return cls(1, (Read.by_rows(source, 1),))
 
 
-def resample(
-    source: Store, source_rows: int, rows: Array, columns: Array, channels: int
-) -> Computation:
-    """Output pixel (y, x) is the `channels` bytes at `rows[y] + columns[x]` in the source."""
-    first, offsets = np.divmod(rows, source.size // source_rows)
+@dataclass(frozen=True, eq=False)
+class Resample(Operation):
+    """Output pixel (y, x) is `channels` bytes, at `offsets[y] + columns[x]` in the row it reads."""
 
-    def write(site: Site) -> str:
-        tables = {"rows": np.stack([first, offsets], axis=1), "columns": columns}
-        places = {name: site.integers(table) for name, table in tables.items()}
-        return site.step("resample", width=len(columns), channels=channels, **places)
+    offsets: Array
+    columns: Array
+    channels: int
 
-    pixels = len(rows) * len(columns)
-    kernel = Kernel(
-        "resample",
-        write,
-        {"copy.call": len(rows)},
-        {"resample.pixel": pixels, "resample.word": pixels * channels // math.gcd(channels, 4)},
-        constants=8 * len(rows) + 4 * len(columns),
-    )
-    return Computation(len(rows), (Read.of(source, source_rows, first),), (kernel,))
+    @classmethod
+    def of(
+        cls, source: Buffer, source_rows: int, rows: Array, columns: Array, channels: int
+    ) -> Self:
+        """`rows` are offsets from the source's start."""
+        first, offsets = np.divmod(rows, source.size // source_rows)
+        return cls(len(rows), (Read.of(source, source_rows, first),), offsets, columns, channels)

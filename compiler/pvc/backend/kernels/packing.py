@@ -1,17 +1,14 @@
-"""The layouts in which kernels read their filters."""
+"""Parts of the layouts in which kernels read their filters."""
 
 import numpy as np
 
-from pvc.backend.compiled import Isa
 from pvc.backend.kernels.conv import Conv
 from pvc.backend.kernels.layer import ceil_divide
 from pvc.ir.graph import Array
 
-VECTOR_LANES = 8
+WORD_BYTES = 4
 LARGEST_SCRATCH = 1 << 17  # bytes
 READ_AHEAD = 8  # bytes that a pipelined loop loads past its data
-INPUT_OFFSET: dict[Isa, int] = {"xtensa": 128, "armv7em": 0}
-"""What widening adds to a byte. The Xtensa has no cheap way to extend two signs at once."""
 
 
 def as_bytes(values: Array, dtype: str) -> Array:
@@ -30,20 +27,14 @@ def swap_lanes(values: Array) -> Array:
     return values.reshape(*values.shape[:-1], -1, 2, 2).swapaxes(-1, -2).reshape(values.shape)
 
 
-def tile_size(outputs: int, isa: Isa) -> int:
-    """How many channels an inner loop in assembly computes at once."""
-    sizes = (size for size in ((1,) if isa == "xtensa" else (4, 3, 2, 1)) if size <= outputs)
-    return min(sizes, key=lambda size: ceil_divide(outputs, size) * (5 * size + 1))
-
-
 def overlapping_tiles(count: int, size: int) -> Array:
     """The channels of each tile. The last tile moves back to end with the last channel."""
     starts = np.minimum(np.arange(ceil_divide(count, size)) * size, count - size)
     return np.asarray(starts[:, None] + np.arange(size))
 
 
-def vector_scales(conv: Conv, bias: Array, tiles: Array) -> Array:
-    """For each tile, the bytes of the C struct `Scales`."""
+def reference_scales(conv: Conv, bias: Array, tiles: Array) -> Array:
+    """For each tile, the bytes of its biases, mantissas, left shifts and right shifts."""
     mantissa, exponent = conv.multiplier
     columns = (bias, mantissa, exponent.clip(0, 31), (-exponent).clip(0, 31))
     return as_bytes(np.stack([column[tiles] for column in columns], axis=1), "<i4")

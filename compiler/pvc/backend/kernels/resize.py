@@ -1,37 +1,33 @@
-"""Resizing of an image."""
+"""Resizing of an image, as operations."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from pvc import ops
-from pvc.backend.kernels.layer import Computation, Kernel, Read, Store
-from pvc.backend.kernels.movement import resample
-from pvc.backend.kernels.site import Site
-from pvc.ir.graph import Node
+from pvc.backend.kernels.layer import Buffer, Operation, Read
+from pvc.backend.kernels.movement import Resample
+from pvc.ir.graph import Array, Node
 
 
-def nearest(node: Node, source: Store) -> Computation:
+def nearest(node: Node, source: Buffer) -> Resample:
     assert isinstance(node.op, ops.ResizeNearest)
     _, height, width, channels = node.inputs[0].shape
     rows, columns = (node.op.sources(node, axis) for axis in (1, 2))
-    return resample(source, height, rows * width * channels, columns * channels, channels)
+    return Resample.of(source, height, rows * width * channels, columns * channels, channels)
 
 
-def bilinear(node: Node, source: Store) -> Computation:
-    assert isinstance(node.op, ops.ResizeBilinear)
-    _, height, width, channels = node.output.shape
-    rows, columns = (node.op.taps(node, axis) for axis in (1, 2))
+@dataclass(frozen=True, eq=False)
+class Bilinear(Operation):
+    row_taps: Array  # for each output row: the two that it reads, and the second one's weight
+    column_taps: Array
+    channels: int
 
-    def write(site: Site) -> str:
-        site.uses("bilinear")
-        fields = {
-            "rows": site.integers(np.stack(rows, axis=1)),
-            "columns": site.integers(np.stack(columns, axis=1) * (channels, channels, 1)),
-            "width": width,
-            "channels": channels,
-        }
-        return site.call("resize_bilinear", "Bilinear", fields)
-
-    work = {"bilinear.pixel": height * width, "bilinear": node.output.size}
-    kernel = Kernel("bilinear", write, {"copy.call": height}, work, constants=12 * (height + width))
-    read = Read.of(source, node.inputs[0].shape[1], rows.first, rows.second - rows.first + 1)
-    return Computation(height, (read,), (kernel,))
+    @classmethod
+    def of(cls, node: Node, source: Buffer) -> Self:
+        assert isinstance(node.op, ops.ResizeBilinear)
+        _, height, _, channels = node.output.shape
+        rows, columns = (node.op.taps(node, axis) for axis in (1, 2))
+        read = Read.of(source, node.inputs[0].shape[1], rows.first, rows.second - rows.first + 1)
+        return cls(height, (read,), np.stack(rows, axis=1), np.stack(columns, axis=1), channels)

@@ -12,16 +12,18 @@ from functools import partial
 from itertools import accumulate, islice
 
 _BLOCK_SPACING = 1 << 40  # an address is a block's number times this, plus an offset
-_PLACEMENTS_KEPT = 12
+_PLACEMENTS_KEPT, _PLACEMENTS_TRIED = 12, 48  # from one moment to the next, and within one
+_FIRST_STEP, _PRECISION = 64, 128  # as fractions of the size: to grow by, and to bisect to
 _BLOCK_ALIGNMENT = 16
 
 Span = tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False)
-class Buffer:
-    """With `trails`, it may overlap that buffer, if it starts at least `lead` bytes before it.
+class LiveRange:
+    """A buffer's size, and its first and last moments.
 
+    With `trails`, it may overlap that buffer, if it starts at least `lead` bytes before it.
     Sizes and leads are multiples of the alignment that is wanted.
     """
 
@@ -29,25 +31,36 @@ class Buffer:
     size: int
     first: int
     last: int
-    trails: "Buffer | None" = None
+    trails: "LiveRange | None" = None
     lead: int = 0
 
 
 @dataclass(frozen=True)
 class Layout:
     blocks: tuple[int, ...]
-    places: Mapping[Buffer, tuple[int, int]]  # block and offset
-    origins: Mapping[Buffer, tuple[int, int]]  # of those that move there after their first moment
+    places: Mapping[LiveRange, tuple[int, int]]  # block and offset
+    origins: Mapping[
+        LiveRange, tuple[int, int]
+    ]  # of those that move there after their first moment
 
 
 @dataclass(frozen=True)
 class _Trial:
-    live: dict[Buffer, int]
-    earlier: "_Trial | None" = None
+    """One placement of the buffers that are live at a moment."""
+
+    live: dict[LiveRange, int]  # the address of each
+    earlier: "_Trial | None" = None  # at the moment before
     moved: int = 0  # bytes
 
+    def advanced_to(self, moment: int) -> "_Trial":
+        live = {buffer: address for buffer, address in self.live.items() if buffer.last >= moment}
+        return _Trial(live, self, self.moved)
 
-def live_bytes(buffers: Sequence[Buffer]) -> list[int]:
+    def placing(self, buffer: LiveRange, address: int, moved: int = 0) -> "_Trial":
+        return _Trial(self.live | {buffer: address}, self.earlier, self.moved + moved)
+
+
+def live_bytes(buffers: Sequence[LiveRange]) -> list[int]:
     """At each moment, the least that the live buffers could take."""
     totals = [0] * (max(buffer.last for buffer in buffers) + 1)
     for buffer in buffers:
@@ -59,7 +72,7 @@ def live_bytes(buffers: Sequence[Buffer]) -> list[int]:
 
 
 def place(
-    buffers: Sequence[Buffer], regions: Sequence[int] | None = None, may_move: bool = False
+    buffers: Sequence[LiveRange], regions: Sequence[int] | None = None, may_move: bool = False
 ) -> Layout | None:
     """Each of `regions`, largest first, holds one block. None if the buffers do not fit them.
 
@@ -70,12 +83,12 @@ def place(
     total, most = max(live_bytes(buffers)), sum(_usable(regions))
     if total > most or max(buffer.size for buffer in buffers) > _usable(regions)[0]:
         return None
-    too_small, step = total, max(total // 64, _BLOCK_ALIGNMENT)
+    too_small, step = total, max(total // _FIRST_STEP, _BLOCK_ALIGNMENT)
     while not (layout := attempt(total)):
         if total == most:
             return None
         too_small, total, step = total, min(total + step, most), 2 * step
-    while total - too_small > max(total // 128, _BLOCK_ALIGNMENT):
+    while total - too_small > max(total // _PRECISION, _BLOCK_ALIGNMENT):
         middle = (too_small + total) // 2
         if smaller := attempt(middle):
             layout, total = smaller, middle
@@ -85,9 +98,9 @@ def place(
 
 
 def place_within(
-    buffers: Sequence[Buffer], regions: Sequence[int] | None, may_move: bool, total: int
+    buffers: Sequence[LiveRange], regions: Sequence[int] | None, may_move: bool, total: int
 ) -> Layout | None:
-    moments: list[list[Buffer]] = [[] for _ in range(max(buffer.last for buffer in buffers) + 1)]
+    moments: list[list[LiveRange]] = [[] for _ in range(max(buffer.last for buffer in buffers) + 1)]
     for buffer in sorted(buffers, key=lambda buffer: -buffer.size):
         moments[buffer.first].append(buffer)
     splits = _splits(total, _usable(regions), max(buffer.size for buffer in buffers))
@@ -114,12 +127,13 @@ def _splits(total: int, regions: Sequence[int], biggest: int) -> Iterator[tuple[
         yield tuple(blocks)
 
 
-def _starts(blocks: Sequence[int], live: Mapping[Buffer, int], buffer: Buffer) -> list[Span]:
+def _starts(blocks: Sequence[int], live: Mapping[LiveRange, int], buffer: LiveRange) -> list[Span]:
     """The ranges of addresses at which a buffer could start, with both ends included."""
-    barred = sorted(
-        (address - (buffer.lead if other is buffer.trails else buffer.size), address + other.size)
-        for other, address in live.items()
-    )
+    barred = []  # open ranges
+    for other, address in live.items():
+        clearance = buffer.lead if other is buffer.trails else buffer.size
+        barred.append((address - clearance, address + other.size))
+    barred.sort()
     ranges = []
     for index, size in enumerate(blocks):
         low, high = index * _BLOCK_SPACING, index * _BLOCK_SPACING + size - buffer.size
@@ -132,25 +146,26 @@ def _starts(blocks: Sequence[int], live: Mapping[Buffer, int], buffer: Buffer) -
     return ranges
 
 
-def _ends(blocks: Sequence[int], live: Mapping[Buffer, int], buffer: Buffer) -> list[int]:
+def _ends(blocks: Sequence[int], live: Mapping[LiveRange, int], buffer: LiveRange) -> list[int]:
     """Highest first, which leaves room below for an output to trail it."""
     return sorted({end for span in _starts(blocks, live, buffer) for end in span}, reverse=True)
 
 
-def _added(blocks: Sequence[int], trials: Sequence[_Trial], buffer: Buffer) -> Iterator[_Trial]:
+def _added(blocks: Sequence[int], trials: Sequence[_Trial], buffer: LiveRange) -> Iterator[_Trial]:
     for trial in trials:
         for address in _ends(blocks, trial.live, buffer):
-            yield _Trial(trial.live | {buffer: address}, trial.earlier, trial.moved)
+            yield trial.placing(buffer, address)
 
 
-def _moved(blocks: Sequence[int], trials: Sequence[_Trial], buffer: Buffer) -> Iterator[_Trial]:
+def _moved(blocks: Sequence[int], trials: Sequence[_Trial], buffer: LiveRange) -> Iterator[_Trial]:
     for trial in trials:
         others = {other: at for other, at in trial.live.items() if other is not buffer}
         if (address := _ends(blocks, others, buffer)[0]) > trial.live[buffer]:
-            yield _Trial(trial.live | {buffer: address}, trial.earlier, trial.moved + buffer.size)
+            yield trial.placing(buffer, address, moved=buffer.size)
 
 
-def _tightest(blocks: Sequence[int], trial: _Trial, buffers: Sequence[Buffer]) -> _Trial | None:
+def _tightest(blocks: Sequence[int], trial: _Trial, buffers: Sequence[LiveRange]) -> _Trial | None:
+    """Puts each buffer into the smallest gap that holds it."""
     live = dict(trial.live)
     for buffer in buffers:
         if not (ranges := _starts(blocks, live, buffer)):
@@ -161,53 +176,77 @@ def _tightest(blocks: Sequence[int], trial: _Trial, buffers: Sequence[Buffer]) -
 
 def _openness(blocks: Sequence[int], trial: _Trial, moment: int) -> int:
     """The largest gap, summed over the times to come, as the buffers that live on end in turn."""
-    total, live = 0, sorted(trial.live.items(), key=lambda item: item[1])
-    for until in {buffer.last for buffer in trial.live if buffer.last > moment + 1}:
-        widest = 0
-        for index, size in enumerate(blocks):
-            low = index * _BLOCK_SPACING
-            end = low + size
-            for buffer, address in live:
-                if buffer.last >= until and low <= address < end:
-                    widest, low = max(widest, address - low), address + buffer.size
-            widest = max(widest, end - low)
-        total += widest
-    return total
+    by_address = sorted(trial.live.items(), key=lambda item: item[1])
+    times = {buffer.last for buffer in trial.live if buffer.last > moment + 1}
+    return sum(_widest_gap(blocks, by_address, time) for time in times)
+
+
+def _widest_gap(
+    blocks: Sequence[int], by_address: Sequence[tuple[LiveRange, int]], time: int
+) -> int:
+    widest = 0
+    for index, size in enumerate(blocks):
+        low = index * _BLOCK_SPACING
+        end = low + size
+        for buffer, address in by_address:
+            if buffer.last >= time and low <= address < end:
+                widest, low = max(widest, address - low), address + buffer.size
+        widest = max(widest, end - low)
+    return widest
 
 
 def _pack(
-    moments: Sequence[Sequence[Buffer]], blocks: tuple[int, ...], may_move: bool
+    moments: Sequence[Sequence[LiveRange]], blocks: tuple[int, ...], may_move: bool
 ) -> Layout | None:
+    """A beam search through time. `moments` holds the buffers that start at each."""
     trials = [_Trial({})]
     for moment, new in enumerate(moments):
-        trials = [
-            _Trial({b: at for b, at in trial.live.items() if b.last >= moment}, trial, trial.moved)
-            for trial in trials
-        ]
-        sunk = (b for b in trials[0].live if b.trails and b.first == moment - 1)
-        if may_move and (buffer := next(sunk, None)):
-            trials = sorted([*trials, *_moved(blocks, trials, buffer)], key=lambda t: t.moved)
-        # An input is new at the first moment, and must be placed before the output that trails it.
-        trailed = {buffer.trails for buffer in new}
-        lasting = [b for b in new if b.last > moment or b.trails or b in trailed]
-        for buffer in sorted(lasting, key=lambda buffer: buffer not in trailed):
-            trials = list(islice(_added(blocks, trials, buffer), 4 * _PLACEMENTS_KEPT))
-        brief = [buffer for buffer in new if buffer not in lasting]
-        distinct: dict[tuple[int, ...], _Trial] = {}
-        for trial in sorted(trials, key=lambda t: (t.moved, -_openness(blocks, t, moment))):
-            future = tuple(at for buffer, at in trial.live.items() if buffer.last > moment)
-            is_wanted = future not in distinct and len(distinct) < _PLACEMENTS_KEPT
-            if is_wanted and (filled := _tightest(blocks, trial, brief)):
-                distinct[future] = filled
-        if not (trials := list(distinct.values())):
+        trials = [trial.advanced_to(moment) for trial in trials]
+        if may_move:
+            trials = _with_moves(blocks, trials, moment)
+        lasting, brief = _by_lifetime(new, moment)
+        for buffer in lasting:
+            trials = list(islice(_added(blocks, trials, buffer), _PLACEMENTS_TRIED))
+        if not (trials := _best_trials(blocks, trials, brief, moment)):
             return None
     return _trimmed(trials[0])
 
 
+def _with_moves(blocks: Sequence[int], trials: list[_Trial], moment: int) -> list[_Trial]:
+    """Adds the trials in which the output that has just trailed its input moves back up."""
+    for buffer in trials[0].live:
+        if buffer.trails and buffer.first == moment - 1:
+            return sorted([*trials, *_moved(blocks, trials, buffer)], key=lambda t: t.moved)
+    return trials
+
+
+def _by_lifetime(new: Sequence[LiveRange], moment: int) -> tuple[list[LiveRange], list[LiveRange]]:
+    """The buffers whose places matter beyond this moment, and those that only fill gaps."""
+    trailed = {buffer.trails for buffer in new}
+    lasting = [one for one in new if one.last > moment or one.trails or one in trailed]
+    # An input is new at the first moment, and must be placed before the output that trails it.
+    lasting.sort(key=lambda buffer: buffer not in trailed)
+    return lasting, [buffer for buffer in new if buffer not in lasting]
+
+
+def _best_trials(
+    blocks: Sequence[int], trials: Sequence[_Trial], brief: Sequence[LiveRange], moment: int
+) -> list[_Trial]:
+    """A few that have room for the brief buffers, and that differ in what lives on."""
+    distinct: dict[tuple[int, ...], _Trial] = {}
+    for trial in sorted(trials, key=lambda t: (t.moved, -_openness(blocks, t, moment))):
+        if len(distinct) == _PLACEMENTS_KEPT:
+            break
+        future = tuple(at for buffer, at in trial.live.items() if buffer.last > moment)
+        if future not in distinct and (filled := _tightest(blocks, trial, brief)):
+            distinct[future] = filled
+    return list(distinct.values())
+
+
 def _trimmed(last: _Trial) -> Layout:
     """Each block as long as its buffers reach."""
-    final: dict[Buffer, int] = {}
-    initial: dict[Buffer, int] = {}
+    final: dict[LiveRange, int] = {}
+    initial: dict[LiveRange, int] = {}
     trial: _Trial | None = last
     while trial:
         initial |= trial.live

@@ -1,4 +1,4 @@
-"""Picks the plan that best meets a goal."""
+"""Picks the plan that best meets an objective."""
 
 import math
 from bisect import bisect_left
@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from pvc.backend.compiled import Block, Goal, Machine
-from pvc.backend.schedule.cost import core_of, external_cycles
+from pvc.backend.compiled import Block, Machine, Objective
+from pvc.backend.schedule.cost import external_cycles
 from pvc.backend.schedule.lower import Network
 from pvc.backend.schedule.plan import Plan
 from pvc.backend.schedule.planning import make_plans
@@ -17,41 +17,41 @@ Rank = Callable[[int, float], tuple[float, ...]]  # of RAM and cycles; the lowes
 _FRUGAL = 0.01  # even the fastest plan does not take twice the RAM to gain under a hundredth
 _PLACEMENT_LUCK = 1.01  # the planner may fail at one size and succeed at a slightly smaller one
 _EXTERNAL_PLANS = 4
-_AVERSIONS = (1, 1000)  # to external RAM: for the fastest plans, and for the smallest
+_PENALTIES = (1, 1000)  # on the cycles of external RAM: for the fastest plans, and for the smallest
 _BOOKKEEPING = 768  # bytes of its arena that TFLite Micro takes for even the smallest model
 
 
-def _ranking(goal: Goal, ram_weight: float, unfused: int) -> Rank:
-    """Within both budgets, the goal's measure. Otherwise as near to each as can be, RAM first.
+def _ranking(objective: Objective, ram_weight: float, unfused: int) -> Rank:
+    """Within both budgets, the objective's measure. Otherwise as near to each as can be, RAM first.
 
     A balanced plan also keeps within `unfused`, the RAM that an interpreter would take.
     """
-    spends = goal.spend_ram or goal.optimize == "speed"
+    spends = objective.spend_ram or objective.optimize == "speed"
     weight = _FRUGAL if spends else ram_weight
 
     def rank(ram: int, cycles: float) -> tuple[float, ...]:
-        over_ram = 0 if goal.ram is None else max(ram - goal.ram, 0)
-        over_time = 0 if goal.cycles is None else max(cycles - goal.cycles, 0)
-        measure = ram if goal.optimize == "ram" else cycles * ram**weight
+        over_ram = 0 if objective.ram is None else max(ram - objective.ram, 0)
+        over_time = 0 if objective.cycles is None else max(cycles - objective.cycles, 0)
+        measure = ram if objective.optimize == "ram" else cycles * ram**weight
         return over_ram, over_time, not spends and ram > unfused, measure, cycles
 
     return rank
 
 
 def best_plan(
-    networks: Sequence[Network], machine: Machine, goal: Goal, spare_flash: float
+    networks: Sequence[Network], machine: Machine, objective: Objective, spare_flash: float
 ) -> Plan | None:
     """Of networks that give the same bytes, of which the first is the fastest.
 
     None if no plan keeps the kernels' own buffers in internal RAM.
     """
-    contest = _Contest(machine, goal, networks[0].unfused)
+    contest = _Contest(machine, objective, networks[0].unfused)
     for network in networks:
         if network.spare_flash <= spare_flash:
             contest.try_internal(network, spare_flash - network.spare_flash)
     for external in _external_sizes(networks[0], machine):
         best = contest.best
-        if best and (not best.external_cycles or best.ram <= (goal.ram or math.inf)):
+        if best and (not best.external_cycles or best.ram <= (objective.ram or math.inf)):
             break
         contest.try_external(networks[0], spare_flash, external)
     return contest.best
@@ -60,10 +60,10 @@ def best_plan(
 class _Contest:
     """Keeps the best of the plans that it has tried."""
 
-    def __init__(self, machine: Machine, goal: Goal, unfused: int) -> None:
-        core = core_of(machine.isa)
+    def __init__(self, machine: Machine, objective: Objective, unfused: int) -> None:
+        core = machine.core
         self._machine, self._stack = machine, core.stack
-        self._rank = _ranking(goal, core.ram_weight, unfused + core.stack + _BOOKKEEPING)
+        self._rank = _ranking(objective, core.ram_weight, unfused + core.stack + _BOOKKEEPING)
         self.best: Plan | None = None
 
     def try_internal(self, network: Network, spare_flash: float) -> None:
@@ -78,8 +78,8 @@ class _Contest:
             self._enter(make_plans(network, schedule, self._machine, useless=useless))
 
     def try_external(self, network: Network, spare_flash: float, external: int) -> None:
-        for aversion in _AVERSIONS:
-            schedules = Search(network, self._machine, spare_flash, external, aversion).frontier()
+        for penalty in _PENALTIES:
+            schedules = Search(network, self._machine, spare_flash, external, penalty).frontier()
             stride = len(schedules) // _EXTERNAL_PLANS + 1
             for schedule in schedules[::-stride] + schedules[:1]:
                 self._enter(make_plans(network, schedule, self._machine, external))
@@ -102,18 +102,20 @@ class _Contest:
 def _external_sizes(network: Network, machine: Machine) -> Iterator[int]:
     """The sizes from which tensors might go to external RAM, so that as few do as will serve."""
     room = min(filter(None, (machine.largest_block, machine.internal_ram)), default=0)
-    sizes = [store.size for store in (*network.inputs, *(layer.output for layer in network.layers))]
+    sizes = [
+        buffer.size for buffer in (*network.inputs, *(layer.output for layer in network.layers))
+    ]
     smallest = (
         min((size for size in sizes if size > room // part), default=0) for part in (1, 3, 12)
     )
     return filter(None, dict.fromkeys(smallest))
 
 
-def external_plan(network: Network, machine: Machine, goal: Goal) -> Plan:
-    """With every buffer in external RAM, for a network whose kernels are all C."""
+def external_plan(network: Network, machine: Machine, objective: Objective) -> Plan:
+    """With every buffer in external RAM, for a network whose kernels may all store there."""
     unbounded = replace(machine, internal_ram=None, regions=None)
-    plan = best_plan([network], unbounded, goal, 0)
+    plan = best_plan([network], unbounded, objective, 0)
     assert plan
     blocks = tuple(Block(block.size, external=True) for block in plan.blocks)
-    traffic = sum(store.size for store in plan.buffers)
+    traffic = sum(buffer.size for buffer in plan.live_ranges)
     return replace(plan, blocks=blocks, external_cycles=external_cycles(machine, traffic))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pvc.backend.schedule.cost import Price
+from pvc.backend.schedule.cost import Cost
 
 UNFIT = 1 << 40  # the size given to a buffer that fits no block
 _CAP_STEP = 1.015
@@ -16,7 +16,7 @@ class Group(NamedTuple):
     end: int
     ram: int
     cycles: float
-    picks: list[Price]  # for every layer, of which the group takes its own
+    picks: list[Cost]  # for every layer, of which the group takes its own
 
 
 def best_divisions(options: list[list[Group]], limit: int | None) -> list[list[Group]]:

@@ -7,41 +7,42 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pvc import ops
-from pvc.backend.compiled import Isa
+from pvc.backend.core import Core
 from pvc.backend.kernels import elementwise, movement, pooling, resize
-from pvc.backend.kernels.convolution import convolution
-from pvc.backend.kernels.dense import with_streaming
+from pvc.backend.kernels.conv import Conv
+from pvc.backend.kernels.convolution import Convolution, StreamedDense
 from pvc.backend.kernels.elementwise import BYTES
-from pvc.backend.kernels.layer import Computation, Layer, Store
-from pvc.backend.kernels.softmax import softmax
+from pvc.backend.kernels.kernel_set import menu
+from pvc.backend.kernels.layer import Buffer, Kernel, Layer, Operation
+from pvc.backend.kernels.softmax import Softmax
 from pvc.backend.schedule.tables import table_of
 from pvc.backend.schedule.weighted import as_conv, interleaving
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.graph import Array, Graph, Node, Shape, Tensor
 
 _MOST_POOLED = 4
-_COMPUTATIONS: dict[type, Callable[..., Computation]] = {
-    ops.Binary: elementwise.binary,
+_OPERATIONS: dict[type, Callable[..., Operation]] = {
+    ops.Binary: elementwise.Binary.of,
     ops.Pool: pooling.pool,
-    ops.Reduction: pooling.reduction,
+    ops.Reduction: pooling.Reduction.of,
     ops.ResizeNearest: resize.nearest,
-    ops.ResizeBilinear: resize.bilinear,
-    ops.Softmax: softmax,
-    ops.Movement: movement.rearrangement,
+    ops.ResizeBilinear: resize.Bilinear.of,
+    ops.Softmax: Softmax.of,
+    ops.Movement: movement.Rearrangement.of,
 }
 
 
 @dataclass(frozen=True)
 class Network:
     layers: tuple[Layer, ...]
-    inputs: tuple[Store, ...]
-    outputs: tuple[Store, ...]
+    inputs: tuple[Buffer, ...]
+    outputs: tuple[Buffer, ...]
     unfused: int = 0  # the most bytes that are live when each operator runs alone
     spare_flash: int = 0  # that repeated layers may take
 
 
-def lower(graph: Graph, isa: Isa) -> Network:
-    return _Lowering(_one_image_at_a_time(graph), isa).network()
+def lower(graph: Graph, core: Core) -> Network:
+    return _Lowering(_one_image_at_a_time(graph), core).network()
 
 
 def _one_image_at_a_time(graph: Graph) -> Graph:
@@ -63,16 +64,6 @@ def _one_image_at_a_time(graph: Graph) -> Graph:
     return replace(builder.finish(graph.outputs), inputs=graph.inputs)
 
 
-def _unfused_peak(graph: Graph) -> int:
-    live = peak = sum(tensor.size for tensor in graph.inputs)
-    for node in graph.nodes:
-        live += node.output.size
-        peak = max(peak, live)
-        read = {t for t in node.inputs if t.data is None and t not in graph.outputs}
-        live -= sum(tensor.size for tensor in read if graph.consumers[tensor][-1] is node)
-    return peak
-
-
 def _pools_whole_windows(node: Node) -> bool:
     op = node.op
     plain = isinstance(op, ops.MaxPool2D) and op.window == op.stride and not any(op.padding)
@@ -80,11 +71,11 @@ def _pools_whole_windows(node: Node) -> bool:
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, isa: Isa) -> None:
-        self._graph, self._isa = graph, isa
-        self._stores = {tensor: Store(tensor.name, tensor.size) for tensor in graph.inputs}
+    def __init__(self, graph: Graph, core: Core) -> None:
+        self._graph, self._core = graph, core
+        self._buffers = {tensor: Buffer(tensor.name, tensor.size) for tensor in graph.inputs}
         self._layers: list[Layer] = []
-        self._row_bytes: dict[Store, int] = {}
+        self._row_bytes: dict[Buffer, int] = {}
 
     def network(self) -> Network:
         fused: set[Node] = set()
@@ -92,23 +83,29 @@ class _Lowering:
             if node not in fused:
                 fused.update(self._lower(node))
         for tensor in self._graph.outputs:
-            if (store := self._store(tensor)).data is not None or not self._layers:
-                copy = movement.duplicate(store)
-                self._stores[tensor] = self._add(tensor.name, ["Copy"], tensor.shape, copy)
+            if (buffer := self._buffer(tensor)).data is not None or not self._layers:
+                copy = movement.Copy.of(buffer)
+                self._buffers[tensor] = self._add(tensor.name, ["Copy"], tensor.shape, copy)
         ends = (self._graph.inputs, self._graph.outputs)
-        inputs, outputs = (tuple(map(self._store, tensors)) for tensors in ends)
-        return Network(tuple(self._layers), inputs, outputs, _unfused_peak(self._graph))
+        inputs, outputs = (tuple(map(self._buffer, tensors)) for tensors in ends)
+        return Network(tuple(self._layers), inputs, outputs, self._graph.peak_live_values)
 
-    def _store(self, tensor: Tensor) -> Store:
-        if tensor.data is not None and tensor not in self._stores:
-            self._stores[tensor] = Store(tensor.name, tensor.size, tensor.data.tobytes())
-        return self._stores[tensor]
+    def _buffer(self, tensor: Tensor) -> Buffer:
+        if tensor.data is not None and tensor not in self._buffers:
+            self._buffers[tensor] = Buffer(tensor.name, tensor.size, tensor.data.tobytes())
+        return self._buffers[tensor]
 
     def _add(
-        self, name: str, kinds: Sequence[str], shape: Shape, computation: Computation, macs: int = 0
-    ) -> Store:
-        output = Store(name, math.prod(shape))
-        self._layers.append(Layer(name, tuple(kinds), shape, macs, output, computation))
+        self,
+        name: str,
+        kinds: Sequence[str],
+        shape: Shape,
+        operation: Operation,
+        macs: int = 0,
+        kernels: tuple[Kernel, ...] = (),
+    ) -> Buffer:
+        output, kernels = Buffer(name, math.prod(shape)), kernels or menu(operation, self._core)
+        self._layers.append(Layer(name, tuple(kinds), shape, macs, output, operation, kernels))
         self._row_bytes[output] = self._layers[-1].row_bytes
         return output
 
@@ -126,15 +123,15 @@ class _Lowering:
             return self._lower_weighted(node)
         if tabled := table_of(node):
             nodes, table = self._merge_tables(node, tabled[1])
-            self._look_up([node, *nodes], table, self._store(tabled[0]))
+            self._look_up([node, *nodes], table, self._buffer(tabled[0]))
             return nodes
-        sources = [self._store(tensor) for tensor in node.inputs]
+        sources = [self._buffer(tensor) for tensor in node.inputs]
         if isinstance(node.op, ops.Reshape):
-            self._stores[node.output] = sources[0]
+            self._buffers[node.output] = sources[0]
             return []
-        compute = next(f for kind, f in _COMPUTATIONS.items() if isinstance(node.op, kind))
-        computation, shape = compute(node, *sources), node.output.shape
-        self._stores[node.output] = self._add(node.name, [node.op.kind], shape, computation)
+        describe = next(of for kind, of in _OPERATIONS.items() if isinstance(node.op, kind))
+        operation, shape = describe(node, *sources), node.output.shape
+        self._buffers[node.output] = self._add(node.name, [node.op.kind], shape, operation)
         return []
 
     def _merge_tables(self, node: Node, table: Array) -> tuple[list[Node], Array]:
@@ -146,13 +143,13 @@ class _Lowering:
             table = tabled[1][table.view(np.uint8)]
         return merged, table
 
-    def _look_up(self, nodes: Sequence[Node], table: Array, source: Store) -> None:
+    def _look_up(self, nodes: Sequence[Node], table: Array, source: Buffer) -> None:
         last = nodes[-1]
         if (table != BYTES).any():
             kinds = [node.op.kind for node in nodes if table_of(node)] or ["Clamp"]
-            computation = elementwise.lookup(table, source, last.output.shape)
-            source = self._add(last.name, kinds, last.output.shape, computation)
-        self._stores[last.output] = source
+            operation = elementwise.Lookup.of(table, source, last.output.shape)
+            source = self._add(last.name, kinds, last.output.shape, operation)
+        self._buffers[last.output] = source
 
     def _lower_weighted(self, node: Node) -> list[Node]:
         """Kernels saturate to int8, so a narrower clamp joins the table that follows."""
@@ -180,17 +177,22 @@ class _Lowering:
             )
             nodes += [pool, *merged]
 
-        source = self._store(node.inputs[0])
-        row_bytes = self._row_bytes.get(source, source.size)
-        computation = with_streaming(
-            convolution(conv, source, self._isa), conv, source, row_bytes, self._isa
-        )
+        operation, kernels = self._convolution(conv, self._buffer(node.inputs[0]))
         if isinstance(op, ops.TransposeConv):
             phases = (1, *conv.size, conv.channels)
-            output = self._add(node.name, kinds, phases, computation, op.macs(node))
-            spread = movement.resample(output, conv.size[0], *interleaving(node, conv), shape[3])
+            output = self._add(node.name, kinds, phases, operation, op.macs(node), kernels)
+            spread = movement.Resample.of(output, conv.size[0], *interleaving(node, conv), shape[3])
             output = self._add(node.name, ["Interleave"], shape, spread)
         else:
-            output = self._add(node.name, kinds, shape, computation, op.macs(node))
+            output = self._add(node.name, kinds, shape, operation, op.macs(node), kernels)
         self._look_up(nodes, table, output)
         return nodes
+
+    def _convolution(self, conv: Conv, source: Buffer) -> tuple[Operation, tuple[Kernel, ...]]:
+        """Where a dense layer can be streamed, its other kernels take all the pieces at once."""
+        whole = Convolution.of(conv, source)
+        kernels = menu(whole, self._core)
+        streamed = StreamedDense.of(conv, source, self._row_bytes.get(source, source.size))
+        if streamed and (streaming := menu(streamed, self._core)):
+            return streamed, (*(replace(one, band=streamed.rows) for one in kernels), *streaming)
+        return whole, kernels

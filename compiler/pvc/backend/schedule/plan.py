@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pvc.backend.compiled import Block, Machine
-from pvc.backend.kernels.layer import Kernel, Layer, Store
-from pvc.backend.memory.arena import Buffer
+from pvc.backend.kernels.layer import Buffer, Kernel, Layer
+from pvc.backend.memory.arena import LiveRange
 from pvc.backend.memory.replay import Access, Event, replay
-from pvc.backend.schedule.cost import core_of
 from pvc.backend.schedule.lower import Network
 
 
@@ -17,8 +16,8 @@ class Step:
     layer: Layer
     kernel: Kernel
     group: int
-    scratch: Buffer | None
-    state: Buffer | None
+    scratch: LiveRange | None
+    state: LiveRange | None
     cycles: float
     share: float = 1  # of its calls that are made, as a strided reader may leave the last rows
 
@@ -29,15 +28,15 @@ class Plan:
     network: Network
     steps: tuple[Step, ...]
     calls: tuple[tuple[int, int], ...]  # each as its step and its number
-    buffers: Mapping[Store, Buffer]
-    capacities: Mapping[Store, int]
+    live_ranges: Mapping[Buffer, LiveRange]
+    capacities: Mapping[Buffer, int]
     blocks: tuple[Block, ...]
-    places: Mapping[Buffer, tuple[int, int]]
+    places: Mapping[LiveRange, tuple[int, int]]
     external_cycles: float
 
     @cached_property
     def ram(self) -> int:
-        return sum(block.size for block in self.blocks) + core_of(self.machine.isa).stack
+        return sum(block.size for block in self.blocks) + self.machine.core.stack
 
     @property
     def internal_ram(self) -> int:
@@ -50,38 +49,40 @@ class Plan:
     def check(self) -> None:
         replay([block.size for block in self.blocks], self._events())
 
-    def _access(self, store: Store, start: int, end: int) -> Access:
-        return Access(store, *self.places[self.buffers[store]], self.capacities[store], start, end)
+    def _access(self, buffer: Buffer, start: int, end: int) -> Access:
+        return Access(
+            buffer, *self.places[self.live_ranges[buffer]], self.capacities[buffer], start, end
+        )
 
-    def _whole(self, buffer: Buffer | None) -> list[Access]:
-        return [Access(buffer, *self.places[buffer], buffer.size, 0, buffer.size)] if buffer else []
+    def _whole(self, live: LiveRange | None) -> list[Access]:
+        return [Access(live, *self.places[live], live.size, 0, live.size)] if live else []
 
     def _events(self) -> Iterator[Event]:
         inputs, outputs = (
-            [self._access(store, 0, store.size) for store in stores]
-            for stores in (self.network.inputs, self.network.outputs)
+            [self._access(buffer, 0, buffer.size) for buffer in buffers]
+            for buffers in (self.network.inputs, self.network.outputs)
         )
         yield Event("the start", writes=inputs)
         for index, number in self.calls:
             step = self.steps[index]
-            layer, total = step.layer, step.layer.computation.rows
+            layer, total = step.layer, step.layer.operation.rows
             top = number * step.kernel.band
             rows = range(top, min(top + step.kernel.band, total))
             reads = [
-                self._access(read.store, first * read.row_bytes, end * read.row_bytes)
+                self._access(read.buffer, first * read.row_bytes, end * read.row_bytes)
                 for read in layer.reads
                 for first, end in zip(
                     read.first[rows].tolist(), read.end[rows].tolist(), strict=True
                 )
-                if read.store.data is None and first < end
+                if read.buffer.data is None and first < end
             ]
             if number:
                 yield Event(layer.name, reads=self._whole(step.state))
             if step.kernel.reads_first:
                 yield Event(layer.name, reads, self._whole(step.scratch))
                 reads = []
-            if layer.computation.accumulates:
-                rows = range(rows.stop == total)
+            if layer.operation.accumulates:
+                rows = range(1 if rows.stop == total else 0)
             output = self._access(
                 layer.output, rows.start * layer.row_bytes, rows.stop * layer.row_bytes
             )

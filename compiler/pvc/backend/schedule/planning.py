@@ -4,38 +4,21 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import groupby
 
 from pvc.backend.compiled import Block, Machine
-from pvc.backend.kernels.layer import Kernel, Layer, Store, round_up
-from pvc.backend.kernels.movement import duplicate, move
-from pvc.backend.memory.arena import Buffer, Layout, live_bytes, place, place_within
-from pvc.backend.schedule.cost import Price, core_of, eviction, external_cycles
+from pvc.backend.kernels.kernel_set import menu
+from pvc.backend.kernels.layer import Buffer, Kernel, Layer, Operation, round_up
+from pvc.backend.kernels.movement import Copy, Move
+from pvc.backend.memory.arena import Layout, LiveRange, live_bytes, place, place_within
+from pvc.backend.schedule.cost import Cost, eviction, external_cycles
+from pvc.backend.schedule.lifetimes import Lifetimes
 from pvc.backend.schedule.lower import Network
 from pvc.backend.schedule.plan import Plan, Step
-from pvc.backend.schedule.search import Lifetimes, Schedule
+from pvc.backend.schedule.search import Schedule
 from pvc.backend.schedule.stream import Progress, Stage, call_order, ring_sizes
 
-_WORTH_MOVING = 1.01
-Pairs = list[tuple[Layer, Kernel]]
-
-
-def _with_exports(network: Network, schedule: Schedule, external: float) -> list[Pairs]:
-    """Only C may store to external RAM, so a copy follows each kernel whose output lies there."""
-    last, groups = Lifetimes(network).last, []
-    for group in schedule.groups:
-        pairs: Pairs = []
-        for index in group:
-            layer, kernel = network.layers[index], schedule.kernels[index]
-            if layer.output.size < external or last[layer.output] < group.stop:
-                pairs.append((layer, kernel))
-                continue
-            staging = replace(layer.output)
-            copy = duplicate(staging, layer.output.size // layer.row_bytes, kernel.band)
-            export = replace(layer, operators=("Copy",), macs=0, computation=copy)
-            pairs += [(replace(layer, output=staging), kernel), (export, copy.kernels[0])]
-        groups.append(pairs)
-    return groups
+_WORTH_MOVING = 1.01  # times the least that the buffers could take
+Members = list[tuple[Layer, Kernel]]  # of a group
 
 
 def make_plans(
@@ -47,129 +30,189 @@ def make_plans(
 ) -> Iterator[Plan]:
     """A plan, and then a smaller one if moving some tensors gives that.
 
-    There is none if a buffer fits no block. Whole tensors of `external` bytes or more go outside.
-    One quick trial gives up on a schedule whose blocks would take `useless` bytes or more.
+    There is none if the buffers fit no blocks. Whole tensors of `external` bytes or more go
+    outside. One quick trial gives up on a schedule whose blocks would take `useless` bytes or more.
     """
-    groups = _with_exports(network, schedule, external)
-    network = replace(network, layers=tuple(layer for pairs in groups for layer, _ in pairs))
-    builder = _Builder(network, machine, external, [len(pairs) for pairs in groups])
-    for pairs in groups:
-        builder.add_group(pairs)
-    if useless and not place_within(builder.inside, machine.regions, True, useless):
+    groups = [
+        [(network.layers[index], schedule.kernels[index]) for index in group]
+        for group in schedule.groups
+    ]
+    if machine.core.only_c_stores_externally:
+        groups = _with_exports(groups, Lifetimes(network), machine, external)
+    draft = _Draft(network, groups, machine, external)
+    if useless and not place_within(draft.inside, machine.regions, True, useless):
         return
-    if not (still := place(builder.inside, machine.regions)):
+    if not (still := place(draft.inside, machine.regions)):
         return
-    yield builder.finish(still)
-    if sum(still.blocks) > max(live_bytes(builder.inside)) * _WORTH_MOVING:
-        moving = place(builder.inside, machine.regions, may_move=True)
+    yield draft.placed(still)
+    if sum(still.blocks) > max(live_bytes(draft.inside)) * _WORTH_MOVING:
+        moving = place(draft.inside, machine.regions, may_move=True)
         if moving and sum(moving.blocks) < sum(still.blocks):
-            yield builder.finish(moving)
+            yield draft.placed(moving)
 
 
-class _Builder:
+def _copying(layer: Layer, operation: Operation, machine: Machine) -> tuple[Layer, Cost]:
+    """A layer that fills another's output by a copy or a move, and its fastest kernel."""
+    kernels = menu(operation, machine.core)
+    name = type(operation).__name__
+    copying = replace(layer, operators=(name,), macs=0, operation=operation, kernels=kernels)
+    costs = (Cost.of(copying, kernel, machine) for kernel in kernels)
+    return copying, min(costs, key=Cost.score)
+
+
+def _with_exports(
+    groups: list[Members], lives: Lifetimes, machine: Machine, external: float
+) -> list[Members]:
+    """A kernel whose output lies outside writes to a staging buffer, and C copies from that."""
+    in_c = replace(machine, core=machine.core.for_external_stores)
+    exporting, end = [], 0
+    for group in groups:
+        members: Members = []
+        end += len(group)
+        for layer, kernel in group:
+            is_ring = lives.last[layer.output] < end
+            if is_ring or layer.output.size < external:
+                members.append((layer, kernel))
+                continue
+            staging = replace(layer.output)
+            copy = Copy.of(staging, staging.size // layer.row_bytes, kernel.band)
+            export, cost = _copying(layer, copy, in_c)
+            members += [(replace(layer, output=staging), kernel), (export, cost.kernel)]
+        exporting.append(members)
+    return exporting
+
+
+class _Draft:
+    """A plan whose buffers have sizes and lifetimes, but no places yet. Time counts groups."""
+
     def __init__(
-        self, network: Network, machine: Machine, external: float, sizes: list[int]
+        self, network: Network, groups: list[Members], machine: Machine, external: float
     ) -> None:
-        self._network, self._machine, self._external = network, machine, external
-        self._alignment = core_of(machine.isa).alignment
-        self._lives = Lifetimes(network)
-        self._group_of = [group for group, size in enumerate(sizes) for _ in range(size)]
-        self._group_of.append(len(sizes) - 1)
-        self._steps: list[Step] = []
-        self._calls: list[list[tuple[int, int]]] = []  # by group
-        self._buffers: dict[Store, Buffer] = {}
-        self._capacities: dict[Store, int] = {}
-        self.inside: list[Buffer] = []
-        self._outside: list[Buffer] = []
-        for store in network.inputs:
-            self._hold_whole(store, 0, {})
+        layers = tuple(layer for members in groups for layer, _ in members)
+        self._network = replace(network, layers=layers)
+        self._machine, self._external = machine, external
+        self._lives = Lifetimes(self._network)
+        self._group_of = [group for group, members in enumerate(groups) for _ in members]
+        self._group_of.append(len(groups) - 1)  # outputs last one layer longer
+        self._live_ranges: dict[Buffer, LiveRange] = {}
+        self._capacities: dict[Buffer, int] = {}
+        self.inside: list[LiveRange] = []
+        self._outside: list[LiveRange] = []
+        self._steps: list[list[Step]] = []  # by group, as are the calls
+        self._calls: list[list[tuple[int, int]]] = []
 
-    def _buffer(self, name: str, size: int, first: int, last: int) -> Buffer:
-        return Buffer(name, round_up(size, self._alignment), first, last)
+        for buffer in network.inputs:
+            self._hold_whole(buffer, 0, {})
+        start = 0
+        for group, members in enumerate(groups):
+            stages = [Stage(layer, kernel.band) for layer, kernel in members]
+            span = range(start, start + len(members))
+            self._calls.append(call_order(stages))
+            self._hold_outputs(group, span, stages, members[-1][1].reads_first)
+            self._steps.append(self._priced_steps(group, members))
+            start = span.stop
 
-    def _temporary(self, name: str, size: int, group: int) -> Buffer | None:
-        self.inside += [self._buffer(name, size, group, group)] * (size > 0)
-        return self.inside[-1] if size else None
+    def _aligned(self, size: int) -> int:
+        return round_up(size, self._machine.core.alignment)
 
-    def _hold_whole(self, store: Store, group: int, leads: Mapping[Store, int]) -> None:
-        buffer = self._buffer(
-            store.name, store.size, group, self._group_of[self._lives.last[store]]
-        )
-        savings = {source: min(store.size - lead, source.size) for source, lead in leads.items()}
-        source = max(savings, key=savings.__getitem__, default=None)
-        if source and savings[source] > 0 and store.size < self._external:
-            lead = round_up(leads[source], self._alignment)
-            buffer = replace(buffer, trails=self._buffers[source], lead=lead)
-        (self.inside if store.size < self._external else self._outside).append(buffer)
-        self._buffers[store], self._capacities[store] = buffer, store.size
+    def _temporary(self, name: str, size: int, group: int) -> LiveRange:
+        self.inside.append(LiveRange(name, self._aligned(size), group, group))
+        return self.inside[-1]
 
-    def add_group(self, pairs: Pairs) -> None:
-        start, end = len(self._steps), len(self._steps) + len(pairs)
-        group, lives = self._group_of[start], self._lives
-        stages = [Stage(layer, kernel.band) for layer, kernel in pairs]
-        self._calls.append(call_order(stages))
-
-        rings = [i for i, stage in enumerate(stages[:-1]) if lives.last[stage.layer.output] < end]
+    def _hold_outputs(
+        self, group: int, span: range, stages: list[Stage], reads_first: bool
+    ) -> None:
+        """What only the group reads passes through a ring. The rest is held whole."""
+        lives, (*earlier, last) = self._lives, stages
+        rings = [i for i, stage in enumerate(earlier) if lives.last[stage.layer.output] < span.stop]
         for index, size in zip(rings, ring_sizes(stages, rings), strict=True):
-            store = stages[index].layer.output
-            self.inside.append(self._buffer(store.name, size, group, group))
-            self._buffers[store], self._capacities[store] = self.inside[-1], size
-        progress = Progress(stages[-1], pairs[-1][1].reads_first)
-        for stage in reversed(stages[:-1]):
+            buffer = stages[index].layer.output
+            self._live_ranges[buffer] = self._temporary(buffer.name, size, group)
+            self._capacities[buffer] = size
+
+        progress = Progress(last, reads_first)
+        for stage in reversed(earlier):
             progress.prepend(stage)
-            if stage.layer.output not in self._buffers:
+            if stage.layer.output not in self._live_ranges:
                 self._hold_whole(stage.layer.output, group, {})
-        leads = {
-            source: progress.lead(source)
+        dying_inputs = (
+            source
             for stage in stages
             for source in stage.keeps
-            if lives.made[source] < start
-            and lives.last[source] < end
-            and source.size < self._external
-        }
-        self._hold_whole(stages[-1].layer.output, group, leads)
+            if lives.made[source] < span.start and lives.last[source] < span.stop
+        )
+        leads = {one: progress.lead(one) for one in dying_inputs if one.size < self._external}
+        self._hold_whole(last.layer.output, group, leads)
 
-        scratch = self._temporary("scratch", max(kernel.scratch for _, kernel in pairs), group)
-        prices = [Price.of(layer, kernel, self._machine) for layer, kernel in pairs]
-        evicted = eviction(self._machine, sum(price.cached_bytes for price in prices))
-        made = Counter(index for index, _ in self._calls[-1])
-        for index, ((layer, kernel), price) in enumerate(zip(pairs, prices, strict=True)):
-            state = self._temporary(f"{layer.name} sums", kernel.state, group)
-            cycles, share = price.cycles + evicted * price.refill_cycles, made[index] / price.calls
-            self._steps.append(Step(layer, kernel, group, scratch, state, cycles * share, share))
+    def _hold_whole(self, buffer: Buffer, group: int, leads: Mapping[Buffer, int]) -> None:
+        """It trails whichever source in `leads` it can overlap the most."""
+        last_group = self._group_of[self._lives.last[buffer]]
+        live = LiveRange(buffer.name, self._aligned(buffer.size), group, last_group)
+        if buffer.size >= self._external:
+            self._outside.append(live)
+        else:
+            overlaps = {one: min(buffer.size - lead, one.size) for one, lead in leads.items()}
+            source = max(overlaps, key=overlaps.__getitem__, default=None)
+            if source and overlaps[source] > 0:
+                lead = self._aligned(leads[source])
+                live = replace(live, trails=self._live_ranges[source], lead=lead)
+            self.inside.append(live)
+        self._live_ranges[buffer], self._capacities[buffer] = live, buffer.size
 
-    def finish(self, layout: Layout) -> Plan:
+    def _priced_steps(self, group: int, members: Members) -> list[Step]:
+        scratch_bytes = max(kernel.scratch for _, kernel in members)
+        scratch = self._temporary("scratch", scratch_bytes, group) if scratch_bytes else None
+        costs = [Cost.of(layer, kernel, self._machine) for layer, kernel in members]
+        evicted = eviction(self._machine, sum(cost.cached_bytes for cost in costs))
+        calls_made = Counter(index for index, _ in self._calls[group])
+        steps = []
+        for index, ((layer, kernel), cost) in enumerate(zip(members, costs, strict=True)):
+            state = None
+            if kernel.state:
+                state = self._temporary(f"{layer.name} sums", kernel.state, group)
+            share = calls_made[index] / cost.calls
+            cycles = (cost.cycles + evicted * cost.refill_cycles) * share
+            steps.append(Step(layer, kernel, group, scratch, state, cycles, share))
+        return steps
+
+    def placed(self, layout: Layout) -> Plan:
         blocks, places = [Block(size) for size in layout.blocks], dict(layout.places)
         if self._outside and (outside := place(self._outside)):
-            places |= {buffer: (len(blocks), at) for buffer, (_, at) in outside.places.items()}
+            places |= {live: (len(blocks), at) for live, (_, at) in outside.places.items()}
             blocks.append(Block(outside.blocks[0], external=True))
-        buffers, capacities = dict(self._buffers), dict(self._capacities)
+        live_ranges, capacities = dict(self._live_ranges), dict(self._capacities)
         steps: list[Step] = []
         calls: list[tuple[int, int]] = []
-        for group, members in groupby(self._steps, lambda step: step.group):
+        for group, members in enumerate(self._steps):
             calls += [(len(steps) + index, number) for index, number in self._calls[group]]
             steps += members
-            last = steps[-1]
-            if (buffer := buffers[last.layer.output]) not in layout.origins:
-                continue
-            sunk = replace(last.layer.output)
-            buffers[sunk], capacities[sunk] = replace(buffer, last=group), sunk.size
-            buffers[last.layer.output] = replace(buffer, first=group + 1, trails=None)
-            places[buffers[last.layer.output]] = places.pop(buffer)
-            places[buffers[sunk]] = layout.origins[buffer]
-            layer = replace(last.layer, operators=("Move",), macs=0, computation=move(sunk))
-            price = Price.of(layer, layer.computation.kernels[0], self._machine)
-            steps[-1] = replace(last, layer=replace(last.layer, output=sunk))
-            calls.append((len(steps), 0))
-            steps.append(Step(layer, price.kernel, group, None, None, price.cycles))
+            output = members[-1].layer.output
+            if (live := live_ranges[output]) in layout.origins:
+                # The group writes where its output has sunk to, and a move then lifts it.
+                sunk = replace(output)
+                capacities[sunk] = sunk.size
+                live_ranges[sunk] = replace(live, last=group)
+                live_ranges[output] = replace(live, first=group + 1, trails=None)
+                places[live_ranges[output]] = places.pop(live)
+                places[live_ranges[sunk]] = layout.origins[live]
+                steps[-1:] = self._through(sunk, steps[-1])
+                calls.append((len(steps) - 1, 0))
         return Plan(
             self._machine,
             self._network,
             tuple(steps),
             tuple(calls),
-            buffers,
+            live_ranges,
             capacities,
             tuple(blocks),
             places,
-            external_cycles(self._machine, sum(buffer.size for buffer in self._outside)),
+            external_cycles(self._machine, sum(live.size for live in self._outside)),
         )
+
+    def _through(self, sunk: Buffer, step: Step) -> list[Step]:
+        """The step with its output in `sunk`, and a move from there."""
+        move, cost = _copying(step.layer, Move.of(sunk), self._machine)
+        return [
+            replace(step, layer=replace(step.layer, output=sunk)),
+            Step(move, cost.kernel, step.group, None, None, cost.cycles),
+        ]

@@ -65,7 +65,7 @@ def _fold(node: Node, known: Known | None) -> tuple[Node, Known]:
         bias = conv.bias + (conv.weights * (values * folds)).sum(axis=(1, 2, 3))
         conv = replace(conv, weights=conv.weights * ~folds, bias=bias)
 
-    low, high = conv.reach
+    low, high = conv.accumulator_range
     if (np.maximum(-low, high) >> (31 - conv.multiplier.shift.clip(0, 31))).any():
         return node, (np.zeros(conv.channels, bool), low)  # its sums can wrap
     least, most = op.parameters(node).apply(np.stack([low, high]))

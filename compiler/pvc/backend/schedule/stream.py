@@ -5,35 +5,35 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pvc.backend.kernels.layer import Layer, Store, ceil_divide, round_up
+from pvc.backend.kernels.layer import Buffer, Layer, ceil_divide, round_up
 from pvc.ir.graph import Array
 
 NOTHING = 1 << 40  # the first byte still needed, once none is
 
 
 class Stage:
-    """A layer that computes `band` rows in each call. Positions are bytes from a store's start."""
+    """A layer that computes `band` rows in each call. Positions are bytes from a buffer's start."""
 
     def __init__(self, layer: Layer, band: int) -> None:
-        rows = layer.computation.rows
+        rows = layer.operation.rows
         self.layer, self.band, self.calls = layer, band, ceil_divide(rows, band)
         starts = np.arange(0, rows, band)
         done = np.minimum(starts + band, rows)
         size = layer.output.size
         self.written = (
-            (done == rows) * size if layer.computation.accumulates else done * layer.row_bytes
+            (done == rows) * size if layer.operation.accumulates else done * layer.row_bytes
         )
-        self.needs: dict[Store, Array] = {}  # by call: how much must have been written
-        self.keeps: dict[Store, Array] = {}  # by calls made: the first byte that is still needed
+        self.needs: dict[Buffer, Array] = {}  # by call: how much must have been written
+        self.keeps: dict[Buffer, Array] = {}  # by calls made: the first byte that is still needed
         for read in layer.reads:
-            if read.store.data is not None:
+            if read.buffer.data is not None:
                 continue
             some = read.first < read.end
             needs = np.maximum.accumulate(read.end * some * read.row_bytes)[done - 1]
             firsts = np.where(some, read.first * read.row_bytes, NOTHING)
             keeps = np.append(np.minimum.accumulate(firsts[::-1])[::-1][starts], NOTHING)
-            self.needs[read.store] = np.maximum(needs, self.needs.get(read.store, 0))
-            self.keeps[read.store] = np.minimum(keeps, self.keeps.get(read.store, NOTHING))
+            self.needs[read.buffer] = np.maximum(needs, self.needs.get(read.buffer, 0))
+            self.keeps[read.buffer] = np.minimum(keeps, self.keeps.get(read.buffer, NOTHING))
         self._pulls: dict[Stage, Array] = {}
 
     def pulls(self, producer: "Stage") -> Array:
@@ -49,7 +49,7 @@ def call_order(stages: Sequence[Stage]) -> list[tuple[int, int]]:
     """Each call, as its stage and its number, as late as it can come."""
     makers = {stage.layer.output: index for index, stage in enumerate(stages)}
     producers = [
-        sorted((makers[store] for store in stage.needs if store in makers), reverse=True)
+        sorted((makers[buffer] for buffer in stage.needs if buffer in makers), reverse=True)
         for stage in stages
     ]
     pulls = [
@@ -77,15 +77,15 @@ def ring_sizes(stages: Sequence[Stage], producers: Iterable[int]) -> list[int]:
     sizes = []
     for index in producers:
         producer, moments = stages[index], order == index
-        store, kept = producer.layer.output, np.full(moments.sum(), NOTHING)
+        buffer, kept = producer.layer.output, np.full(moments.sum(), NOTHING)
         # No band that is written, and no row that is read, may wrap round the ring's end.
         units = [producer.layer.row_bytes * producer.band]
         for other, stage in enumerate(stages):
-            if store in stage.keeps:
-                kept = np.minimum(kept, stage.keeps[store][np.cumsum(order == other)[moments]])
-                units += [read.row_bytes for read in stage.layer.reads if read.store is store]
+            if buffer in stage.keeps:
+                kept = np.minimum(kept, stage.keeps[buffer][np.cumsum(order == other)[moments]])
+                units += [read.row_bytes for read in stage.layer.reads if read.buffer is buffer]
         span = int((producer.written[: len(kept)] - kept).max(initial=1))
-        sizes.append(min(round_up(span, math.lcm(*units)), store.size))
+        sizes.append(min(round_up(span, math.lcm(*units)), buffer.size))
     return sizes
 
 
@@ -94,8 +94,8 @@ class Progress:
 
     def __init__(self, last: Stage, reads_first: bool) -> None:
         self._last = last
-        self._pulling: dict[Store, list[tuple[Stage, Array]]] = {}
-        self._kept: dict[Store, Array] = {}
+        self._pulling: dict[Buffer, list[tuple[Stage, Array]]] = {}
+        self._kept: dict[Buffer, Array] = {}
         calls = np.arange(last.calls)
         self._note(last, calls + 1, calls + reads_first)
 
@@ -109,11 +109,13 @@ class Progress:
         return bool(made[-1] == stage.calls)
 
     def _note(self, stage: Stage, started: Array, finished: Array) -> None:
-        for store, keeps in stage.keeps.items():
-            self._pulling.setdefault(store, []).append((stage, started))
+        for buffer, keeps in stage.keeps.items():
+            self._pulling.setdefault(buffer, []).append((stage, started))
             kept = keeps[finished]
-            self._kept[store] = np.minimum(self._kept[store], kept) if store in self._kept else kept
+            self._kept[buffer] = (
+                np.minimum(self._kept[buffer], kept) if buffer in self._kept else kept
+            )
 
-    def lead(self, source: Store) -> int:
+    def lead(self, source: Buffer) -> int:
         """How far before `source` the output must start, to overwrite only what has been read."""
         return max(int((self._last.written - self._kept[source]).max()), 0)

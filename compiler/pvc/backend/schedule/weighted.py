@@ -26,7 +26,7 @@ def as_conv(node: Node) -> Conv:
             rescaling.zero_point,
             stride=op.stride,
             dilation=op.dilation,
-            origin=(op.padding[0], op.padding[2]),
+            padding=(op.padding[0], op.padding[2]),
         )
     if isinstance(op, ops.TransposeConv):
         return _by_phase(op, node, weights.data, *values)
@@ -59,7 +59,7 @@ def _by_phase(
         zero_point,
         ops.Multiplier(*(np.tile(part, phases) for part in multiplier)),
         node.output.zero_point,
-        origin=(tall - 1 - int(rows[0]), wide - 1 - int(columns[0])),
+        padding=(tall - 1 - int(rows[0]), wide - 1 - int(columns[0])),
     )
 
 

@@ -1,7 +1,7 @@
 """The `[esp32]` table of a board file."""
 
 from itertools import combinations
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -9,6 +9,7 @@ from pvc.project.boards import Board, Word
 from pvc.tomlfile import Table
 
 Pin = Annotated[int, Field(ge=-1, le=48)]  # -1 is not connected
+Chip = Literal["esp32", "esp32s3"]
 
 
 class CameraPins(Table):
@@ -24,7 +25,7 @@ class CameraPins(Table):
 
 
 class Esp32Table(Table):
-    chip: Literal["esp32", "esp32s3"] = "esp32"
+    chip: Chip | None = None  # stored board files name the core here
     platformio_board: Word
     partitions: Word
     build_flags: tuple[Word, ...] = ()
@@ -55,6 +56,13 @@ class Esp32Table(Table):
 class Esp32Board(Board):
     external_ram_name: str = "PSRAM"
     esp32: Esp32Table
+
+    @model_validator(mode="after")
+    def _has_its_chip_as_core(self) -> Self:
+        core = self.esp32.chip or self.core
+        if core not in get_args(Chip):
+            raise ValueError(f"core: {core} is no ESP32's; choose from {', '.join(get_args(Chip))}")
+        return self.model_copy(update={"core": core})
 
 
 def table_of(board: Board) -> Esp32Table:

@@ -48,7 +48,7 @@ def _command_pin(app: App, board: Board) -> int | None:
         raise Refusal(f"uart.pin: name the GPIO that sends commands on the {board.title}")
     uses = {number: "the camera" for _, number in pins.wired}
     uses |= {pins.lamp_pin: "the lamp", pins.status_pin: "the status LED"}
-    if pins.chip == "esp32":
+    if board.core == "esp32":
         uses |= dict.fromkeys([1, 3], "the serial port")
         uses |= dict.fromkeys([*range(6, 12), 16, 17], "flash and PSRAM")
         uses |= dict.fromkeys([20, 24, *range(28, 32), *range(34, 49)], "no output")

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from pvc.backend.core import load_core
 from pvc.common.templating import Templates
 from pvc.device import zig
-from pvc.device.cores import CORTEX_M7
 from pvc.device.tools import Files, Words, cached, digest_of_files, support_files
 from pvc.platforms.linking import objects_of
 
@@ -35,7 +35,7 @@ def native_module(name: str, exports: Sequence[str], files: Files, flags: Words)
     script = Templates(__file__).folder / "module" / "module.ld"
     # The loader patches whole words, so an address may not be split between two instructions.
     target = [
-        *CORTEX_M7,
+        *load_core("cortex-m7").target_flags,
         "-fno-pic",
         "-mno-movt",
         "-ffunction-sections",

@@ -4,13 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pvc.device import zig
-from pvc.device.cores import AARCH64
 from pvc.device.tools import Files, Words, cached, support_files
 from pvc.platforms.linking import objects_of
 
 # By Python's name for them. Every supported Pi has a 64-bit core, whichever system runs on it.
 _SYSTEMS: dict[str, tuple[Words, tuple[str, ...]]] = {
-    "aarch64-linux-gnu": (AARCH64, ()),
+    "aarch64-linux-gnu": (("--target=aarch64-linux-gnu",), ()),
     "arm-linux-gnueabihf": (
         ("--target=armv8a-linux-gnueabihf", "-mcpu=cortex-a53", "-mfpu=neon"),
         ("divide.c",),

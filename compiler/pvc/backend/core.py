@@ -1,0 +1,85 @@
+"""Cores are data: one file each in `targets/cores/`."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from pvc.common.resources import TARGETS
+from pvc.errors import Refusal
+from pvc.tomlfile import Table, nearest, parse_toml, validate_toml
+
+PORTABLE = "portable"
+"""The kernel set in plain C, which computes every operation."""
+
+Erratum = Literal["only_c_stores_externally"]
+
+
+class Assembler(Table):
+    directives: tuple[str, ...] = ()  # at the top of the file
+    function_type: str = "@function"
+
+
+class Emulation(Table):
+    command: tuple[str, ...]  # that a program's path is appended to
+    package: str  # the Debian package that has it
+    runtime: tuple[str, ...]  # start-up and library sources, under device/templates/
+    linker_script: str | None = None  # there too
+    toolchain: str | None = None  # a folder of isa/, if the bundled compiler will not do
+    models_cycles: bool = False  # whether the meter gives stalls and cache misses
+
+
+class Core(Table):
+    name: str
+    kernel_sets: tuple[str, ...]  # folders of isa/; of two equally good kernels, the first wins
+    priced_as: tuple[str, ...] = ()  # cores whose prices serve where a set has none for this one
+    errata: tuple[Erratum, ...] = ()
+    alignment: int  # of each buffer, in bytes
+    stack: int  # the most bytes that a run takes
+    ram_weight: float  # a balanced plan minimises cycles times RAM to this power
+    barrier_cycles: int | None = None  # None where the code runs on one core
+    instruction_bytes: int = 4
+    cflags: tuple[str, ...] = ("-O2",)  # for any compiler
+    target_flags: tuple[str, ...] = ()  # that make the bundled Clang compile for this core
+    defines: tuple[str, ...] = ()  # macros at the top of the model's C
+    assembler: Assembler = Assembler()
+    emulator: Emulation | None = None  # None runs on this computer
+
+    @property
+    def only_c_stores_externally(self) -> bool:
+        return "only_c_stores_externally" in self.errata
+
+    @property
+    def for_external_stores(self) -> "Core":
+        """With only the kernel sets that may write to external RAM."""
+        if not self.only_c_stores_externally:
+            return self
+        return self.model_copy(update={"kernel_sets": (PORTABLE,)})
+
+
+def core_names() -> list[str]:
+    return sorted(path.stem for path in (TARGETS / "cores").glob("*.toml"))
+
+
+def _file(name: str) -> Path:
+    if name not in core_names():
+        raise Refusal(f"{name!r} is no known core; {nearest(name, core_names())}")
+    return TARGETS / "cores" / f"{name}.toml"
+
+
+def _values(path: Path) -> tuple[str, dict[str, Any]]:
+    """A core that extends another takes its keys, those of its tables, and its prices."""
+    text, own = parse_toml(path)
+    values: dict[str, Any] = {}
+    if parent := own.pop("extends", None):
+        values = _values(_file(parent))[1]
+        values["priced_as"] = [parent, *values.get("priced_as", ())]
+    for key, value in own.items():
+        values[key] = values.get(key, {}) | value if isinstance(value, dict) else value
+    return text, values | {"name": path.stem}
+
+
+@cache
+def load_core(core: str | Path) -> Core:
+    """A built-in core by its name, or a core's file by its path."""
+    path = core if isinstance(core, Path) else _file(core)
+    return validate_toml(path, *_values(path), Core)

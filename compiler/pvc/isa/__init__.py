@@ -1,0 +1,1 @@
+"""One folder for each kernel set: its kernels, packing, templates and prices."""

@@ -1,0 +1,44 @@
+/* Depthwise convolution in C. Taps in the padding are left out. */
+
+typedef struct {
+    Address in, out, scratch;
+    Window window;
+    int32_t channels, width, out_width, left, column_step, column_gap, window_width;
+    int32_t filters, tile_bytes, in_zero_point, zero_point;
+} VectorDepthwise;
+
+/* `filters` starts a tile, and `tap` is the first one inside the image. */
+INLINE void depthwise_pixel(const VectorDepthwise *layer, RowPointer *rows, int height, int width,
+                            int from, const uint8_t *filters, int tap, int first, int end, int8_t *out) {
+    const int channels = layer->channels, gap = layer->column_gap * channels;
+    for (int tile = first; tile < end; tile++) {
+        const int channel = least(8 * tile, channels - 8);
+        const Scales *scales = (const Scales *)(filters + tile * layer->tile_bytes);
+        const Weight *weights = (const Weight *)(scales + 1) + 8 * tap;
+        Sums sums = no_sums();
+        _Pragma("GCC unroll 3") for (int i = 0; i < height; i++)
+            _Pragma("GCC unroll 3") for (int j = 0; j < width; j++)
+                sums = add_tap(sums, rows[i] + (from + channel + j * gap), layer->in_zero_point,
+                               weights + 8 * (i * layer->window_width + j));
+        store_sums(out + channel, sums, scales, layer->zero_point);
+    }
+}
+
+KERNEL void depthwise_vector(const Call *call, const VectorDepthwise *described) {
+    const VectorDepthwise layer = *described;
+    RowPointer *rows = (RowPointer *)scratch_at(call, &layer.scratch);
+    int above;
+    const int height = window_rows(call, &layer.in, &layer.window, rows, &above);
+    const int first = share_first(call, layer.channels / 8);
+    const int end = takes_last(call) ? (layer.channels + 7) / 8 : share_end(call, layer.channels / 8);
+    const uint8_t *filters = call->weights + layer.filters;
+    int8_t *out = row_at(call, &layer.out, call->index);
+    for (int x = 0; x < layer.out_width; x++, out += layer.channels) {
+        int column = x * layer.column_step - layer.left, before = 0, width = layer.window_width;
+        for (; width && column < 0; width--, before++) column += layer.column_gap;
+        while (width && column + (width - 1) * layer.column_gap >= layer.width) width--;
+        const int from = column * layer.channels, tap = above * layer.window_width + before;
+        if (height == 3 && width == 3) depthwise_pixel(&layer, rows, 3, 3, from, filters, tap, first, end, out);
+        else depthwise_pixel(&layer, rows, height, width, from, filters, tap, first, end, out);
+    }
+}
