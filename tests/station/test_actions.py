@@ -108,6 +108,17 @@ def test_what_cannot_be_judged_gets_stop(robot):
     assert robot.send(seen=["green"]).result().action.name == "forward"
 
 
+def test_a_misspelt_class_or_reading_stops_the_robot(robot, tmp_path):
+    for condition, cause in (('sees = "redd"', "'redd'"), ("sensors.rnage.below = 1", "rnage")):
+        (tmp_path / "rules.toml").write_text(f'[[rule]]\n{condition}\naction = "back"')
+
+        def stops(cause=cause):
+            answer = robot.send(scene("red"), sensors={"range": 0}).result()
+            return answer.action.name == "stop" and cause in answer.reason
+
+        eventually(stops)
+
+
 @pytest.mark.parametrize("level", [0, 255])
 def test_an_object_on_a_black_or_white_backdrop_is_judged(pipeline, level):
     frame = np.full((120, 160, 3), level, np.uint8)

@@ -44,14 +44,15 @@ def load(tmp_path):
         ('object = "none"', [], {"seen": ["cup"]}, False),
         ('robot = "r2"', [], {}, False),
         ("sensors.Battery = { below = 20 }", [], {"sensors": {"battery": 19}}, True),
-        ("sensors.battery = { below = 20 }", [], {}, False),
+        ('sensors.battery = { below = 20 }\nsees = "cup"', [], {}, False),
+        ("sensors.a.below = 1\nsensors.b.below = 1", [], {"sensors": {"b": 2}}, False),
         ("sensors.bumper.equals = true", [], {"sensors": {"bumper": True}}, True),
         ("position.x = { above = 1, below = 2 }", [], {"position": {"x": 2}}, False),
     ],
 )
 def test_conditions(load, conditions, objects, header, applies):
     rules = load(f'\ufeffdefault = "no"\r\n[[Rule]]\r\nAction = "yes"\n{conditions}')
-    observation = Observation(objects, [A_CUP] if "seen" in header else [])
+    observation = Observation(objects, [A_CUP] if "seen" in header else [], {"cup", "mug"})
     action = rules.action("r1", Header(session="s", sequence=0, **header), observation)
     assert action.name == ("yes" if applies else "no")
 
@@ -61,11 +62,18 @@ def test_conditions(load, conditions, objects, header, applies):
     [
         ('sees = "cup"\nside = "left"', Observation(None, [A_CUP]), "rule 1 asks for a side"),
         ("min_size = 0.1", Observation([], [A_CUP]), "rule 1 asks for a side"),
-        ('sees = "cup"\nside = "right"', Observation([CUP], [A_CUP]), "no"),
+        ('sees = "cup"\nside = "right"', Observation([CUP], [A_CUP], {"cup"}), "no"),
         ('sees = "bowl"\nside = "left"', Observation(None, [A_CUP]), "no"),
         ('robot = "r2"\nside = "left"', Observation(None, [A_CUP]), "no"),
         ('object = "unknown"', Observation(None), "no image and no label"),
         ('object = "none"', Observation(None), "no image and no label"),
+        ("sensors.range.below = 1", Observation([]), "sensors.range, which the robot did not"),
+        ('position.x.above = 1\nsees = "cup"', Observation([CUP]), "position.x"),
+        ('robot = "r2"\nsensors.range.below = 1', Observation([]), "no"),
+        ('sees = "cups"', Observation([CUP], [], {"cup"}), "'cups', and the station has no"),
+        ('sees = ["cup", "dog"]', Observation([NEAR_STRANGER], [], {"cup"}), "'dog'"),
+        ('sees = ["cup", "dog"]', Observation([CUP], [], {"cup"}), "yes"),
+        ('sees = "dog"\nside = "left"', Observation([NEAR_STRANGER]), "no"),
         ('robot = "r1"', Observation(None), "yes"),
         ('object = "unknown"', Observation([CUP, UNRECOGNISED]), "too many"),
         ('object = "unknown"\nmin_size = 0.1', Observation([CUP, UNRECOGNISED]), "no"),

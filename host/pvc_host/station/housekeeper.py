@@ -74,7 +74,11 @@ class Housekeeper:
             absent = rule_names.register(link, rules.class_names)
         self._rules_saved = saved
         if absent:
-            _log.warning("%s: the station has no class %s yet.", self._rules, ", ".join(absent))
+            _log.warning(
+                "%s: the station has no class %s yet, so an object that may be one gets `stop`.",
+                self._rules,
+                ", ".join(absent),
+            )
 
     def _follow_classes(self) -> None:
         with self._database.reading() as link:

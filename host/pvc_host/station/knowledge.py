@@ -1,7 +1,7 @@
 """The classes as they stood at one moment, ready to recognise objects."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -81,6 +81,11 @@ class Knowledge:
         if key in self._ids_by_name:
             return self._identities[self._ids_by_name[key]]
         return Identity(frozenset([key]), known=key != "unknown")
+
+    @property
+    def names_for_rules(self) -> Container[str]:
+        """The present and former names of all classes, by `name_key`."""
+        return self._ids_by_name
 
     @property
     def names(self) -> list[str]:

@@ -1,7 +1,7 @@
 """Rules, from a TOML file, that choose a robot's next action."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -49,6 +49,7 @@ class ObservedObject:
 class Observation:
     objects: Sequence[ObservedObject] | None  # None if the robot sent no image
     labels: Sequence[Identity] = ()  # what the robot recognised itself; they have no place
+    class_names: Container[str] = ()  # every name that stands for a class, by `name_key`
 
 
 def _listed(value: Any) -> Any:
@@ -115,17 +116,27 @@ class Rule(Table):
     def applies(self, robot: str, header: Header, observation: Observation) -> bool:
         if self.robot and name_key(robot) not in map(name_key, self.robot):
             return False
-        if not (_within(header.position, self.position) and _within(header.sensors, self.sensors)):
+        readings = {
+            **_compare("position", header.position, self.position),
+            **_compare("sensors", header.sensors, self.sensors),
+        }
+        if False in readings.values() or not self._objects_hold(observation):
             return False
+        if missing := [name for name, holds in readings.items() if holds is None]:
+            raise CannotJudge(f"asks for {missing[0]}, which the robot did not send")
+        return True
+
+    def _objects_hold(self, observation: Observation) -> bool:
         if not (self.sees or self.object or self.side or self.min_size):
             return True
         if observation.objects is None and not observation.labels:
             raise CannotJudge("asks about objects, and the frame has no image and no label")
         if self.object == "none":
             return not (observation.objects or observation.labels)
-        return self._finds_object(observation.objects or (), observation.labels)
+        return self._finds_object(observation)
 
-    def _finds_object(self, objects: Sequence[ObservedObject], labels: Sequence[Identity]) -> bool:
+    def _finds_object(self, observation: Observation) -> bool:
+        objects, labels = observation.objects or (), observation.labels
         placed = [found.identity for found in objects if self._accepts_geometry(found.geometry)]
         if any(identity and self._accepts(identity) for identity in placed):
             return True
@@ -134,6 +145,9 @@ class Rule(Table):
         in_image = {found.identity for found in objects}
         if any(self._accepts(label) and label not in in_image for label in labels):
             raise CannotJudge("asks for a side or a size, and an on-board label has neither")
+        absent = [name for name in self.sees or () if name_key(name) not in observation.class_names]
+        if placed and absent:  # it is misspelt or not taught yet, so any object may be one
+            raise CannotJudge(f"asks for {absent[0]!r}, and the station has no such class")
         if None in placed and (self.sees or self.object in ("known", "unknown")):
             raise CannotJudge("asks what an object is, and the frame has too many to recognise")
         return None in placed
@@ -148,12 +162,15 @@ class Rule(Table):
         return geometry.size >= (self.min_size or 0) and side in (None, geometry.side)
 
 
-def _within(readings: Mapping[str, float], ranges: Mapping[str, ReadingRange]) -> bool:
+def _compare(
+    table: str, readings: Mapping[str, float], ranges: Mapping[str, ReadingRange]
+) -> dict[str, bool | None]:
+    """Whether each range holds its reading, or None where there is no such reading."""
     values = {name_key(name): value for name, value in readings.items()}
-    return all(
-        name_key(name) in values and span.holds(values[name_key(name)])
+    return {
+        f"{table}.{name}": span.holds(values[key]) if (key := name_key(name)) in values else None
         for name, span in ranges.items()
-    )
+    }
 
 
 class Rules(Table):

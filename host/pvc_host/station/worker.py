@@ -123,8 +123,10 @@ class Worker:
         """The rules' action; or `stop`, with the reason why they could not choose."""
         if found.unusable:
             return STOP, found.unusable
-        labels = [self.pipeline.knowledge.identity_of_label(label) for label in job.header.seen]
-        observation = Observation(found.observed if job.image else None, labels)
+        knowledge = self.pipeline.knowledge
+        labels = [knowledge.identity_of_label(label) for label in job.header.seen]
+        objects = found.observed if job.image else None
+        observation = Observation(objects, labels, knowledge.names_for_rules)
         try:
             return self.rules.action(job.robot, job.header, observation), None
         except CannotJudge as doubt:
