@@ -1,7 +1,6 @@
 """Files that are no model, are damaged, or ask for what a model may not have."""
 
 import json
-import os
 import pickle
 import subprocess
 import sys
@@ -208,7 +207,7 @@ def test_an_onnx_attribute_that_pvc_does_not_know_is_not_ignored(tmp_path):
 @pytest.mark.parametrize("kind", ["tflite", "onnx", "keras", "h5", "savedmodel"])
 def test_damaged_files_load_or_are_refused(kind):
     command = [sys.executable, "-m", "support.fuzz_readers", kind, "60"]
-    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    tests = Path(__file__).parents[1]
+    done = subprocess.run(command, cwd=tests, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout).keys() == {"loaded", "refused"}, done.stderr
