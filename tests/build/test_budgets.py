@@ -77,9 +77,10 @@ def test_the_heap_holds_the_blocks_and_then_the_camera(build, channels):
         heap[roomy[0]] -= size
 
 
-def test_blocks_that_neither_the_heap_nor_psram_holds_are_refused(build):
+@pytest.mark.parametrize("flags", [(), ("--ram", "230kB")])
+def test_blocks_that_neither_the_heap_nor_psram_holds_are_refused(build, flags):
     Path("bare.toml").write_text('extends = "esp32cam"\n[memory]\nexternal_ram = 0')
-    done = build(ends_live_together(4, 3), "--pixel-range", "0:1", "--board", "bare.toml")
+    done = build(ends_live_together(4, 3), "--pixel-range", "0:1", "--board", "bare.toml", *flags)
     assert done.code == 1 and "PSRAM" in done.err and "would fit" not in done.err
 
 

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from markdown_it import MarkdownIt
 
-from pvc.device import cores
+from pvc.device import toolchain
 from pvc.device.toolchain import toolchain_for
 from pvc.project import manifest
 from support.projects import HOSTILE
@@ -106,7 +106,7 @@ def test_a_fault_in_the_assembly_fails_the_gate_and_gives_no_score(check, pvc):
 
 
 def test_without_an_emulator_the_self_test_shows_as_not_run(check, pvc, monkeypatch):
-    monkeypatch.setattr(cores, "which", lambda tool: None)
+    monkeypatch.setattr(toolchain, "which", lambda tool: None)
     done = check("--junit", "junit.xml")
     assert done.code == 0 and "self-test failures" not in findings(done)
     assert "apt install" in done.json["not_run"][0]["reason"]

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 from pvc.build.pipeline import build
-from pvc.device import cores
+from pvc.device import toolchain
 from pvc.device.toolchain import toolchain_for
 from pvc.hil.emulator import behind_terminal, rig_files
 from pvc.hil.monitor import read_lines
@@ -87,7 +87,7 @@ def test_a_board_gives_its_timing_and_headroom_and_then_drives_again(
     assert firmware.notes()["robot"].count([6, -1]) == 1  # paused, with no label to steer by
     assert found["free_stack"] == 4321
     assert found["free_ram"] == 150_000 - sum(size for size, _ in firmware.notes()["allocation"])
-    monkeypatch.setattr(cores, "which", lambda tool: None)  # this firmware is not Xtensa code
+    monkeypatch.setattr(toolchain, "which", lambda tool: None)  # this firmware is not Xtensa code
     assert "rig" in pvc("check", folder, "--rig", result).out
 
 

@@ -183,9 +183,8 @@ def hold_to_budgets(
 ) -> None:
     """A RAM budget above all that the board has stands for a larger board. Others hold to this."""
     excesses = [_EXCESSES[key](report) for key in _needed(report)]
-    larger_board = (
-        available.ram is not None and (settings.ram or 0) > available.ram + available.external_ram
-    )
+    memory = report.hardware.memory
+    larger_board = memory.ram is not None and (settings.ram or 0) > memory.ram + memory.external_ram
     if not excesses and (larger_board or not _ram_shortage(report, available)):
         return
     lines = [f"{report.name} does not fit its budgets on the {report.hardware.title}.", *excesses]

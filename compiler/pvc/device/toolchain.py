@@ -94,10 +94,10 @@ class Toolchain:
 
     @cached_property
     def _own_digest(self) -> str:
-        """Of the start-up code, this module, and the folder of a kernel set's subclass."""
-        own = Path(inspect.getfile(type(self)))
-        extra = [own.parent] if self.emulation.toolchain else []
-        return digest_of_files(SUPPORT, Path(__file__), *extra)
+        """Of the modules of this class and its bases, and of the templates beside them."""
+        kinds = (kind for kind in type(self).__mro__ if issubclass(kind, Toolchain))
+        modules = [Path(inspect.getfile(kind)) for kind in kinds]
+        return digest_of_files(*modules, *(path.with_name("templates") for path in modules))
 
 
 class _Sanitized(Toolchain):

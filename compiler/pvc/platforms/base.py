@@ -94,7 +94,7 @@ class FirmwareSizes:
 
 
 class Platform(ABC):
-    """A subclass goes into `registry.PLATFORMS`, and its boards into `targets/`."""
+    """A subclass goes into `registry.PLATFORMS`, and its boards into `targets/boards/`."""
 
     target: str  # as in `--target`, and in its boards' files
     default_board: str
