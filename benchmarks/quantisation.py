@@ -19,8 +19,8 @@ from PIL import Image, ImageOps
 
 from pvc.data.images import list_images
 from pvc.formats import load_model
+from pvc.ir.interpreter import batch_size, run_batch
 from pvc.ir.quantization import to_real, to_tensor
-from pvc.ir.run import batch_size, run_batch
 from pvc.quantize import to_int8
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

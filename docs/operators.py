@@ -10,7 +10,7 @@ from pathlib import Path
 from pvc import ops
 from pvc.formats.tflite.converters import CONVERTERS
 from pvc.formats.tflite.write import CODES
-from pvc.ir.check import GENERAL_CONSTRAINTS, rule
+from pvc.ir.verifier import GENERAL_CONSTRAINTS, rule
 
 PAGE = Path(__file__).with_suffix(".md")
 FAMILIES = {

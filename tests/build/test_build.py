@@ -15,7 +15,7 @@ from pvc import load
 from pvc.build import pipeline
 from pvc.device.zig import host_library, load_library
 from pvc.formats.tflite import read_tflite
-from pvc.ir.run import trace
+from pvc.ir.interpreter import trace
 from pvc.project.folder import open_build
 from support.projects import contents, float_graph, save
 

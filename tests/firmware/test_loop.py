@@ -5,7 +5,7 @@ import pytest
 
 from pvc import ops
 from pvc.evaluate.engines import built_model
-from pvc.ir.run import run_graph
+from pvc.ir.interpreter import run_graph
 from support import builds, networks, projects
 from support.controller import Controller
 from support.firmware import (

@@ -12,8 +12,8 @@ from PIL import Image
 from pvc.errors import Refusal
 from pvc.formats import load_model
 from pvc.formats.tflite import write_tflite
+from pvc.ir.interpreter import run_graph
 from pvc.ir.quantization import to_real
-from pvc.ir.run import run_graph
 from pvc.runtime.onnx import OnnxEngine
 from pvc_host.runtime import open_build
 from support.frameworks import assert_agree

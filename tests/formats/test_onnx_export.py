@@ -9,8 +9,8 @@ from pvc import ops
 from pvc.formats.onnx.export import export_onnx
 from pvc.formats.onnx.read import import_onnx
 from pvc.ir import Graph, Node
+from pvc.ir.interpreter import run_graph
 from pvc.ir.quantization import to_real
-from pvc.ir.run import run_graph
 from pvc.runtime.onnx import OnnxEngine
 from support.frameworks import assert_agree, run_imported, transposes
 from support.graphs import FAMILIES, KINDS, network, operator_graph, random_graph, random_inputs

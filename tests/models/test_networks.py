@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pvc.formats import load_model
-from pvc.ir.run import run_graph
+from pvc.ir.interpreter import run_graph
 from pvc_models.keras_setup import keras
 from pvc_models.networks import imagenet
 from pvc_models.networks.architecture import Architecture

@@ -4,7 +4,7 @@ import pytest
 from pvc.build.pipeline import build
 from pvc.evaluate.engines import built_model
 from pvc.formats import load_model
-from pvc.ir.run import run_graph
+from pvc.ir.interpreter import run_graph
 from pvc.vision import Preprocessor
 from pvc_models.scenes.pipes import pipe_frames
 from pvc_models.scenes.tracks import track_frames

@@ -8,9 +8,9 @@ import pytest
 from pvc import ops
 from pvc.formats.tflite import read_tflite, write_tflite
 from pvc.ir.builder import GraphBuilder
-from pvc.ir.check import violation
+from pvc.ir.interpreter import run_batch, run_graph, run_node, trace
 from pvc.ir.quantization import quantization_of, to_real
-from pvc.ir.run import run_batch, run_graph, run_node, trace
+from pvc.ir.verifier import violation
 from pvc.passes import simplify
 from support.floats import in_float, real_inputs
 from support.graphs import FAMILIES, KINDS, network, operator_graph, random_graph, random_inputs

@@ -5,8 +5,8 @@ import pytest
 
 from pvc import ops
 from pvc.ir.builder import GraphBuilder
+from pvc.ir.interpreter import run_graph
 from pvc.ir.quantization import quantization_of
-from pvc.ir.run import run_graph
 from support.oracle import run_oracle
 
 BYTES = np.arange(-128, 128, dtype=np.int8).reshape(1, 256, 1, 1)

@@ -5,9 +5,9 @@ import pytest
 
 from pvc import ops
 from pvc.ir import compose
-from pvc.ir.check import check_graph
+from pvc.ir.interpreter import run_graph
 from pvc.ir.quantization import quantization_of
-from pvc.ir.run import run_graph
+from pvc.ir.verifier import check_graph
 from pvc.passes import optimize, simplify
 from support.floats import Net, in_float, kinds, real_inputs, run_real
 from support.graphs import random_graph, random_inputs

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pvc import ops
-from pvc.ir.run import run_batch, trace
+from pvc.ir.interpreter import run_batch, trace
 from pvc.quantize.gradients import gradients
 from support.floats import in_float, real_inputs
 from support.graphs import KINDS, operator_graph

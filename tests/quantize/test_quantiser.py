@@ -9,8 +9,8 @@ from pvc import ops
 from pvc.errors import Refusal
 from pvc.formats import load_model
 from pvc.formats.tflite import read_tflite, write_tflite
+from pvc.ir.interpreter import run_graph
 from pvc.ir.quantization import quantization_of
-from pvc.ir.run import run_graph
 from pvc.quantize import compare, needs_calibration, to_int8
 from pvc.quantize.ranges import Histogram, Range
 from pvc.quantize.steps import OptionalStep, helpful_steps

@@ -7,8 +7,8 @@ import numpy as np
 from pvc import ops
 from pvc.ir import Graph, Tensor
 from pvc.ir.builder import GraphBuilder
+from pvc.ir.interpreter import run_batch
 from pvc.ir.quantization import to_real, to_tensor
-from pvc.ir.run import run_batch
 from support.grower import FLOAT, random_bytes
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pvc import ops
-from pvc.ir.run import run_graph
+from pvc.ir.interpreter import run_graph
 
 
 def inputs_for(loaded, seed=0, low=-1.0, high=1.0):

@@ -7,8 +7,8 @@ import numpy as np
 from pvc import ops
 from pvc.errors import Refusal
 from pvc.ir import Graph, Node, Tensor
-from pvc.ir.check import check_graph, violation
 from pvc.ir.quantization import for_range, quantization_of
+from pvc.ir.verifier import check_graph, violation
 from pvc.ops import Activation
 from pvc.ops.base import require_sane
 from support.grower import Grower, random_bytes

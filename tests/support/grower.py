@@ -5,8 +5,8 @@ import numpy as np
 from pvc import ops
 from pvc.ir import Graph, Node, Tensor
 from pvc.ir.builder import GraphBuilder
+from pvc.ir.interpreter import run_node
 from pvc.ir.quantization import for_range, quantization_of, quantize, to_real
-from pvc.ir.run import run_node
 
 FLOAT = np.dtype(np.float32)
 

@@ -11,8 +11,8 @@ from pvc.formats.tflite.converters import CONVERTERS
 from pvc.formats.tflite.parse import parse
 from pvc.formats.tflite.records import DTYPES, File, FileOperator, FileTensor
 from pvc.formats.tflite.serialize import serialize
+from pvc.ir.interpreter import run_graph
 from pvc.ir.quantization import quantization_of
-from pvc.ir.run import run_graph
 
 
 class Sheet:

@@ -6,8 +6,8 @@ import pytest
 from pvc.errors import Refusal
 from pvc.formats import load_model
 from pvc.formats.tflite import load_tflite
+from pvc.ir.interpreter import run_graph
 from pvc.ir.quantization import to_real, to_tensor
-from pvc.ir.run import run_graph
 from pvc.quantize import to_int8
 from support.floats import kinds
 from support.frameworks import run_imported

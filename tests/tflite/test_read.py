@@ -9,8 +9,8 @@ from PIL import Image
 from pvc.errors import Refusal
 from pvc.formats import load_model
 from pvc.formats.tflite import load_tflite, read_tflite, write_tflite
+from pvc.ir.interpreter import run_graph
 from pvc.ir.quantization import to_real, to_tensor
-from pvc.ir.run import run_graph
 from pvc.quantize import needs_calibration, to_int8
 from support.floats import in_float, kinds, real_inputs, relative_error, run_real
 from support.graphs import network, random_graph, random_inputs

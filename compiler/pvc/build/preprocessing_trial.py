@@ -14,7 +14,7 @@ from pvc.common.progress import progress
 from pvc.data.images import class_folders, read_image
 from pvc.errors import Refusal
 from pvc.ir.graph import Array, Graph
-from pvc.ir.run import batch_size, run_batch
+from pvc.ir.interpreter import batch_size, run_batch
 from pvc.tasks.class_names import class_key
 from pvc.vision import Decoder, Encoding, Preprocessing, Preprocessor, Task
 

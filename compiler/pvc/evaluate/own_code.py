@@ -17,7 +17,7 @@ from pvc.device.execute import execute
 from pvc.device.toolchain import toolchain_for
 from pvc.errors import CheckFailed, Refusal
 from pvc.ir.graph import Array, Graph, Tensor
-from pvc.ir.run import run_graph
+from pvc.ir.interpreter import run_graph
 from pvc.platforms.selftest import pattern_inputs
 from pvc.project.folder import Build
 from pvc.project.manifest import read_manifest

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from pvc.ir.check import refuse_all
+from pvc.ir.verifier import refuse_all
 
 _LISTED_PLACES = 3
 RECURRENT = "it keeps recurrent state, and pvc runs frame by frame"

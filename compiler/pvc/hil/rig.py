@@ -14,7 +14,7 @@ from pvc.hil import protocol
 from pvc.hil.link import BoardReset, Link, LinkError
 from pvc.hil.protocol import Kind
 from pvc.ir.graph import Array, Graph
-from pvc.ir.run import run_graph
+from pvc.ir.interpreter import run_graph
 from pvc.platforms.selftest import SelfTest, self_test
 from pvc.project.folder import Build
 from pvc.vision import Orientation, native

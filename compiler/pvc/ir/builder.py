@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from pvc.errors import Refusal
-from pvc.ir.check import violation
 from pvc.ir.graph import Graph, Node, Quantization, Tensor
+from pvc.ir.interpreter import run_node
 from pvc.ir.quantization import is_integer, quantization_of
-from pvc.ir.run import run_node
+from pvc.ir.verifier import violation
 from pvc.ops import Operator, Pool, Reshape, Weighted
 from pvc.ops.base import require, require_sane
 

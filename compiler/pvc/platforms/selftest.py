@@ -36,7 +36,7 @@ def pattern_inputs(tensors: Sequence[Tensor], first_seed: int = 0) -> list[Array
 
 
 def self_test(graph: Graph, first_seed: int = 0) -> SelfTest:
-    from pvc.ir.run import run_graph
+    from pvc.ir.interpreter import run_graph
 
     inputs = pattern_inputs(graph.inputs, first_seed)
     return SelfTest(tuple(output.tobytes() for output in run_graph(graph, inputs)))

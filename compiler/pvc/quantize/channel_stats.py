@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from pvc.ir import Array, Graph, Tensor
-from pvc.ir.run import trace
+from pvc.ir.interpreter import trace
 from pvc.quantize.gradients import gradients, random_seeds
 from pvc.quantize.samples import Batch, affordable_samples, total_values
 

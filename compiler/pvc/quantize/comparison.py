@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from pvc.ir import Array, Graph
+from pvc.ir.interpreter import batch_size, run_batch
 from pvc.ir.quantization import to_real, to_tensor
-from pvc.ir.run import batch_size, run_batch
 from pvc.quantize.blame import LayerLoss, layer_losses
 from pvc.quantize.output_parts import NARROW, coarse_scores, output_parts
 from pvc.quantize.samples import Batch, Sample, affordable_samples, batches

@@ -9,8 +9,8 @@ from pvc import ops
 from pvc.common.progress import progress
 from pvc.ir import Array, Graph, Node, Quantization, Tensor
 from pvc.ir.builder import GraphBuilder
+from pvc.ir.interpreter import LiveValues, run_node
 from pvc.ir.quantization import for_range, quantization_of, quantize, to_real
-from pvc.ir.run import LiveValues, run_node
 from pvc.ops.fixedpoint import INT32_MAX
 from pvc.passes.fold import as_affine
 from pvc.quantize import weights as rounding

@@ -10,7 +10,7 @@ import numpy as np
 from pvc import ops
 from pvc.errors import Refusal
 from pvc.ir import Array, Graph, Quantization, Tensor
-from pvc.ir.check import check_graph
+from pvc.ir.verifier import check_graph
 from pvc.passes import optimize, simplify
 from pvc.quantize.channel_stats import measure_channels
 from pvc.quantize.comparison import Comparison, compare, compare_results

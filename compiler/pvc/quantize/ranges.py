@@ -7,7 +7,7 @@ import numpy as np
 
 from pvc.errors import Refusal
 from pvc.ir import Array, Graph, Tensor
-from pvc.ir.run import trace
+from pvc.ir.interpreter import trace
 from pvc.quantize.samples import Batch
 
 # A bin is a float32's leading bits: its sign, its exponent and four more, so bins are about 4%

@@ -8,7 +8,7 @@ import numpy as np
 from pvc.common.progress import progress
 from pvc.errors import Refusal
 from pvc.ir import Array, Graph
-from pvc.ir.run import batch_size
+from pvc.ir.interpreter import batch_size
 
 Sample = Sequence[Array]  # one array for each input, in its tensor's shape
 Samples = Callable[[], Iterable[Sample]]  # each call starts again

@@ -11,7 +11,7 @@ import numpy as np
 from pvc import ops
 from pvc.backend.schedule.weighted import as_conv
 from pvc.ir.graph import Array, Graph, Node, Tensor
-from pvc.ir.run import run_node
+from pvc.ir.interpreter import run_node
 
 Known = tuple[Array, Array]  # for each channel, whether it is a constant, and its byte
 _CHANNEL_MULTIPLE, _FEWEST_CHANNELS = 4, 8  # what the kernels are quickest with

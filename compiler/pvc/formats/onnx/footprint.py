@@ -15,14 +15,14 @@ _MATRIX_PRODUCTS = ("Gemm", "MatMul", "MatMulInteger", "QLinearMatMul", "QGemm")
 
 
 @dataclass(frozen=True)
-class Footprint:
+class OnnxFootprint:
     outputs: list[list[int | None]]
     macs: int
     weight_bytes: int
     activation_bytes: int  # the most that are live at once, as float32
 
 
-def footprint_of(model: onnx.ModelProto) -> Footprint:
+def footprint_of(model: onnx.ModelProto) -> OnnxFootprint:
     """Tensors whose size depends on the data are not counted."""
     graph = onnx.shape_inference.infer_shapes(_without_weights(model), data_prop=True).graph
     values = (*graph.input, *graph.value_info, *graph.output)
@@ -31,7 +31,7 @@ def footprint_of(model: onnx.ModelProto) -> Footprint:
     for shape in shapes.values():
         check_shape(shape)
     tensors = (part for part in parts(model.graph) if isinstance(part, onnx.TensorProto))
-    return Footprint(
+    return OnnxFootprint(
         [declared_shape(value) for value in graph.output],
         sum(_macs(node, shapes) for node in graph.node),
         sum(math.prod(tensor.dims) * _width(tensor) for tensor in tensors),

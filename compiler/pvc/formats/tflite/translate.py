@@ -16,8 +16,8 @@ from pvc.formats.tflite.numeric import ELEMENTWISE
 from pvc.formats.tflite.records import AUTHOR, DTYPES, File, FileOperator, FileTensor
 from pvc.ir import Array, Graph, Quantization, Shape, Tensor
 from pvc.ir.builder import GraphBuilder
-from pvc.ir.check import refuse_all, unsound
 from pvc.ir.quantization import dequantize, is_integer
+from pvc.ir.verifier import refuse_all, unsound
 from pvc.ops.base import require, require_sane
 from pvc.ops.fixedpoint import round_away
 

@@ -11,8 +11,8 @@ from pvc.formats.trace.finish import finished
 from pvc.formats.trace.input_specs import InputSpec, fixed_shapes
 from pvc.formats.trace.strided_view import StridedView, channels_last
 from pvc.formats.trace.tracer import Tracer, Value
-from pvc.ir.check import check_graph
 from pvc.ir.graph import Graph, Shape
+from pvc.ir.verifier import check_graph
 from pvc.ops.base import require
 from pvc.passes import simplify
 

@@ -5,8 +5,8 @@ from pvc import ops
 from pvc.errors import Refusal
 from pvc.ir import Graph
 from pvc.ir.builder import GraphBuilder
-from pvc.ir.check import check_graph
 from pvc.ir.quantization import quantization_of
+from pvc.ir.verifier import check_graph
 from support.floats import Net
 
 
