@@ -15,9 +15,9 @@ from unittest.mock import patch
 
 import numpy as np
 
+from pvc.backend.core import load_core
 from pvc.build.pipeline import build
 from pvc.device.tools import cached, call, write_files
-from pvc.project.boards import ISAS
 from support import projects
 
 SDK = Path(__file__).parents[1] / "firmware" / "sdk"
@@ -47,7 +47,7 @@ def sdk_files():
 
 
 def portable_build(model, out, **keys):
-    with patch.dict(ISAS, esp32="host"):
+    with patch("pvc.project.boards.load_core", return_value=load_core("host")):
         return build(model, target="esp32", out=out, **keys)
 
 
