@@ -156,6 +156,14 @@ def test_unscaled_samples_among_the_rest_are_left_out():
     assert "8 of 400 calibration samples are left out" in result.notes[0]
 
 
+def test_a_few_lit_frames_among_dark_ones_are_not_left_out():
+    net = Net()
+    graph, frames = net.finish([net.conv(net.x)]), net.rng.random((40, *net.x.shape), np.float32)
+    frames[2:] /= 20
+    int8 = to_int8(graph, samples_of(frames), input_range=(0, 1)).graph
+    assert relative_error(run_real(int8, frames[:2])[0], run_real(graph, frames[:2])[0]) < 0.03
+
+
 def test_pixels_meet_the_input_steps_and_their_scaling_costs_no_operator():
     net = Net()
     y = net.conv(net(ops.Add(), net(ops.Mul(), net.x, 1 / 127.5), -1))

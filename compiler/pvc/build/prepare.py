@@ -98,8 +98,7 @@ def _quantized(
     if comparison.collapse:
         raise CheckFailed(
             f"{path}: the int8 model has collapsed, and was not built. {comparison.collapse} "
-            "Check the preprocessing and the calibration data, or keep the model in float with "
-            f"{ONNX_FLAGS}."
+            f"To keep the model in float instead, use {ONNX_FLAGS}."
         )
     worst = comparison.worst_layers(1)
     return (

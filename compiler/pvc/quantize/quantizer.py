@@ -63,7 +63,8 @@ def to_int8(
     """
     graph = _prepared(graph)
     if samples:
-        return _Quantizer(graph, SamplePool(graph, samples, count), input_range).best()
+        data = SamplePool(graph, samples, count, all_valid=input_range is not None)
+        return _Quantizer(graph, data, input_range).best()
     try:
         builder = Int8Builder(graph, Scales(graph, {}, {}))
         result = _finished(builder)

@@ -58,9 +58,14 @@ def _peaks(sample: Sample) -> Array:
 
 
 class SamplePool:
-    """`kept` is an even draw from the samples. Those far out of the others' range are left out."""
+    """`kept` is an even draw from the samples.
 
-    def __init__(self, graph: Graph, samples: Samples, count: int | None) -> None:
+    Unless all are known to be valid, those far out of the others' range are left out.
+    """
+
+    def __init__(
+        self, graph: Graph, samples: Samples, count: int | None, *, all_valid: bool
+    ) -> None:
         require_affordable(graph)
         self._samples = samples
         self._batch_size = batch_size(graph)
@@ -76,7 +81,7 @@ class SamplePool:
         if not drawn:
             raise Refusal("there are no calibration samples")
         usual = np.quantile([_peaks(sample) for sample in drawn], 0.9, axis=0, method="higher")
-        self._fence = np.where(usual > 0, _OUTLIER * usual, np.inf)
+        self._fence = np.where((usual > 0) & (not all_valid), _OUTLIER * usual, np.inf)
         self._whole = drawn if self.count == len(drawn) else None
         self.kept = [sample for sample in drawn if self._is_usual(sample)] or drawn
         self.outliers = 0
