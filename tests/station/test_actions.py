@@ -61,6 +61,8 @@ def test_a_class_is_unknown_to_the_rules_until_a_person_names_it(robot, pipeline
     assert action(robot, "yellow") == "forward"
     change("undo")
     assert action(robot, "yellow") == "stop"
+    change("rename", "object-1", "Unknown")
+    assert action(robot, "yellow") == "stop"
 
 
 @pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
@@ -101,6 +103,9 @@ def test_what_cannot_be_judged_gets_stop(robot):
         for frame in (0 * noise + level, noise + level):
             answer = robot.send(frame.clip(0, 255).astype(np.uint8)).result()
             assert answer.action.name == "stop" and cause in answer.reason
+    for colour in ((128, 128, 128), (0, 135, 0), (0, 0, 255)):
+        answer = robot.send(np.full((120, 160, 3), colour, np.uint8)).result()
+        assert answer.action.name == "stop" and "flat colour" in answer.reason
     for frame in ({}, {"seen": ["blue"]}, {"image": scene()[:4, :4]}):
         answer = robot.send(frame.pop("image", None), **frame).result()
         assert answer.action.name == "stop" and answer.reason

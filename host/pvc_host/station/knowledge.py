@@ -20,7 +20,12 @@ from pvc_host.station.store.database import counter, setting
 from pvc_host.station.store.schema import samples
 
 MOST_SAMPLES_USED = 200  # of each class
+_UNKNOWN = "unknown"  # as a class's name or a label, it means what it says
 Item = TypeVar("Item")
+
+
+def _is_known(entry: ObjectClass) -> bool:
+    return entry.state == State.NAMED and name_key(entry.name) != _UNKNOWN
 
 
 def _cut_of(row: sa.Row[Any]) -> bytes:
@@ -80,7 +85,7 @@ class Knowledge:
         key = name_key(label)
         if key in self._ids_by_name:
             return self._identities[self._ids_by_name[key]]
-        return Identity(frozenset([key]), known=key != "unknown")
+        return Identity(frozenset([key]), known=key != _UNKNOWN)
 
     @property
     def names_for_rules(self) -> Container[str]:
@@ -169,7 +174,7 @@ class Knowledge:
         for name, class_id in self._ids_by_name.items():
             names[heirs[class_id]].add(name)
         return {
-            class_id: Identity(frozenset(names[heir]), self._classes[heir].state == State.NAMED)
+            class_id: Identity(frozenset(names[heir]), _is_known(self._classes[heir]))
             for class_id, heir in heirs.items()
         }
 

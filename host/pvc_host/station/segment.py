@@ -22,6 +22,7 @@ _CLUTTERED_SHARE = 0.3
 _LEAST_CONTRAST = (24.0, 7.0, 7.0)  # in L*a*b* bytes; lightness counts less, for shadows
 _LEAST_SIDE = 16  # pixels; a smaller frame has no room for an object and its background
 _DARK, _WASHED_OUT = 32, 245  # levels; a covered lens gives up to about 16, and its noise
+_FLAT = 1  # level; any real floor has more noise or shading than this
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ def why_unusable(pixels: Pixels, found: Segments) -> str | None:
         return "the frame is too dark to show an object"
     if np.quantile(darkest, 1 - share) > _WASHED_OUT and not stands_out:
         return "the frame is too bright to show an object"
+    if not found.boxes and all(np.ptp(plane) <= _FLAT for plane in cv2.split(pixels)):
+        return "the frame is one flat colour, as from a failed camera"
     return None
 
 
