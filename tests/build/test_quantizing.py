@@ -62,9 +62,17 @@ def test_an_int8_input_that_tells_nothing_is_not_guessed_at(build, ends):
     assert build(model, "--input", "image").code == 2
 
 
-def test_a_stated_range_that_the_input_clips_is_pointed_out(build):
-    (warning,) = build("light.tflite", "--pixel-range=-1:1").json["warnings"]
-    assert "suggests --pixel-range 0:1" in warning
+@pytest.mark.parametrize(("ends", "stated"), [((0, 1), "-1:1"), ((0, 255), "-128:127")])
+def test_a_stated_range_of_which_the_input_clips_half_is_refused(build, ends, stated):
+    model = save(int8_graph(float_graph(), *ends), Path("told.tflite"))
+    error = refusal(build(model, f"--pixel-range={stated}"))
+    assert f"suggests --pixel-range 0:{ends[1]}" in error
+
+
+def test_a_stated_range_that_the_input_holds_with_room_to_spare_is_pointed_out(build):
+    model = save(int8_graph(float_graph(), -1, 1), Path("wide.tflite"))
+    (warning,) = build(model, "--pixel-range", "0:1").json["warnings"]
+    assert "suggests --pixel-range -1:1" in warning
 
 
 @pytest.mark.parametrize(("ends", "stated"), [((0, 255), "0:1"), ((0, 1), "0:255")])

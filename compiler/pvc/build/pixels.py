@@ -19,6 +19,7 @@ _SMALLEST_SIDE = 16
 _WHOLE_RANGE, _DULL_RANGE = 0.95, 0.55
 # Of the 256 grey levels, how many reach the model: perhaps too few, too few, and no picture at all.
 _DOUBTFUL_LEVELS, _FEW_LEVELS, _FEWEST_LEVELS = 140, 64, 16
+_MOST_CLIPPED = 0.4  # of the levels; mistaking -1:1 for 0:1 clips half
 
 
 @dataclass(frozen=True)
@@ -201,7 +202,10 @@ def _check_fit(spec: Preprocessing, end: TensorSpec, diagnostics: Diagnostics) -
         if rival
         else "Give the --pixel-range, --mean and --std of its training."
     )
-    if steps < _FEWEST_LEVELS:
+    # An input that fills a whole usual range was not calibrated on dull images of a wider one.
+    is_whole = rival is not None and high - low > _WHOLE_RANGE * np.ptp(rival.levels())
+    clipped = np.mean((spec.levels() < low) | (spec.levels() > high))
+    if steps < _FEWEST_LEVELS or (is_whole and clipped > _MOST_CLIPPED):
         raise Refusal(f"{text} {advice}")
     if steps < (_DOUBTFUL_LEVELS if rival else _FEW_LEVELS):
         diagnostics.warnings.append(f"{text} {advice}")
