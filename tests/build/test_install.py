@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 import zipfile
 from importlib.metadata import distribution
@@ -25,12 +26,12 @@ def run(*command, **options):
     return done.stdout
 
 
-def plain_dependencies(name, found):
-    for requirement in map(Requirement, distribution(name).requires or ()):
+def plain_dependencies(requires, found):
+    for requirement in map(Requirement, requires or ()):
         wanted = not requirement.marker or requirement.marker.evaluate({"extra": ""})
         if wanted and requirement.name not in found:
             found.add(requirement.name)
-            plain_dependencies(requirement.name, found)
+            plain_dependencies(distribution(requirement.name).requires, found)
     return found
 
 
@@ -54,7 +55,8 @@ def installed(source, home):
     venv.create(home)
     paths = {"base": str(home), "platbase": str(home)}
     site = Path(sysconfig.get_path("purelib", "venv", paths))
-    for name in plain_dependencies("pvc-compiler", set()):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    for name in plain_dependencies(project["dependencies"], set()):
         package = distribution(name)
         for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
             if not (site / top).exists():

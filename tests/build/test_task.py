@@ -70,11 +70,16 @@ def test_an_open_task_is_asked_for_where_a_meaning_is_needed(tmp_path, heads, ke
 
 
 def test_only_a_folder_of_the_same_classes_settles_it(tmp_path):
+    def task(**keys):
+        logits = projects.float_graph(softmax=False)
+        return builds.built(
+            tmp_path, logits, "host", runtime="onnx", pixel_range="0:1", **keys
+        ).report.task.kind
+
     images = projects.write_images(tmp_path / "images")
-    assert task_of(tmp_path, "3 linear", labels=images) == "classify"
-    assert task_of(tmp_path, "3 linear", calibration=images) == "classify"
+    assert task(labels=images) == task(calibration=images) == "classify"
     with pytest.raises(Refusal, match="--task"):
-        task_of(tmp_path, "3 linear", labels=list("xyz"), calibration=images)
+        task(labels=list("xyz"), calibration=images)
 
 
 @pytest.mark.parametrize("runtime", ["c", "onnx"])

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -101,7 +102,9 @@ def test_systemd_or_a_dropped_link_stops_the_motors(follower, tmp_path, stop):
     )
     near, far = os.openpty()
     command = [sys.executable, "-m", "net_vision", "drive", "--uart", os.ttyname(far)]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+    default = partial(signal.signal, stop, signal.SIG_DFL)  # a background job ignores SIGQUIT
+    options = {"cwd": folder, "stdout": subprocess.PIPE, "text": True, "preexec_fn": default}
+    with subprocess.Popen(command, **options) as process:
         assert process.stdout.readline() == "driving\n"
         process.send_signal(stop)
         assert (process.stdout.read(), process.wait()) == ("stopped\n", 0)

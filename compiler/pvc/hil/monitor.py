@@ -9,6 +9,7 @@ import serial
 
 from pvc.errors import CheckFailed
 from pvc.hil.ports import read_some
+from pvc.platforms.base import SerialOptions
 
 _LONGEST_LINE = 65_536
 Record = dict[str, Any]
@@ -24,7 +25,9 @@ def _parsed(line: bytes) -> Record | str:
     return record if is_firmwares else text
 
 
-def read_lines(port: serial.Serial, timeout: float, if_silent: str) -> Iterator[Record | str]:
+def read_lines(
+    port: serial.Serial, timeout: float, if_silent: str = SerialOptions.if_silent
+) -> Iterator[Record | str]:
     """The firmware's records, and other text. Fails after `timeout` seconds with no frame's."""
     pending, deadline = b"", time.monotonic() + timeout
     while time.monotonic() < deadline:

@@ -117,6 +117,13 @@ class RecordedBoard(Board):
 
     model_config = ConfigDict(extra="allow")
 
+    def with_its_targets_core(self) -> Self:
+        """Release 0.1.0 recorded the same core for every board that did not state one."""
+        boards = map(read_board, built_in_boards().values())
+        if any((board.target, board.core) == (self.target, self.core) for board in boards):
+            return self
+        return self.model_copy(update={"core": _targets()[self.target]})
+
 
 def built_in_boards() -> dict[str, Path]:
     return {path.stem: path for path in sorted(TARGETS.glob("boards/*.toml"))}

@@ -23,7 +23,8 @@ class Build:
 
     @property
     def board(self) -> Board:
-        return self.report.hardware
+        board = self.report.hardware
+        return board if self.report.core else board.with_its_targets_core()
 
     def model_code(self) -> ModelCode:
         report, graph = self.report, self.int8_graph()
