@@ -19,7 +19,7 @@ from pvc.cli.output import print_table
 from pvc.common.files import write_atomically
 from pvc.data.images import read_image
 from pvc.evaluate.engines import built_model
-from pvc.evaluate.names import match_labels
+from pvc.tasks.label_matching import match_labels
 from pvc_models.shipped import shipped_project
 from pvc_models.training import run
 from pvc_models.training.classify.classifier_job import ClassifierJob

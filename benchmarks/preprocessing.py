@@ -10,7 +10,7 @@ from pvc.device.code import ModelCode
 from pvc.device.execute import execute
 from pvc.ir.graph import Tensor
 from pvc.vision import Encoding, Preprocessing, Preprocessor, native
-from pvc.vision.sources import VISION, runtime_files
+from pvc.vision.sources import IMAGE, runtime_files
 
 INT8 = Encoding("int8", 1.0, -128)
 LINE = {"resize": "stretch", "binarize": "auto"}
@@ -61,7 +61,7 @@ def emulated(frame, pixel_format, spec, core):
         format=list(native.FORMATS).index(pixel_format),
     )
     ends = Tensor("frame", frame.shape, frame.dtype), Tensor("x", spec.shape, np.dtype(np.int8))
-    files = {**runtime_files(*VISION), "net.c": source}
+    files = {**runtime_files(*IMAGE), "net.c": source}
     code = ModelCode("net", files, (), tuple(end.nbytes for end in ends), ends[:1], ends[1:])
     result = execute(code, core, [[frame]], metered=True)
     assert np.array_equal(result.outputs[0][0], Preprocessor(spec, INT8)(frame, pixel_format))

@@ -22,10 +22,6 @@ void pvc_command_encode(uint8_t message[PVC_COMMAND_BYTES], int32_t command, int
     message[5] = (uint8_t)crc;
 }
 
-int32_t pvc_command_offset(int32_t left, int32_t width, int32_t picture_width) {
-    return width ? (2 * left + width - picture_width) * 100 / picture_width : 0;
-}
-
 void pvc_command_start(pvc_command_parser *parser, uint32_t patience_ms) {
     for (int i = 0; i < PVC_COMMAND_BYTES; i++) parser->recent[i] = 0;
     parser->patience_ms = patience_ms;

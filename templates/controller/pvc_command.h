@@ -28,9 +28,6 @@ typedef struct {
 void pvc_command_encode(uint8_t message[PVC_COMMAND_BYTES], int32_t command, int32_t confidence,
                         int32_t offset);
 
-/* The offset of a track's box in a picture; 0 for a box with no width. */
-int32_t pvc_command_offset(int32_t left, int32_t width, int32_t picture_width);
-
 /* The controller's side. Its members are private. */
 typedef struct {
     uint8_t recent[PVC_COMMAND_BYTES];

@@ -1,5 +1,7 @@
 """The firmware's own loop: frames from files, through to its lines, its robot and its pins."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -135,8 +137,8 @@ def test_the_library_works_in_a_sketch_of_the_users(firmware, tmp_path):
     sources = [library / "examples/SelfTest/SelfTest.ino", *sorted(library.glob("src/*.c"))]
     sketch = Firmware(firmware.build, program=compile_program(tmp_path, sources, ADDRESSES))
     printed, _ = sketch.start(loops=1).communicate(timeout=60)
-    verdict, label = printed.decode().splitlines()
-    assert verdict == "self-test passed" and label in (*HOSTILE, "unknown")
+    verdict, answer = printed.decode().splitlines()
+    assert verdict == "self-test passed" and json.loads(answer)["label"] in HOSTILE
 
 
 def grey_frames(count, shape=(96, 96)):

@@ -1,5 +1,6 @@
 """The host project's C example, compiled as its README says."""
 
+import json
 import shutil
 import subprocess
 
@@ -18,7 +19,7 @@ def example(build, data, *arguments):
     subprocess.run(["cc", *flags, *sources, "-o", "example"], cwd=build.folder, check=True)
     (build.folder / "data").write_bytes(data)
     command = ["./example", "data", *arguments]
-    return subprocess.check_output(command, cwd=build.folder, text=True).splitlines()
+    return list(map(json.loads, subprocess.check_output(command, cwd=build.folder).splitlines()))
 
 
 def test_it_labels_frames_as_python_does(tmp_path):
@@ -26,8 +27,9 @@ def test_it_labels_frames_as_python_does(tmp_path):
     for line_at in (10, 70, 70, 130):
         frames.append(builds.floor(line_at)[..., None].repeat(3, axis=2))
     answers = map(load(build.folder).step, frames)
-    assert example(build, np.array(frames).tobytes(), "160", "120") == [
-        f"{one.label}\t{one.confidence:.4f}\t{one.smoothed}" for one in answers
+    lines = example(build, np.array(frames).tobytes(), "160", "120")
+    assert [(line["label"], line["confidence"], line["smoothed"]) for line in lines] == [
+        (one.label, one.confidence, one.smoothed) for one in answers
     ]
 
 
@@ -35,4 +37,5 @@ def test_it_prints_the_outputs_of_a_model_without_images(tmp_path):
     build, values = builds.two_way(tmp_path, "host"), np.arange(-16, 16, dtype=np.int8)
     outputs = load(build.folder).run(values[:20], values[20:]).outputs
     [line] = example(build, values.tobytes())
-    assert list(map(int, line.split())) == np.concatenate(outputs, axis=None).tolist()
+    for printed, spec, stored in zip(line["outputs"], build.report.outputs, outputs, strict=True):
+        assert printed == pytest.approx(spec.encoding.decode(stored)[0], rel=1e-5)

@@ -33,7 +33,7 @@ def test_it_answers_as_the_desk_does_on_each_camera_api(classifier, camera_for, 
     ]
     confidences = [line["confidence"] for line in session.lines]
     assert confidences == pytest.approx([answer.confidence for answer in expected])
-    assert session.lines[-1]["quality"] == "dark"
+    assert (session.lines[-1]["quality"], session.lines[-1]["label"]) == ("dark", "unknown")
     assert [text for [text] in session.did("text")[::2]] == [one.smoothed for one in expected]
     assert session.did("exposure") == [[False, 8000]] and not session.did("uart opened")
 
@@ -78,12 +78,19 @@ def test_a_missing_camera_is_named_with_the_fix(follower, camera_for):
 def test_a_grid_gives_labelled_points_in_the_frames_pixels(tmp_path, camera_for):
     built = builds.detector(tmp_path, "openmv-h7", camera={"warm_up_frames": 0})
     frames = [*map(rgb565, builds.scenery(3)), np.zeros((120, 160, 2), np.uint8)]
-    session, desk = camera_for(built).run(frames=frames), load(built.folder)
+    camera = camera_for(built)
+    (camera.drive / "robot.py").write_text(
+        "import json\ndef on_result(result, img): print(json.dumps(result.points))\n"
+        "def on_stop(): pass\n"
+    )
+    session, desk = camera.run(frames=frames), load(built.folder)
     expected = [desk.predict(frame, "rgb565-low").points for frame in frames]
     assert any(expected) and not expected[-1]
-    assert [
-        [(p[0], p[2], p[3], tuple(p[4])) for p in line["points"]] for line in session.lines
-    ] == [[(p.label, p.x, p.y, p.box) for p in points] for points in expected]
+    assert [[(p[0], p[2], p[3], tuple(p[4])) for p in given] for given in session.lines[::2]] == [
+        [(p.label, p.x, p.y, p.box) for p in points] for points in expected
+    ]
+    assert [line["count"] for line in session.lines[1::2]] == list(map(len, expected))
+    assert session.did("rectangle") == [[list(p.box)] for points in expected for p in points]
 
 
 def test_independent_labels_are_each_voted_on(tmp_path, camera_for):

@@ -11,7 +11,7 @@ from PIL import Image
 from pvc.device.toolchain import toolchain_for
 from pvc.errors import Refusal
 from pvc.vision import Box, Encoding, Orientation, Preprocessing, Preprocessor, native
-from pvc.vision.sources import VISION, runtime_files
+from pvc.vision.sources import IMAGE, runtime_files
 from support.programs import run_program
 
 quickly = settings(max_examples=150, deadline=None, derandomize=True, database=None)
@@ -103,7 +103,9 @@ def test_orientation_turns_then_mirrors(rotation, mirror, flip, scale):
     upright = np.rot90(frame, -rotation // 90)[:: -1 if flip else 1, :: -1 if mirror else 1]
     spec = Preprocessing(upright.shape[0] // scale, upright.shape[1] // scale, 3)
     assert np.array_equal(picture(frame, spec, None, orientation), picture(upright, spec))
-    x, y, w, h = Preprocessor(spec, orientation=orientation).to_frame(Box(1, 2, 3, 1), 20, 12)
+    preprocessor = Preprocessor(spec, orientation=orientation)
+    _, described = preprocessor.describe(np.zeros((12, 20), np.uint8), None)
+    x, y, w, h = preprocessor.to_frame(Box(1, 2, 3, 1), described)
     inside = upright[2 * scale : 3 * scale, scale : 4 * scale]
     assert sorted(frame[y : y + h, x : x + w].ravel()) == sorted(inside.ravel())
 
@@ -199,5 +201,5 @@ def test_every_core_gives_the_desks_bytes(core):
         sent += bytes(spec.as_struct(encoding)) + bytes((ctypes.c_int32 * 7)(*words))
         sent += frame.tobytes()
         expected += Preprocessor(spec, encoding, orientation)(frame, name).tobytes()
-    files = {**runtime_files(*VISION), "main.c": PROGRAM}
+    files = {**runtime_files(*IMAGE), "main.c": PROGRAM}
     assert run_program(toolchain_for(core), files, bytes(sent)) == expected

@@ -7,7 +7,6 @@ from typing import Any
 
 import onnx
 
-from pvc.build.task import Ending, ending_of
 from pvc.errors import Refusal
 from pvc.formats.load import naming
 from pvc.formats.loaded import InputSize, LoadedModel
@@ -24,6 +23,8 @@ from pvc.ir.graph import Graph
 from pvc.ops.base import require
 from pvc.runtime.app import App, TensorSpec
 from pvc.runtime.onnx import OnnxEngine, as_metadata
+from pvc.tasks.endings import endings_of
+from pvc.tasks.task import Ending
 
 _PASSING = (
     "Identity",
@@ -51,7 +52,7 @@ class Portable:
     model: onnx.ModelProto
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
-    ending: Ending
+    endings: tuple[Ending, ...]
     macs: int
     weight_bytes: int
     ram_bytes: int  # the weights and the activations, without ONNX Runtime's own
@@ -62,7 +63,7 @@ class Portable:
 
 
 def from_graph(graph: Graph) -> Portable:
-    return _portable(export_onnx(graph), ending_of(graph))
+    return _portable(export_onnx(graph), endings_of(graph))
 
 
 def from_file(path: Path, size: InputSize | None = None) -> Portable:
@@ -115,7 +116,7 @@ def _unread(model: onnx.ModelProto, size: InputSize | None) -> Portable:
     planar = {i: channels_last(4) for i, spec in enumerate(specs) if spec.is_planar_image}
     wrap(model, shapes, planar, {})
     preprocessing, labels = read_metadata(model)
-    portable = _portable(model, _ending(model))
+    portable = _portable(model, tuple(_ending(model, o) for o in model.graph.output))
     return replace(portable, preprocessing=preprocessing, labels=labels, is_compilable=False)
 
 
@@ -127,9 +128,9 @@ def _is_float(value: onnx.ValueInfoProto) -> bool:
     return _end(value).encoding.is_float
 
 
-def _ending(model: onnx.ModelProto) -> Ending:
-    name = model.graph.output[0].name
-    for node in reversed(model.graph.node if _is_float(model.graph.output[0]) else []):
+def _ending(model: onnx.ModelProto, output: onnx.ValueInfoProto) -> Ending:
+    name = output.name
+    for node in reversed(model.graph.node if _is_float(output) else []):
         if name in node.output:
             if node.op_type not in _PASSING:
                 return _ENDINGS.get(node.op_type, "other")
@@ -137,13 +138,13 @@ def _ending(model: onnx.ModelProto) -> Ending:
     return "other"
 
 
-def _portable(model: onnx.ModelProto, ending: Ending) -> Portable:
+def _portable(model: onnx.ModelProto, endings: tuple[Ending, ...]) -> Portable:
     found = footprint_of(model)
     for value, shape in zip(model.graph.output, found.outputs, strict=True):
         declare(value, shape)
     inputs, outputs = _ends(model)
     ram_bytes = found.weight_bytes + found.activation_bytes
-    return Portable(model, inputs, outputs, ending, found.macs, found.weight_bytes, ram_bytes)
+    return Portable(model, inputs, outputs, endings, found.macs, found.weight_bytes, ram_bytes)
 
 
 def _ends(model: onnx.ModelProto) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:

@@ -46,7 +46,7 @@ def build_for_onnx(request: Request, diagnostics: Diagnostics) -> Draft:
         if settings.calibration:
             diagnostics.warnings.append("The model is not quantised, as `pvc inspect` explains.")
         specs = portable.inputs, portable.outputs
-        app = Semantics(request, portable, *specs, portable.ending, diagnostics).app(*specs)
+        app = Semantics(request, portable, *specs, portable.endings, diagnostics).app(*specs)
     else:
         prepared = prepare(request, diagnostics)
         with naming(path):

@@ -9,7 +9,6 @@ from pvc.build.pixels import ASK_FOR_RANGE, Pixels
 from pvc.build.preprocessing_trial import PreprocessingTrial
 from pvc.build.request import Request
 from pvc.build.semantics import Semantics
-from pvc.build.task import ending_of
 from pvc.common.diagnostics import Diagnostics
 from pvc.common.units import counted, format_shape
 from pvc.errors import CheckFailed, Refusal
@@ -26,6 +25,7 @@ from pvc.quantize import needs_calibration, to_int8
 from pvc.quantize.output_parts import coarse_scores
 from pvc.quantize.samples import require_affordable
 from pvc.runtime.app import App, TensorSpec
+from pvc.tasks.endings import endings_of
 from pvc.vision import Preprocessing
 
 _FEW_SAMPLES = 20
@@ -162,7 +162,7 @@ def prepare(request: Request, diagnostics: Diagnostics) -> Prepared:
             "--stop-at, or export scores and boxes as separate outputs."
         )
     diagnostics.notes += loaded.notes
-    semantics = Semantics(request, loaded, *specs_of(graph), ending_of(graph), diagnostics)
+    semantics = Semantics(request, loaded, *specs_of(graph), endings_of(graph), diagnostics)
     pixels, trial = semantics.pixels, None
     if source and calibration.holds_images(source) and pixels.draft:
         named = semantics.labels if settings.labels or loaded.labels else ()

@@ -16,7 +16,9 @@ from pvc.errors import Refusal
 from pvc.ir.graph import Array, Graph
 from pvc.ir.interpreter import batch_size, run_batch
 from pvc.tasks.class_names import class_key
-from pvc.vision import Decoder, Encoding, Preprocessing, Preprocessor, Task
+from pvc.tasks.classify import Classify
+from pvc.tasks.task import Task
+from pvc.vision import Encoding, Preprocessing, Preprocessor
 
 _MOST_IMAGES = 120
 _FEWEST_IMAGES = 24
@@ -50,15 +52,15 @@ class PreprocessingTrial:
 
     def __init__(self, graph: Graph, task: Task, labels: Sequence[str], folder: Path) -> None:
         self._graph = graph
-        self._decoder = Decoder(task, Encoding.of(graph.outputs[0]))
-        classes = class_folders(folder) if task.kind == "classify" and folder.is_dir() else {}
+        self._task = task if isinstance(task, Classify) else Classify()
+        classes = class_folders(folder) if isinstance(task, Classify) and folder.is_dir() else {}
         indices = {class_key(label): index for index, label in enumerate(labels)}
         indices |= {label: index for index, label in enumerate(labels)}
         named = {name: indices.get(name, indices.get(class_key(name))) for name in classes}
         usable = [
             n for n, paths in classes.items() if paths and (not labels or named[n] is not None)
         ]
-        if len(usable) < 2 or len(usable) > task.classes:
+        if len(usable) < 2 or len(usable) > self._task.classes:
             usable = []
         self._folders = usable
         self._indices = np.array([named[name] for name in usable]) if labels else None
@@ -99,7 +101,9 @@ class PreprocessingTrial:
 
     def score(self, spec: Preprocessing) -> Score:
         outputs = [run_batch(self._graph, [batch])[0] for batch in self._inputs(spec)]
-        answers = self._decoder.probabilities(np.concatenate(outputs)).argmax(axis=-1)
+        answers = self._task.probabilities(
+            np.concatenate(outputs), Encoding.of(self._graph.outputs[0])
+        ).argmax(axis=-1)
         indices = self._best_indices(answers) if self._indices is None else self._indices
         return Score(spec, answers, answers == indices[self._truth])
 

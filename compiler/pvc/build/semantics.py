@@ -5,11 +5,12 @@ from typing import Any, Protocol
 
 from pvc.build.pixels import Pixels
 from pvc.build.request import Request
-from pvc.build.task import Ending, choose_task
+from pvc.build.task import choose_task
 from pvc.common.diagnostics import Diagnostics
 from pvc.errors import Refusal
 from pvc.platforms.commands import command_letters
 from pvc.runtime.app import App, CameraConfig, TensorSpec, Uart
+from pvc.tasks.task import Ending
 
 TensorSpecs = tuple[TensorSpec, ...]
 
@@ -32,7 +33,7 @@ class Semantics:
         metadata: Metadata,
         inputs: TensorSpecs,
         outputs: TensorSpecs,
-        ending: Ending,
+        endings: tuple[Ending, ...],
         diagnostics: Diagnostics,
     ) -> None:
         self._request, self._diagnostics = request, diagnostics
@@ -40,7 +41,7 @@ class Semantics:
         image = self.pixels.draft.shape if self.pixels.draft else None
         shapes = [end.shape for end in outputs]
         self.task, self.labels = choose_task(
-            request.settings, ending, shapes, image, metadata.labels, diagnostics
+            request.settings, endings, shapes, image, metadata.labels, diagnostics
         )
 
     def app(self, inputs: TensorSpecs, outputs: TensorSpecs) -> App:
@@ -49,7 +50,7 @@ class Semantics:
         preprocessing = self.pixels.settle(inputs[0], self._diagnostics)
         uart = None
         if given := settings.uart:
-            if self.task.kind != "classify" or preprocessing is None:
+            if not self.task.can_steer or preprocessing is None:
                 raise Refusal(
                     "[uart]: commands come from a classifier of images; remove that table"
                 )

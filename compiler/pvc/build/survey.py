@@ -8,12 +8,12 @@ from pvc.build.pixels import ASK_FOR_RANGE, describe_pixels
 from pvc.build.prepare import specs_of
 from pvc.build.request import Request
 from pvc.build.semantics import Semantics
-from pvc.build.task import ending_of
 from pvc.common.diagnostics import Diagnostics
 from pvc.formats.load import load_model, naming
 from pvc.ir.graph import Node, Shape
 from pvc.project.settings import Settings
 from pvc.runtime.app import TensorSpec
+from pvc.tasks.endings import endings_of
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def survey(model: Path | str, input_size: str | None = None) -> Survey:
     loaded = load_model(model, settings.input_size)
     graph, request = loaded.graph, Request(settings, Path(model))
     specs = specs_of(graph)
-    semantics = Semantics(request, loaded, *specs, ending_of(graph), diagnostics)
+    semantics = Semantics(request, loaded, *specs, endings_of(graph), diagnostics)
     needs = []
     if loaded.kind != "int8" and needs_calibration(graph):
         needs.append("--calibration, with real inputs to quantise it")

@@ -18,6 +18,7 @@ from pvc.project.settings import FILE_NAME, CheckSettings, Time, load_settings
 from pvc.tomlfile import parse_flags
 
 if TYPE_CHECKING:
+    from pvc.evaluate.figures import Figures
     from pvc.hil.result import RigResult
 
 
@@ -67,18 +68,12 @@ def _read_rig(path: Path, report: Report) -> "RigResult":
     return result
 
 
-def _accuracy(build: Build, data: Path, notes: list[str]) -> dict[str, float]:
+def _score(build: Build, data: Path) -> "Figures":
     from pvc.evaluate.engines import built_model
-    from pvc.evaluate.folder import evaluate_folder
+    from pvc.evaluate.figures import score
 
     with built_model(build) as model:
-        evaluation = evaluate_folder(model, data)
-    notes.append(
-        f"The accuracy is over {evaluation.scores.count:,} images, of which "
-        f'{evaluation.untrusted:,} would vote "unknown" on the robot.'
-    )
-    notes += evaluation.notes
-    return {"accuracy": evaluation.scores.accuracy, "robot_accuracy": evaluation.robot_accuracy}
+        return score(model, data)
 
 
 def _budgets(report: Report, limits: Limits, measured_ms: float | None) -> Iterator[Finding]:
@@ -133,9 +128,15 @@ def check(folder: Path | str, *, use_baseline: bool = True, **flags: Any) -> Ver
         notes += (*rig.failures, *rig.resets)
     if limits.elf:
         findings += _whole_firmware(build, limits.elf)
-    scores = _accuracy(build, limits.data, notes) if limits.data else {}
-    if scores:
-        findings.append(Finding("accuracy", scores["robot_accuracy"], limits.accuracy, "share"))
+    scores = {}
+    if limits.data:
+        scored = _score(build, limits.data)
+        scores = scored.values
+        findings.append(Finding("accuracy", scored.gated, limits.accuracy, "share"))
+        notes += (
+            f"The accuracy is what the robot would get on {scored.images:,} images.",
+            *scored.notes,
+        )
     figures = baseline.baseline_of(report, measured_ms=measured_ms, **scores)
     if before:
         findings += baseline.compare(figures, before, limits.tolerance)

@@ -44,6 +44,7 @@ def command(
     from pvc.evaluate.layers import against_float
     from pvc.evaluate.own_code import run_own_code
     from pvc.project.folder import open_build
+    from pvc.tasks.metric import metric_of
 
     build = open_build(folder)
     if not data.exists():
@@ -56,6 +57,8 @@ def command(
         document = _scored(build, data, labels, fps, emulate, video)
     elif video or labels or emulate:
         raise Refusal("--labels, --video and --emulate are for scoring a classifier on its images")
+    elif about.preprocessing and metric_of(about.task) and not is_array(data):
+        document = _by_its_metric(build, data)
     elif comparison := against_float(build, data):
         document = of_outputs(comparison)
     else:
@@ -74,6 +77,17 @@ def command(
         from pvc.cli.scores import print_findings
 
         print_findings(document)
+
+
+def _by_its_metric(build: Build, data: Path) -> Document:
+    from pvc.evaluate.engines import built_model, float_model
+    from pvc.evaluate.figures import score
+    from pvc.evaluate.findings import of_figures
+
+    graph = build.float_graph()
+    in_float = score(float_model(graph, build.report), data) if graph else None
+    with built_model(build) as model:
+        return of_figures(score(model, data), in_float)
 
 
 def _scored(

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
+from pvc.tasks import KINDS
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
@@ -36,7 +38,7 @@ model_options = keys(
     INPUT_SIZE,
     ("--stop-at", "LAYER", "Build up to this layer, by its number or name in `pvc inspect`."),
     ("--input", "image|array", "What the model takes.  [default: by its shape]"),
-    ("--task", "classify|multilabel|grid|raw", "What its output means, if the file does not tell."),
+    ("--task", "|".join(KINDS), "What its output means, if the file does not tell."),
 )
 
 budget_options = keys(

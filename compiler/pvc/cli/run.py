@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from pvc.runtime.model import Model
 
 _MOST_VALUES_IN_JSON = 4096
-_VALUES_IN_TEXT = 8
 
 
 @click.command("run")
@@ -111,34 +110,12 @@ def _as_json(result: Result) -> dict[str, Any]:
 
 
 def _answer(result: Result, model: Model) -> str:
-    prediction = result.prediction
-    if prediction.label is not None:
-        words = [f"{prediction.label} {prediction.confidence:.1%}"]
-        if not prediction.trusted:
-            usable = prediction.quality == "usable"
-            words.append("(unsure)" if usable else f"({prediction.quality} frame)")
-        if prediction.smoothed:
-            words.append(f"smoothed: {prediction.smoothed}")
-    elif prediction.labels is not None and prediction.confidences:
-        few = len(prediction.confidences) <= _VALUES_IN_TEXT
-        words = [
-            f"{label} {'yes' if label in prediction.labels else 'no'} ({confidence:.1%})"
-            for label, confidence in prediction.confidences.items()
-            if few or label in prediction.labels
-        ]
-        if prediction.quality != "usable":
-            words.append(f"({prediction.quality} frame)")
-        if prediction.smoothed_labels is not None:
-            words.append(f"smoothed: {', '.join(prediction.smoothed_labels) or 'none'}")
-    elif prediction.points is not None:
-        words = [f"{p.label} {p.confidence:.0%} at {p.x},{p.y}" for p in prediction.points]
-    else:
-        words = []
-        for end, output in zip(model.description.outputs, prediction.outputs, strict=True):
-            values = end.encoding.decode(output.ravel()[:_VALUES_IN_TEXT])
-            more = f" ... of {output.size:,}" if output.size > _VALUES_IN_TEXT else ""
-            words.append(f"[{' '.join(f'{value:.4g}' for value in values)}{more}]")
-    words = words or ["nothing found"]
+    prediction, app = result.prediction, model.description
+    words = list(app.task.describe(prediction, app.outputs))
+    if prediction.quality != "usable":
+        words.append(f"({prediction.quality} frame)")
+    if prediction.command:
+        words.append(f"command: {prediction.command}")
     if prediction.instructions is not None:
         words.append(f"{prediction.instructions:,} instructions")
     return "  ".join(words)

@@ -32,6 +32,15 @@ def _print_outputs(found: Document) -> None:
     )
 
 
+def _print_figures(found: Document) -> None:
+    def row(name: str) -> list[str]:
+        values = found[name], found[f"float_{name}"]
+        return [name, *("-" if value is None else f"{value:.4g}" for value in values)]
+
+    header = [counted(found["images"], "image"), found["scored"], "float model"]
+    print_table(header, map(row, found["figures"]))
+
+
 def _print_accuracy(found: Document) -> None:
     what = "frames" if "windows" in found else "images"
     scored = found["scored"].capitalize()
@@ -47,7 +56,10 @@ def _print_accuracy(found: Document) -> None:
 
 
 def print_findings(found: Document) -> None:
-    (_print_outputs if "outputs" in found else _print_accuracy)(found)
+    if "figures" in found:
+        _print_figures(found)
+    else:
+        (_print_outputs if "outputs" in found else _print_accuracy)(found)
     if found.get("worst_layers"):
         _section("The layers that lose most to quantisation:")
         print_table(

@@ -12,13 +12,14 @@ from pvc.common.progress import progress
 from pvc.data.frames import count_frames, frame_rate, read_frames
 from pvc.data.images import class_folders
 from pvc.errors import Refusal
+from pvc.evaluate.folder import require_classifier
 from pvc.evaluate.inputs import Result
-from pvc.evaluate.names import match_labels
 from pvc.evaluate.parallel import in_parallel
-from pvc.evaluate.scoring import Scores, require_classifier
 from pvc.evaluate.timeline import read_timeline
 from pvc.runtime.model import Model
-from pvc.vision import Smoother
+from pvc.tasks.classify.metric import Scores
+from pvc.tasks.classify.smoother import Smoother
+from pvc.tasks.label_matching import match_labels
 
 UNLABELLED = "-"  # for frames that are not to be scored, such as those between two labels
 WINDOWS = (1, 3, 5, 7, 9, 11, 15)

@@ -14,8 +14,7 @@ from pvc.runtime.app import App, TensorSpec
 from pvc.runtime.model import Model
 from pvc.runtime.native import ThreadedEngine
 from pvc.runtime.onnx import OnnxEngine
-from pvc.runtime.prediction import Prediction
-from pvc.vision import View
+from pvc.tasks.prediction import Prediction
 
 
 def built_model(build: Build, *, emulate: bool = False) -> Model:
@@ -75,9 +74,9 @@ class EmulatedModel(Model):
         super().__init__(self.emulator, build.report)
         self.turn = threading.RLock()
 
-    def _infer(self, inputs: Sequence[Array], view: View | None = None) -> Prediction:
+    def _infer(self, inputs: Sequence[Array]) -> Prediction:
         with self.turn:
-            prediction = super()._infer(inputs, view)
+            prediction = super()._infer(inputs)
             assert self.emulator.reading
             counts, modelled = self.emulator.reading.total, self._modelled
         if self._models_cycles:

@@ -4,8 +4,9 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from pvc.evaluate.drive import Drive
+from pvc.evaluate.figures import Figures
 from pvc.evaluate.folder import Evaluation
-from pvc.evaluate.scoring import Scores
+from pvc.tasks.classify.metric import Scores
 
 if TYPE_CHECKING:
     from pvc.quantize.comparison import Comparison
@@ -43,6 +44,17 @@ def of_outputs(comparison: "Comparison") -> Document:
             {"name": o.name, "error": o.rms, "spread": o.spread} for o in comparison.outputs
         ],
         "worst_layers": _layers(comparison),
+    }
+
+
+def of_figures(figures: Figures, in_float: Figures | None) -> Document:
+    """For any task with a metric. `figures` names the keys that hold its scores."""
+    return {
+        "images": figures.images,
+        "figures": list(figures.values),
+        **figures.values,
+        **{f"float_{name}": in_float and in_float.values[name] for name in figures.values},
+        "notes": list(figures.notes),
     }
 
 

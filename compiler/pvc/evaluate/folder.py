@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from pvc.common.progress import progress
-from pvc.data.images import class_folders, is_image, read_image
+from pvc.data.images import read_image
 from pvc.errors import Refusal
 from pvc.evaluate.inputs import Result
-from pvc.evaluate.names import match_labels
 from pvc.evaluate.parallel import in_parallel
-from pvc.evaluate.scoring import Scores, acts_rightly, require_classifier
 from pvc.runtime.model import Model
-from pvc.runtime.prediction import Prediction
+from pvc.tasks.classify import Classify
+from pvc.tasks.classify.metric import Scores, acts_rightly, labelled_images
+from pvc.tasks.prediction import Prediction
 
 
 @dataclass(frozen=True)
@@ -39,36 +39,13 @@ class Evaluation:
     notes: tuple[str, ...] = ()
 
 
-def labelled_images(
-    folder: Path, labels: tuple[str, ...]
-) -> tuple[list[tuple[Path, int]], list[str]]:
-    """Each image with its label's index, and what there is to say about the folder."""
-    if not folder.is_dir():
-        raise Refusal(f"{folder}: no such folder")
-    classes = {name: paths for name, paths in class_folders(folder).items() if paths}
-    if not classes:
+def require_classifier(model: Model) -> None:
+    model.preprocessor()
+    if not isinstance(model.description.task, Classify):
         raise Refusal(
-            f"{folder}: it has no subfolders with images: give one for each class or, if these are "
-            "the frames of a drive, their labels with --labels"
+            f"{model.description.name} does not give one label for an image, so it has no "
+            "accuracy: `pvc run` shows its outputs"
         )
-    notes = []
-    if loose := [p for p in folder.iterdir() if p.is_file() and is_image(p) and p.name[0] != "."]:
-        notes.append(f"{len(loose)} image(s) lie outside the class folders, and were not scored.")
-    unnamed = all(label == str(index) for index, label in enumerate(labels))
-    if unnamed and not any(map(str.isdecimal, classes)):
-        if len(classes) != len(labels):
-            raise Refusal(
-                f"{folder}: {len(classes)} folders cannot be matched to {len(labels)} classes that "
-                "have no names: build with --labels"
-            )
-        indices = {name: index for index, name in enumerate(classes)}
-        notes.append(
-            "The build has no labels, so the folders were taken as its classes in alphabetical "
-            "order. If that was not their order in training, build with --labels."
-        )
-    else:
-        indices = match_labels(classes, labels, folder)
-    return [(path, indices[name]) for name, paths in classes.items() for path in paths], notes
 
 
 def evaluate_folder(
@@ -95,7 +72,7 @@ def evaluate_folder(
             record(result)
         found.append(prediction.index)
         untrusted += not prediction.trusted
-        acted += acts_rightly(model, prediction, true)
+        acted += acts_rightly(prediction, true, model.labels)
         if prediction.index != true:
             image, truth = Path(result.source), model.labels[true]
             mistakes.append(Mistake(image, truth, prediction.label, prediction.confidence))

@@ -12,7 +12,7 @@ from pvc.errors import Refusal
 from pvc.evaluate import arrays
 from pvc.evaluate.parallel import in_parallel
 from pvc.runtime.model import Model
-from pvc.runtime.prediction import Prediction
+from pvc.tasks.prediction import Prediction
 
 
 @dataclass(frozen=True)

@@ -1,50 +1,43 @@
-"""Draws a prediction on its frame, for an annotated video."""
+"""Draws a task's marks on their frame, for an annotated video."""
 
+from collections.abc import Iterable, Mapping
 from functools import cache
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from pvc.data.images import Pixels
-from pvc.runtime.prediction import UNKNOWN, Prediction
-from pvc.vision import Box
 
 _LEGIBLE_WIDTH = 320
-_TRACK, _POINT, _TEXT, _DOUBT = "#00e000", "#ff40ff", "white", "#ffc040"
+_COLOURS = {"track": "#00e000", "object": "#ff40ff", "top": "white", "bottom": "white"}
+_UNSURE = "#ffc040"
 
 
-def annotate(pixels: Pixels, prediction: Prediction) -> Pixels:
+def annotate(pixels: Pixels, marks: Iterable[Mapping[str, Any]]) -> Pixels:
     """A copy of the frame with its answer on it. A small frame is enlarged first."""
     zoom = -(-_LEGIBLE_WIDTH // max(pixels.shape[:2]))
     image = Image.fromarray(np.ascontiguousarray(pixels)).convert("RGB")
     if zoom > 1:
         image = image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
     size = max(image.size) // 22
-    draw, font = ImageDraw.Draw(image), _font(size)
-
-    def write(x: int, y: int, text: str, colour: str) -> None:
-        draw.rectangle(draw.textbbox((x, y), text, font, stroke_width=2), "black")
-        draw.text((x, y), text, colour, font)
-
-    def outline(box: Box, colour: str) -> None:
-        x, y, width, height = (zoom * number for number in box)
-        corners = (x, y, x + max(width - 1, 0), y + max(height - 1, 0))
-        draw.rectangle(corners, outline=colour, width=max(size // 8, 2))
-
-    if prediction.track:
-        outline(prediction.track, _TRACK)
-    for point in prediction.points or ():
-        outline(point.box, _POINT)
-        above = max(zoom * point.box.y - size - 4, 0)
-        write(zoom * point.box.x, above, f"{point.label} {point.confidence:.0%}", _POINT)
-    if prediction.labels is not None:
-        smoothed = prediction.smoothed_labels
-        write(4, 2, ", ".join(prediction.labels if smoothed is None else smoothed), _TEXT)
-    if prediction.label is not None:
-        answer = prediction.smoothed or (prediction.label if prediction.trusted else UNKNOWN)
-        write(4, 2, answer, _DOUBT if answer == UNKNOWN else _TEXT)
-        raw = f"this frame: {prediction.label} {prediction.confidence:.0%}"
-        write(4, image.height - size - 6, raw, _TEXT if prediction.trusted else _DOUBT)
+    draw, font, row = ImageDraw.Draw(image), _font(size), size + 4
+    top, bottom = 2, image.height - 2
+    for mark in marks:
+        colour = _UNSURE if mark.get("unsure") else _COLOURS[mark["kind"]]
+        if "box" in mark:
+            x, y, width, height = (zoom * number for number in mark["box"])
+            corners = (x, y, x + max(width - 1, 0), y + max(height - 1, 0))
+            draw.rectangle(corners, outline=colour, width=max(size // 8, 2))
+            place = x, max(y - row, 0)
+        elif mark["kind"] == "top":
+            place, top = (4, top), top + row
+        else:
+            bottom -= row
+            place = 4, bottom
+        if text := mark.get("text"):
+            draw.rectangle(draw.textbbox(place, text, font, stroke_width=2), "black")
+            draw.text(place, text, colour, font)
     return np.asarray(image)
 
 

@@ -10,6 +10,7 @@ from pvc.errors import Refusal
 from pvc.evaluate.arrays import OutputWriter, is_array
 from pvc.evaluate.inputs import Result
 from pvc.runtime.app import App
+from pvc.runtime.loop import Loop
 
 _STILLS_A_SECOND = 10
 
@@ -33,6 +34,7 @@ def recording(
         if video:
             from pvc.evaluate.overlay import annotate
 
+            loop = Loop(description)
             fps = fps or (None if is_array(sources[0]) else frame_rate(sources[0]))
             append = files.enter_context(write_video(video, fps or _STILLS_A_SECOND))
 
@@ -42,6 +44,6 @@ def recording(
             if append:
                 if result.pixels is None:
                     raise Refusal(f"{result.source}: it holds no uint8 frames to make a video of")
-                append(annotate(result.pixels, result.prediction))
+                append(annotate(result.pixels, loop.marks(result.prediction)))
 
         yield record

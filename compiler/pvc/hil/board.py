@@ -11,7 +11,7 @@ from pvc.hil.result import RigResult
 from pvc.hil.rig import Rig
 from pvc.ir.graph import Array
 from pvc.runtime.model import Model
-from pvc.runtime.prediction import Found, Prediction
+from pvc.tasks.prediction import Found, Prediction
 
 
 class Answer(NamedTuple):

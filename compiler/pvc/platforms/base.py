@@ -47,6 +47,7 @@ class CompiledApp:
             "model": self.model,
             "name": app.name,
             "NAME": app.name.upper(),
+            "snippets": f"tasks/{app.task.kind}/snippets.j2",
             "image": app.preprocessing,
             "build_id": self.build_id,
             "weights_crc": self.weights_crc,

@@ -1,13 +1,13 @@
 """The C that is the same on every target: the model, the runtime, and the constants between."""
 
 from collections.abc import Mapping
-from itertools import accumulate
 from typing import TypeVar
 
 from pvc.common.templating import render
 from pvc.platforms.base import CompiledApp
 from pvc.runtime.app import App
-from pvc.vision.sources import RIG, VISION, runtime_files
+from pvc.runtime.loop import label_table
+from pvc.vision.sources import RIG, loop_files, runtime_files
 
 Content = TypeVar("Content")
 _RUNTIME_CODE_BYTES = 28_000  # LLVM makes at most 22 kB of it for either chip; tables add 2 kB
@@ -17,20 +17,20 @@ def library_files(compiled: CompiledApp) -> dict[str, str]:
     """By file name. They belong in one folder, where `pvc hil --port emulator` looks for them."""
     app = compiled.app
     image, task = app.preprocessing, app.task
-    lengths = (len(label.encode()) + 1 for label in app.labels)
+    texts, starts = label_table(app.labels)
     values = {
         **compiled.template_values,
-        "task": task,
         "preprocessing": image and image.as_struct(app.inputs[0].encoding),
-        "decoding": None if task.kind == "raw" else task.as_struct(app.outputs[0].encoding),
-        "labels": app.labels,
-        "label_starts": list(accumulate(lengths, initial=0)),
-        "window": app.window,
+        "decoding": task.decoding(app.outputs),
+        "label_texts": texts,
+        "label_starts": starts,
         "self_test_crc": compiled.self_test_crc,
     }
     return {
         **compiled.model.files,
-        **runtime_files(*VISION, *RIG),
+        **loop_files(task.kind, *task.uses),
+        **runtime_files(*RIG),
+        f"{app.name}_loop.c": render("runtime/loop.c.j2", values),
         f"{app.name}_vision.h": render("runtime/vision.h.j2", values),
         f"{app.name}_vision.c": render("runtime/vision.c.j2", values),
     }

@@ -1,11 +1,20 @@
 """`report.json`: an app with its figures. Scripts rely on its keys, so never rename one."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
 
 from pvc.backend.compiled import LayerCost, Optimize, Placement
 from pvc.common.files import read_text
@@ -15,6 +24,8 @@ from pvc.project.manifest import InsidePath
 from pvc.project.origin import Fingerprint
 from pvc.project.settings import Runtime
 from pvc.runtime.app import App
+from pvc.tasks import task_class
+from pvc.tasks.task import Task
 from pvc.tomlfile import explain
 
 FILE_NAME = "report.json"
@@ -68,11 +79,21 @@ class Fidelity(_Part):
     worst_layer: str | None
 
 
+def _task(given: Any) -> Task:
+    if isinstance(given, Task):
+        return given
+    if not isinstance(given, dict):
+        raise ValueError("it must be a table")
+    kind = TypeAdapter(task_class(given.get("kind", "")))
+    return kind.validate_python(given)
+
+
 @with_config(ConfigDict(allow_inf_nan=False))
 @dataclass(frozen=True, kw_only=True)
 class Report(App):
     format: Literal[1] = 1
     name: Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
+    task: Annotated[Task, PlainValidator(_task), PlainSerializer(asdict)]
     target: Target
     board: str
     core: str | None = None  # absent from the reports of 0.1.0

@@ -11,8 +11,9 @@ from pvc.backend.compiled import Optimize
 from pvc.common import units
 from pvc.common.files import relative_path, write_atomically
 from pvc.project.boards import Size, Target, board_file, read_board
+from pvc.tasks import KINDS
 from pvc.tasks.labels import checked_labels
-from pvc.tomlfile import FilePath, Table, from_file_folder, load_toml, parse_flags
+from pvc.tomlfile import FilePath, Table, from_file_folder, load_toml, nearest, parse_flags
 
 FILE_NAME = "pvc.toml"
 
@@ -63,7 +64,7 @@ class Settings(Table):
     optimize: Optimize = "balanced"
     calibration: FilePath | None = None
     labels: Path | tuple[str, ...] | None = None
-    task: Literal["classify", "multilabel", "grid", "raw"] | None = None
+    task: str | None = None
     input: Literal["image", "array"] | None = None
     input_size: ImageSize | None = None  # height, width
     stop_at: str | int | None = None  # a layer's name or number
@@ -95,6 +96,13 @@ class Settings(Table):
                 "and start with a letter"
             )
         return name
+
+    @field_validator("task")
+    @classmethod
+    def _is_task(cls, task: str | None) -> str | None:
+        if task is not None and task not in KINDS:
+            raise ValueError(f"{task!r} is no task; {nearest(task, KINDS)}")
+        return task
 
     @field_validator("board", mode="plain")
     @classmethod

@@ -44,18 +44,8 @@ def _classes(labels: Sequence[str]) -> str:
 
 
 def _output(report: Report) -> str:
-    task, labels = report.task, report.labels
-    threshold = f"{task.threshold * 100:g}%"
-    if task.kind == "grid":
-        return (
-            f"points on a {format_shape(task.grid)} grid, from {threshold}: {_classes(labels[1:])}"
-        )
-    frames = counted(report.window, "frame")
-    if task.kind == "multilabel":
-        return f"yes or no, from {threshold}, for each of {_classes(labels)}; a vote over {frames}"
-    if task.kind == "classify":
-        return f"{_classes(labels)}; unknown below {threshold}; a vote over {frames}"
-    return f"{describe_ends(report.outputs)}, handed on as it is"
+    summary = report.task.summary(report.labels, report.window, _classes)
+    return summary if report.labels else f"{describe_ends(report.outputs)}, {summary}"
 
 
 def facts(report: Report) -> Iterator[tuple[str, str]]:

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from pvc.data.cameras import Sensor
-from pvc.vision import Encoding, Orientation, Preprocessing, Task
-from pvc.vision.native import smoother_words
-
-_LABEL_BYTES = 12
+from pvc.tasks import task_from
+from pvc.tasks.raw import Raw
+from pvc.tasks.task import Task
+from pvc.vision import Encoding, Orientation, Preprocessing
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class App:
     outputs: tuple[TensorSpec, ...]
     labels: tuple[str, ...] = ()  # one for each class
     preprocessing: Preprocessing | None = None  # None unless its one input is an image
-    task: Task = field(default_factory=Task)
+    task: Task = field(default_factory=Raw)
     window: int = 5
     camera: CameraConfig = field(default_factory=CameraConfig)
     uart: Uart | None = None
@@ -85,13 +85,6 @@ class App:
     @property
     def sensor(self) -> Sensor:
         return Sensor(self.camera.warm_up_frames, self.camera.exposure)
-
-    @property
-    def vote_bytes(self) -> int:
-        """The firmware's RAM for its votes and, for a multilabel model, each label's answer."""
-        if self.task.kind == "multilabel":
-            return len(self.labels) * (2 * smoother_words(1, self.window) + _LABEL_BYTES)
-        return 2 * smoother_words(len(self.labels), self.window)
 
     def to_json(self) -> str:
         own = {key.name: getattr(self, key.name) for key in fields(App)}
@@ -107,7 +100,8 @@ class App:
             keys["camera"] = keys.pop("orientation") | keys.pop("sensor")
         for side in ("inputs", "outputs"):
             keys[side] = tuple(TensorSpec(**spec) for spec in keys[side])
-        parts = {"preprocessing": Preprocessing, "task": Task, "camera": CameraConfig, "uart": Uart}
+        parts = {"preprocessing": Preprocessing, "camera": CameraConfig, "uart": Uart}
         for key, part in parts.items():
             keys[key] = keys.get(key) and part(**keys[key])
+        keys["task"] = task_from(keys["task"])
         return App(**keys)

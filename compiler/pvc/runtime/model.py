@@ -4,7 +4,6 @@ import ctypes
 import time
 from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -15,8 +14,9 @@ from pvc.data.frames import Frame, is_camera, read_frames
 from pvc.data.images import read_image
 from pvc.errors import Refusal
 from pvc.runtime.app import App, TensorSpec
-from pvc.runtime.prediction import UNKNOWN, Found, Prediction
-from pvc.vision import Box, Decoder, Preprocessor, Smoother, View
+from pvc.runtime.loop import Loop
+from pvc.tasks.prediction import Prediction
+from pvc.vision import Preprocessor
 
 Array = NDArray[Any]
 
@@ -37,21 +37,7 @@ class Model:
         self.labels = description.labels
         # A lock here makes threads take turns at the engine, and keeps the wait out of its time.
         self.turn: AbstractContextManager[object] = nullcontext()
-        spec, task = description.preprocessing, description.task
-        self._preprocessors = {
-            camera: Preprocessor(spec, description.inputs[0].encoding, orientation, library)
-            for camera, orientation in ((False, None), (True, description.orientation))
-            if spec
-        }
-        self._decoder = self._smoother = None
-        if task.kind != "raw":
-            self._decoder = Decoder(task, description.outputs[0].encoding, library)
-        if task.kind == "classify":
-            self._smoother = Smoother(task.classes, description.window, library)
-        independent = self.labels if task.kind == "multilabel" else ()
-        self._label_votes = {
-            label: Smoother(1, description.window, library) for label in independent
-        }
+        self._loop = Loop(description, library)
 
     def run(self, *inputs: Array) -> Prediction:
         """One inference on tensors of the model's own type, or on real numbers to quantise."""
@@ -59,7 +45,8 @@ class Model:
         if len(inputs) != len(ends):
             names = ", ".join(end.name for end in ends)
             raise Refusal(f"the model takes {len(ends)} input(s), {names}, and got {len(inputs)}")
-        return self._infer([_fitted(*pair) for pair in zip(inputs, ends, strict=True)])
+        fitted = [_fitted(*pair) for pair in zip(inputs, ends, strict=True)]
+        return self._loop.look(lambda _: self._infer(fitted))
 
     def predict(
         self, frame: Array | str | Path, pixel_format: str | None = None, *, camera: bool = False
@@ -70,52 +57,25 @@ class Model:
         With `camera`, the build's rotation, mirror and flip make them upright first.
         """
         pixels = read_image(Path(frame)) if isinstance(frame, str | Path) else np.asarray(frame)
-        preprocessor = self.preprocessor(camera=camera)
-        view = preprocessor.view(pixels, pixel_format)
-        prediction = self._infer([view.values[None]], view)
-        if not (view.track or prediction.points):
-            return prediction
-
-        def in_frame(box: Box) -> Box:
-            return preprocessor.to_frame(box, pixels.shape[1], pixels.shape[0])
-
-        points = prediction.points and tuple(
-            _found(point.label, point.confidence, in_frame(point.box))
-            for point in prediction.points
-        )
-        if not view.track:
-            return replace(prediction, points=points)
-        width = preprocessor.spec.width
-        offset = int(100 * (2 * view.track.x + view.track.width - width) / width)
-        return replace(prediction, track=in_frame(view.track), offset=offset, points=points)
+        self.preprocessor()
+        return self._loop.look(self._infer, pixels, pixel_format, camera)
 
     def step(
         self, frame: Array | str | Path, pixel_format: str | None = None, *, camera: bool = False
     ) -> Prediction:
-        """`predict`, for the next frame of a sequence: a classifier's answer is also smoothed."""
+        """`predict`, for the next frame of a sequence: its answer is also smoothed."""
         return self.smooth(self.predict(frame, pixel_format, camera=camera))
 
     def smooth(self, prediction: Prediction) -> Prediction:
-        """Count the vote of a sequence's next prediction, and fill in `smoothed`."""
-        if prediction.labels is not None:
-            present = set(prediction.labels)
-            kept = [
-                label
-                for label, votes in self._label_votes.items()
-                if votes.vote(0 if label in present else None) == 0
-            ]
-            return replace(prediction, smoothed_labels=tuple(kept))
-        if self._smoother is None:
-            return prediction
-        answer = self._smoother.vote(prediction.vote)
-        return replace(prediction, smoothed=UNKNOWN if answer is None else self.labels[answer])
+        """Add a sequence's next prediction to the smoother, and give what the robot is told.
+
+        A frame that shows nothing then has no answer of its own.
+        """
+        return self._loop.conclude(prediction)
 
     def reset(self) -> None:
         """Forget the votes, before another sequence."""
-        if self._smoother:
-            self._smoother.reset()
-        for votes in self._label_votes.values():
-            votes.reset()
+        self._loop.reset()
 
     def watch(self, source: str | Path) -> Generator[tuple[Frame, Prediction], None, None]:
         """Step through a folder, a video, or a camera: `usb`, `usb:1`, `picamera`."""
@@ -126,13 +86,13 @@ class Model:
                 yield frame, self.step(frame.pixels, camera=camera)
 
     def preprocessor(self, *, camera: bool = False) -> Preprocessor:
-        if not self._preprocessors or len(self.description.inputs) > 1:
+        if not self.description.preprocessing or len(self.description.inputs) > 1:
             shapes = " and ".join(str(end.shape) for end in self.description.inputs)
             raise Refusal(
                 f"{self.description.name} takes {shapes}, and not one image: "
                 "give it arrays, or a .npy file for each input"
             )
-        return self._preprocessors[camera]
+        return self._loop.preprocessor(camera)
 
     def close(self) -> None:
         if hasattr(self.engine, "close"):
@@ -144,47 +104,12 @@ class Model:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _infer(self, inputs: Sequence[Array], view: View | None = None) -> Prediction:
+    def _infer(self, inputs: Sequence[Array]) -> Prediction:
+        """The outputs and their time, with no answer yet."""
         with self.turn:
             start = time.perf_counter()
             outputs = tuple(self.engine.run(inputs))
-            milliseconds = (time.perf_counter() - start) * 1000
-        quality = view.quality if view else "usable"
-        if self._decoder is None:
-            return Prediction(outputs, milliseconds, quality)
-        if outputs[0].dtype.kind == "f" and np.isnan(outputs[0]).any():
-            raise Refusal(f"{self.description.name} gave NaN: check its weights and its inputs")
-        if self.description.task.kind == "grid":
-            # A frame that shows nothing has no objects, whatever the model makes of it.
-            found = self._decoder.points(outputs[0]) if quality == "usable" else []
-            points = tuple(_found(self.labels[p.label], p.confidence, p.box) for p in found)
-            return Prediction(outputs, milliseconds, quality, points=points)
-        if self.description.task.kind == "multilabel":
-            answers = self._decoder.classify_labels(outputs[0])
-            present = [a.label for a in answers if a.vote is not None and quality == "usable"]
-            return Prediction(
-                outputs,
-                milliseconds,
-                quality,
-                labels=tuple(self.labels[index] for index in present),
-                confidences={self.labels[a.label]: a.confidence for a in answers},
-                probabilities=self._decoder.probabilities(outputs[0])[0],
-            )
-        index, confidence, vote = self._decoder.classify(outputs[0])
-        return Prediction(
-            outputs,
-            milliseconds,
-            quality,
-            label=self.labels[index],
-            index=index,
-            confidence=confidence,
-            trusted=vote is not None and quality == "usable",
-            probabilities=self._decoder.probabilities(outputs[0])[0],
-        )
-
-
-def _found(label: str, confidence: float, box: Box) -> Found:
-    return Found(label, confidence, box.x + box.width // 2, box.y + box.height // 2, box)
+            return Prediction(outputs, (time.perf_counter() - start) * 1000)
 
 
 def fit_shape(given: tuple[int, ...], wanted: tuple[int, ...]) -> tuple[int, ...] | None:

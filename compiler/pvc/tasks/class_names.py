@@ -6,8 +6,6 @@ import unicodedata
 _SYNONYMS = {
     "straight": ("forward", "forwards", "fwd", "ahead", "straightahead", "center", "centre"),
     "none": ("nothing", "noline", "notrack", "lost", "empty", "stop"),
-    "plain": ("plainpipe", "straightpipe", "pipe"),
-    "tjunction": ("tee", "teejunction"),
 }
 _MEANINGS = {word: meaning for meaning, words in _SYNONYMS.items() for word in words}
 _FILLERS = frozenset({"go", "move", "turn", "curve"})

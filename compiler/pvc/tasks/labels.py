@@ -11,15 +11,11 @@ from pathlib import Path
 from pvc.common.files import read_text
 from pvc.data.images import class_folders
 from pvc.errors import Refusal
+from pvc.tasks.scores import MOST_LABELS
 
-MOST_LABELS = 32_767
 LONGEST_LABEL = 200
 _NUMBERED = re.compile(r"([0-9]{1,6})(?:\s*[:;,)]\s*|\.?\s+)(.+)")
 _LABEL_TITLE = re.compile(r"(label|name|class|category)$", re.IGNORECASE)
-_HEADING = re.compile(
-    r"#.*|.*:|((class|label|category)[ _-]?)?(labels?|names?|class(es)?|categor(y|ies))",
-    re.IGNORECASE,
-)
 
 
 def checked_labels(labels: Sequence[str]) -> tuple[str, ...]:
@@ -33,11 +29,6 @@ def checked_labels(labels: Sequence[str]) -> tuple[str, ...]:
         if any(c != "\t" and unicodedata.category(c) in ("Cc", "Cs") for c in label):
             raise ValueError(f"label {number}, {label!r}, holds a control character")
     return trimmed
-
-
-def is_title(line: str) -> bool:
-    """Whether it reads as a column's heading or a comment, and not as the name of a class."""
-    return bool(_HEADING.fullmatch(line))
 
 
 def _by_numbers(lines: list[str]) -> list[str] | None:

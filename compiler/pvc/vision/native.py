@@ -1,65 +1,43 @@
 """The structs and functions of `templates/runtime/`, as ctypes sees them."""
 
 import ctypes
-from ctypes import c_int32, c_uint8, c_uint16, c_void_p
+from ctypes import c_int32, c_uint8, c_void_p
 from functools import cache
 
 CERTAIN = 10_000
 UNKNOWN = -1
 LARGEST_SIDE = 16_384
-MOST_POINTS = 32
-MOST_CLASSES = 65_000
 
 # In the order of the C enums, with the bytes that a pixel takes.
 FORMATS = {"grey": 1, "rgb": 3, "bgr": 3, "rgbx": 4, "bgrx": 4, "rgb565-high": 2, "rgb565-low": 2}
 BINARIZE_MODES = ("off", "auto", "dark", "light")
 QUALITIES = ("usable", "dark", "bright", "blank")
-SCORE_KINDS = ("probabilities", "logits", "binary", "independent")
 
 
-def _words(names: str) -> list[tuple[str, type[c_int32]]]:
+def words(names: str) -> list[tuple[str, type[c_int32]]]:
     return [(name, c_int32) for name in names.split()]
 
 
 class Frame(ctypes.Structure):
-    _fields_ = (("pixels", c_void_p), *_words("width height stride format turns mirror flip"))
+    _fields_ = (("pixels", c_void_p), *words("width height stride format turns mirror flip"))
 
 
 class Preprocessing(ctypes.Structure):
-    _fields_ = (*_words("width height channels bgr stretch binarize"), ("table", c_uint8 * 768))
+    _fields_ = (*words("width height channels bgr stretch binarize"), ("table", c_uint8 * 768))
 
 
 class Box(ctypes.Structure):
-    _fields_ = _words("x y width height")
+    _fields_ = words("x y width height")
 
 
 class View(ctypes.Structure):
-    _fields_ = (*_words("quality"), ("track", Box))
-
-
-class Decoding(ctypes.Structure):
-    _fields_ = (
-        *_words("kind classes sign threshold rows columns input_width input_height"),
-        ("table", c_uint16 * 256),
-    )
-
-
-class Class(ctypes.Structure):
-    _fields_ = _words("label confidence vote")
-
-
-class Point(ctypes.Structure):
-    _fields_ = (*_words("label confidence x y"), ("box", Box))
-
-
-def smoother_words(classes: int, window: int) -> int:
-    return 6 + 3 * (classes + 1) + 2 * window
+    _fields_ = (*words("quality"), ("track", Box))
 
 
 @cache
 def runtime_library() -> ctypes.CDLL:
     """The runtime for this computer. It is compiled at the first use, and cached on disk."""
     from pvc.device.zig import load_library
-    from pvc.vision.sources import VISION, runtime_files
+    from pvc.vision.sources import loop_files
 
-    return load_library(runtime_files(*VISION))
+    return load_library(loop_files())

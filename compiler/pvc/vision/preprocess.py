@@ -49,7 +49,7 @@ class Preprocessing:
 
     def as_struct(self, encoding: Encoding) -> native.Preprocessing:
         """The C value. It holds no pointers, so its bytes suit every target."""
-        table = np.zeros((3, 256), np.uint8)
+        table = np.tile(np.arange(256, dtype=np.uint8), (3, 1))  # a float input keeps its pixels
         if not encoding.is_float:
             table[: self.channels] = encoding.encode(self.levels()).view(np.uint8)
         return native.Preprocessing(
@@ -113,7 +113,8 @@ class Preprocessor:
     ) -> None:
         self.spec = spec
         self._library = library or native.runtime_library()
-        self._struct = ctypes.pointer(spec.as_struct(encoding))
+        self.struct = spec.as_struct(encoding)
+        self._struct = ctypes.pointer(self.struct)
         self._orientation = (orientation or Orientation()).words
         self._levels = encoding.encode(spec.levels())
         self._is_float = encoding.is_float
@@ -129,7 +130,7 @@ class Preprocessor:
 
     def picture(self, frame: Array, pixel_format: str | None = None) -> View:
         """What the model sees, as uint8 pixels in its own channel order."""
-        frame, described = self._describe(frame, pixel_format)
+        frame, described = self.describe(frame, pixel_format)
         picture, view = np.empty(self.spec.shape, np.uint8), native.View()
         self._library.pvc_picture(
             self._struct, ctypes.byref(described), _address(picture), ctypes.byref(view)
@@ -148,14 +149,17 @@ class Preprocessor:
         self._library.pvc_quantize(self._struct, _address(values))
         return values.view(self._levels.dtype)
 
-    def to_frame(self, box: Box, width: int, height: int) -> Box:
-        """A box in the input's pixels, as it lies in a frame of this size."""
-        frame = native.Frame(None, width, height, 0, 0, *self._orientation)
+    def as_input(self, written: Array) -> Array:
+        """The input, from the bytes that `pvc_preprocess` wrote."""
+        return self.encode(written) if self._is_float else written.view(self._levels.dtype)
+
+    def to_frame(self, box: Box, frame: native.Frame) -> Box:
+        """A box in the input's pixels, as it lies in a frame that `describe` has described."""
         moved = native.Box(*box)
         self._library.pvc_box_to_frame(self._struct, ctypes.byref(frame), ctypes.byref(moved))
         return Box.of(moved)
 
-    def _describe(self, frame: Array, pixel_format: str | None) -> tuple[Array, native.Frame]:
+    def describe(self, frame: Array, pixel_format: str | None) -> tuple[Array, native.Frame]:
         """The C value for a frame, and the array that must outlive it."""
         if frame.ndim == 2:
             frame = frame[..., None]

@@ -19,14 +19,13 @@ from pvc.runtime.app import App
 PLATFORM = "platformio/espressif32@6.13.0"
 
 _TEMPLATES = Templates(__file__)
-_SOURCES = ("main.cpp", "pvc_engine.cpp", "pvc_pins.cpp", "pvc_report.cpp")
-_HEADERS = ("pvc_firmware.h", "pvc_robot.h")
+_SOURCES = ("main.cpp", "pvc_engine.cpp", "pvc_pins.cpp", "pvc_report.cpp", "pvc_firmware.h")
 _PSRAM_FIX = ["-mfix-esp32-psram-cache-issue", "-mfix-esp32-psram-cache-strategy=memw"]
 _KEEP_INTERRUPTS = "-Wl,--wrap=gpio_uninstall_isr_service"  # pvc_camera.cpp says why
 
 # Allowances, since the SDK is not at hand when pvc builds. `pvc check --elf` has the real sizes.
 _SDK_FLASH, _CAMERA_FLASH = 300_000, 100_000
-_LOOP_RAM = 6_000  # serial buffers, the rig's packets and the points of a grid
+_LOOP_RAM = 6_000  # serial buffers, the rig's packets and the loop's state
 _CAMERA_STACK = 4_096
 _TASK_STACK_SPARE = 3_072  # for interrupts' frames and the barrier
 
@@ -61,7 +60,7 @@ def _command_pin(app: App, board: Board) -> int | None:
 
 def overhead(app: App, board: Board) -> Overhead:
     camera = camera_for(app, board)
-    ram = _LOOP_RAM + app.vote_bytes
+    ram = _LOOP_RAM + app.task.ram_bytes(app.window)
     flash = _SDK_FLASH + library_flash(app)
     if camera is None:
         return Overhead(ram, flash)
@@ -126,8 +125,6 @@ def emit(compiled: CompiledApp) -> Emitted:
     partitions = _larger_partition(compiled, around)
     values = {
         **compiled.template_values,
-        "task": app.task,
-        "labels": app.labels,
         "largest_first": sorted(enumerate(model.blocks), key=lambda pair: -pair[1].size),
         "cores": cores,
         "helper_stack": model.stack + _TASK_STACK_SPARE,
@@ -138,10 +135,11 @@ def emit(compiled: CompiledApp) -> Emitted:
         "build_flags": [*table_of(board).build_flags, *([_KEEP_INTERRUPTS] if camera else [])],
         "partitions": next(iter(partitions), table_of(board).partitions),
     }
-    names = (*_SOURCES, *_HEADERS, *(["pvc_camera.cpp"] if camera else []))
+    names = (*_SOURCES, *(["pvc_camera.cpp"] if camera else []))
     sources = {
         **_TEMPLATES.read(*(f"src/{name}" for name in names)),
         **(command_files() if app.uart else {}),
+        "pvc_robot.h": _TEMPLATES.render("pvc_robot.h.j2", values),
         "pvc_settings.h": _TEMPLATES.render("pvc_settings.h.j2", values),
     }
     library = f"lib/{app.name}"

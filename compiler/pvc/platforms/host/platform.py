@@ -19,7 +19,7 @@ class Host(Platform):
     def emit(self, compiled: CompiledApp) -> Emitted:
         code = in_folder("src", library_files(compiled))
         values = compiled.template_values
-        values |= {"task": compiled.app.task.kind, "sources": source_names(code)}
+        values |= {"sources": source_names(code)}
         own = ("README.md", "CMakeLists.txt")
         return Emitted(
             files=code | {name: _TEMPLATES.render(f"{name}.j2", values) for name in own},
@@ -27,7 +27,7 @@ class Host(Platform):
         )
 
     def emit_onnx(self, app: App) -> Emitted:
-        return emit_package(app, code_for_onnx(), [], {}, target=self.target, model=None)
+        return emit_package(app, code_for_onnx(app), [], {}, target=self.target, model=None)
 
     def next_step(self, app: App, folder: str) -> str:
         return f"pvc run {folder} {'IMAGE' if app.preprocessing else 'INPUTS.npy'}"

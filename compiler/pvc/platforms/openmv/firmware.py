@@ -25,24 +25,17 @@ _USUAL_SIZES = ("QQVGA", "QVGA", "VGA")
 _FRAME_BYTES_WITHOUT_SDRAM = 400 * 1024
 _UARTS = (1, 3)
 _SCRIPT_BYTES = 12_000  # on the disk, before they are written
+# The native module's functions, each with its fewest and most arguments.
+_EXPORTS = {
+    "layout": (0, 0), "start": (2, 2), "tensor": (2, 2), "run": (1, 1),
+    "turn": (6, 6), "halt": (2, 2), "reset": (1, 1), "last": (1, 1), "write": (3, 3),
+    "message": (1, 1), "rig_feed": (2, 2), "rig_reply": (2, 6),
+}  # fmt: skip
 
 
 def overhead(app: App, board: Board) -> Overhead:
     """A lower bound, since the module's size is known only once it is linked."""
     return Footprint(app, board, library_flash(app) // 2, 0, _SCRIPT_BYTES).overhead()
-
-
-def _exports(task: str, takes_image: bool) -> dict[str, tuple[int, int]]:
-    """The native module's functions, each with its fewest and most arguments."""
-    counts = {"layout": 0, "start": 2, "tensor": 2, "run": 1, "message": 3, "rig_feed": 2}
-    counts |= {"see": 5} if takes_image else {}
-    counts |= {
-        "classify": {"label": 1, "classify": 1, "reset": 1, "vote": 2},
-        "multilabel": {"label": 1, "classify": 2, "reset": 1, "vote": 3},
-        "grid": {"label": 1, "points": 5},
-        "raw": {},
-    }[task]
-    return {name: (count, count) for name, count in counts.items()} | {"rig_reply": (2, 6)}
 
 
 def _sensor_mode(app: App, board: Board, notes: list[str]) -> dict[str, str]:
@@ -80,31 +73,20 @@ def _check_uart(app: App) -> None:
         raise Refusal(f"uart.port: an OpenMV H7 has UART 3 (P4) and 1 (P1), and no {app.uart.port}")
 
 
-def _reported(app: App, takes_image: bool) -> tuple[str, ...]:
-    """The members of a result that go into its JSON line."""
-    keys = {"classify": ["label", "confidence", "smoothed"], "grid": ["points"], "raw": []}
-    keys["multilabel"] = ["labels", "confidences", "smoothed_labels"]
-    binarised = app.preprocessing and app.preprocessing.binarize != "off"
-    optional = {"quality": takes_image, "track": binarised, "command": app.uart}
-    return (*keys[app.task.kind], *(key for key, used in optional.items() if used), "ms")
-
-
 def emit(compiled: CompiledApp) -> Emitted:
     app, board, model, name = compiled.app, compiled.board, compiled.model, compiled.app.name
     _check_uart(app)
     notes: list[str] = []
-    values = compiled.template_values | {"task": app.task.kind, "uart": app.uart}
+    values = compiled.template_values | {"uart": app.uart}
     takes_image = app.preprocessing is not None
-    exports = _exports(app.task.kind, takes_image)
     blocks = model.blocks
     values |= _sensor_mode(app, board, notes) if takes_image else {}
     values |= {
-        "exports": exports,
+        "exports": _EXPORTS,
         "qualities": QUALITIES,
         "encodings": [
             (128 if end.dtype == "int8" else 0, end.zero_point, end.scale) for end in app.outputs
         ],
-        "reported": _reported(app, takes_image),
         "blocks": tuple(block.size for block in blocks),
         "block_order": sorted(
             range(len(blocks)), key=lambda i: (blocks[i].external, -blocks[i].size)
@@ -117,7 +99,7 @@ def emit(compiled: CompiledApp) -> Emitted:
     binding = _TEMPLATES.read("module/binding.h") | filled("module", "binding.c")
     module = mpy.native_module(
         f"{name}_native",
-        list(exports),
+        list(_EXPORTS),
         library_files(compiled) | command_files() | binding | filled("module", "loadable.c"),
         [*model.cflags, f"-D{name.upper()}_EXTERNAL_WEIGHTS"],
     )

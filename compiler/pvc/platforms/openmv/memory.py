@@ -54,7 +54,8 @@ class Footprint:
         """In SRAM."""
         sram = self.board.memory.ram or 0
         code = self.module - self._module_in_sdram
-        return _collector_tables(sram) + SCRIPT_HEAP + code + self.app.vote_bytes
+        answers = self.app.task.ram_bytes(self.app.window)
+        return _collector_tables(sram) + SCRIPT_HEAP + code + answers
 
     @property
     def weights_in_heap(self) -> bool:

@@ -34,7 +34,7 @@ class Pi(Platform):
         return replace(emitted, files=files)
 
     def emit_onnx(self, app: App) -> Emitted:
-        return self._package(app, code_for_onnx(), [], model=None)
+        return self._package(app, code_for_onnx(app), [], model=None)
 
     def _package(self, app: App, code: Files, flags: Words, **values: object) -> Emitted:
         libraries = shared_libraries(code, flags)

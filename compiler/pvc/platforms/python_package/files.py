@@ -11,10 +11,13 @@ from pvc.platforms.base import Emitted
 from pvc.platforms.commands import command_files
 from pvc.platforms.library import in_folder
 from pvc.runtime.app import App
-from pvc.vision.sources import VISION, runtime_files
+from pvc.vision.sources import loop_files
 
 _TEMPLATES = Templates(__file__)
-_CARRIED = ("errors.py", "data/*.py", "runtime/*.py", "vision/*.py")
+_CARRIED = (
+    *("errors.py", "data/*.py", "runtime/*.py", "vision/*.py", "tasks/*/__init__.py"),
+    *(f"tasks/{name}.py" for name in ("__init__", "class_names", "prediction", "scores", "task")),
+)
 
 
 def _carried_modules(package: str) -> dict[str, str]:
@@ -23,7 +26,7 @@ def _carried_modules(package: str) -> dict[str, str]:
     files = {f"{package}/_pvc/__init__.py": '"""A copy of the parts of pvc that run a model."""\n'}
     for path in paths:
         text = re.sub(
-            r"\bfrom pvc\.(?=errors|data|runtime|vision)",
+            r"\bfrom pvc\.(?=errors|data|runtime|tasks|vision)",
             f"from {package}._pvc.",
             path.read_text(encoding="utf-8"),
         )
@@ -35,9 +38,9 @@ def package_name(app: App) -> str:
     return f"{app.name}_vision"
 
 
-def code_for_onnx() -> dict[str, str]:
+def code_for_onnx(app: App) -> dict[str, str]:
     """The C that a package needs where ONNX Runtime runs the model."""
-    return runtime_files(*VISION) | command_files()
+    return loop_files(app.task.kind, *app.task.uses) | command_files()
 
 
 def emit_package(
@@ -53,7 +56,6 @@ def emit_package(
         "name": app.name,
         "package": package,
         "image": image,
-        "task": app.task.kind,
         "flags": flags,
         "uart": app.uart,
         "library_crcs": {name: zlib.crc32(library) for name, library in libraries.items()},

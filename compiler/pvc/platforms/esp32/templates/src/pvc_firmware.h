@@ -19,10 +19,10 @@ void pvc_camera_skip_queued(uint32_t patience_ms);
 
 // pvc_pins.cpp: the LEDs, and commands for a motor controller.
 void pvc_pins_start();
-void pvc_pins_show(const pvc_result &result);
+void pvc_pins_show(const pvc_step &step);
 
 // pvc_report.cpp: lines of JSON on the serial port.
 void pvc_report_boot(const char *error);
-void pvc_report(const pvc_result &result);
+void pvc_report(const pvc_loop *loop);
 
 uint32_t pvc_microseconds();  // wraps after 71 minutes, which differences survive

@@ -51,15 +51,9 @@ void start_commands() {
                  UART_PIN_NO_CHANGE);
 }
 
-void send_command(const pvc_result &result) {
-    const pvc_preprocessing &spec = PVC_MODEL(preprocessing);
-    const pvc_box &track = result.track;
-    const bool sees = result.status == PVC_OK && (track.width || !spec.binarize);
-    const bool steers = sees && result.smoothed_index != PVC_UNKNOWN;
-    const char letter = steers ? PVC_COMMAND_LETTERS[result.smoothed_index] : (char)PVC_STOP;
+void send_command(const pvc_steering &steering) {
     uint8_t message[PVC_COMMAND_BYTES];
-    pvc_command_encode(message, letter, (int32_t)lrintf(100 * result.confidence),
-                       pvc_command_offset(track.x, track.width, spec.width));
+    pvc_command_encode(message, steering.command, steering.confidence, steering.offset);
     uart_write_bytes(COMMAND_PORT, message, sizeof message);
 }
 #endif
@@ -85,9 +79,9 @@ void pvc_pins_start() {
 }
 
 // The status LED is steady while all is well, and blinks otherwise.
-void pvc_pins_show(const pvc_result &result) {
-    light_status(result.status == PVC_OK || result.frame % 2);
+void pvc_pins_show(const pvc_step &step) {
+    light_status(step.status == PVC_OK || step.number % 2);
 #if PVC_COMMANDS
-    send_command(result);
+    send_command(step.steering);
 #endif
 }

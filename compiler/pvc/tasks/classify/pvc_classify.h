@@ -1,24 +1,18 @@
-/* From a model's output bytes to an answer: a label, or labelled points; and the vote over time. */
-#ifndef PVC_DECODE_H
-#define PVC_DECODE_H
+/* One label for each frame, and the majority vote over time. */
+#ifndef PVC_CLASSIFY_H
+#define PVC_CLASSIFY_H
 
-#include <stdint.h>
-
-#include "pvc_image.h"
+#include "pvc_task.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-#define PVC_UNKNOWN (-1)  /* in place of a label's index */
-#define PVC_CERTAIN 10000 /* a probability of 1 */
-#define PVC_MOST_POINTS 32
-
 enum {
     PVC_PROBABILITIES, /* `table` gives each byte's probability */
     PVC_LOGITS,        /* `table` gives 65,535 * exp(-steps below the largest) */
     PVC_BINARY,        /* one byte, and `table` gives the probability of the second label */
-    PVC_INDEPENDENT    /* `table` gives each label's own probability, whatever the others' are */
+    PVC_WORDS          /* for a float model: uint32 probabilities, where PVC_CERTAIN << 16 is 1 */
 };
 
 typedef struct {
@@ -37,29 +31,20 @@ typedef struct {
     int32_t vote;       /* the label, or PVC_UNKNOWN below the threshold */
 } pvc_class;
 
-typedef struct {
-    int32_t label;      /* never 0, which is the background */
-    int32_t confidence; /* of its best cell */
-    int32_t x, y;       /* the centre of its box, in the input's pixels */
-    pvc_box box;
-} pvc_point;
-
 void pvc_classify(const pvc_decoding *spec, const void *output, pvc_class *result);
-
-/* One label of a multilabel model. `vote` is the label if it is present, or else PVC_UNKNOWN. */
-void pvc_classify_label(const pvc_decoding *spec, const void *output, int32_t label,
-                        pvc_class *result);
-
-/* Decode a FOMO grid: touching cells of one class are one object. Gives the number of points,
- * best first. Where there are more than `capacity`, the weakest are dropped. */
-int32_t pvc_find_points(const pvc_decoding *spec, const void *output, pvc_point *points,
-                        int32_t capacity);
 
 /* The majority vote over the last `window` frames, in constant time a frame. A tie keeps the
  * current answer. The caller owns `state`, an array of this many words. */
 #define PVC_SMOOTHER_WORDS(classes, window) (6 + 3 * ((classes) + 1) + 2 * (window))
 void pvc_smoother_start(uint16_t *state, int32_t classes, int32_t window);
 int32_t pvc_smoother_vote(uint16_t *state, int32_t vote);
+
+typedef struct {
+    pvc_class found;
+    int32_t smoothed; /* a label, or PVC_UNKNOWN */
+} pvc_classify_answer;
+
+void pvc_classify_task(pvc_task *task);
 
 #ifdef __cplusplus
 }

@@ -2,7 +2,7 @@
  * ever changes by one, and one swap with the edge of its run of equals keeps the order.
  * Candidate 0 is "unknown", and label N is candidate N + 1.
  */
-#include "pvc_decode.h"
+#include "pvc_classify.h"
 
 enum { CANDIDATES, WINDOW, FILLED, NEXT, ANSWER, HEADER };
 

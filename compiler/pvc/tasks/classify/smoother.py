@@ -3,6 +3,7 @@
 import ctypes
 
 from pvc.errors import Refusal
+from pvc.tasks.scores import MOST_LABELS, smoother_words
 from pvc.vision import native
 
 LONGEST_WINDOW = 0xFFFF
@@ -12,15 +13,15 @@ class Smoother:
     """A tie keeps the current answer. None is "unknown", as a vote and as an answer."""
 
     def __init__(self, classes: int, window: int, library: ctypes.CDLL | None = None) -> None:
-        if not (0 < window <= LONGEST_WINDOW and 0 < classes <= native.MOST_CLASSES):
+        if not (0 < window <= LONGEST_WINDOW and 0 < classes <= MOST_LABELS):
             raise Refusal(
                 f"a smoother takes a window of 1 to {LONGEST_WINDOW} and 1 to "
-                f"{native.MOST_CLASSES} classes, not {window} and {classes}"
+                f"{MOST_LABELS} classes, not {window} and {classes}"
             )
         self.classes = classes
         self.window = window
         self._library = library or native.runtime_library()
-        self._state = (ctypes.c_uint16 * native.smoother_words(classes, window))()
+        self._state = (ctypes.c_uint16 * smoother_words(classes, window))()
         self.reset()
 
     def reset(self) -> None:

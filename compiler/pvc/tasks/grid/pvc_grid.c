@@ -1,33 +1,6 @@
-#include "pvc_decode.h"
+#include "pvc_grid.h"
 
-void pvc_classify(const pvc_decoding *spec, const void *output, pvc_class *result) {
-    const uint8_t *bytes = (const uint8_t *)output;
-    int32_t label = 0, best = bytes[0] ^ spec->sign, confidence;
-    if (spec->kind == PVC_BINARY) {
-        label = spec->table[best] > PVC_CERTAIN / 2;
-        confidence = label ? spec->table[best] : PVC_CERTAIN - spec->table[best];
-    } else {
-        for (int32_t i = 1; i < spec->classes; i++)
-            if ((bytes[i] ^ spec->sign) > best) best = bytes[i] ^ spec->sign, label = i;
-        confidence = spec->table[best];
-    }
-    if (spec->kind == PVC_LOGITS) {
-        uint32_t sum = 0;
-        for (int32_t i = 0; i < spec->classes; i++)
-            sum += spec->table[best - (bytes[i] ^ spec->sign)];
-        confidence = (int32_t)((spec->table[0] * (uint32_t)PVC_CERTAIN + sum / 2) / sum);
-    }
-    result->label = label;
-    result->confidence = confidence;
-    result->vote = confidence >= spec->threshold ? label : PVC_UNKNOWN;
-}
-
-void pvc_classify_label(const pvc_decoding *spec, const void *output, int32_t label,
-                        pvc_class *result) {
-    result->label = label;
-    result->confidence = spec->table[((const uint8_t *)output)[label] ^ spec->sign];
-    result->vote = result->confidence >= spec->threshold ? label : PVC_UNKNOWN;
-}
+enum { BRIEF_POINTS = 8 };
 
 /* Word by word, because assigning a struct may call memcpy. */
 static void copy_point(pvc_point *to, const pvc_point *from) {
@@ -82,7 +55,7 @@ int32_t pvc_find_points(const pvc_decoding *spec, const void *output, pvc_point 
         for (int32_t column = 0; column < spec->columns; column++) {
             pvc_class found;
             pvc_classify(spec, cell, &found);
-            cell += spec->kind == PVC_BINARY ? 1 : spec->classes;
+            cell += spec->kind == PVC_WORDS ? 4 * spec->classes : spec->classes;
             if (found.vote <= 0) continue;
             pvc_point blob = {found.label, found.confidence, 0, 0, {column, row, 1, 1}};
             count = insert(&blob, points, absorb(&blob, points, count), capacity);
@@ -94,4 +67,43 @@ int32_t pvc_find_points(const pvc_decoding *spec, const void *output, pvc_point 
         point->y = point->box.y + point->box.height / 2;
     }
     return count;
+}
+
+static void decode(const pvc_app *app, const void *const outputs[], void *stored) {
+    pvc_grid_answer *answer = stored;
+    answer->count = outputs ? pvc_find_points(app->decoding, outputs[0], answer->points, PVC_MOST_POINTS) : 0;
+}
+
+static void write_members(const pvc_app *app, const pvc_step *step, pvc_json *json) {
+    const pvc_grid_answer *answer = step->answer;
+    if (json->brief) pvc_json_number(json, "count", answer->count, 0);
+    pvc_json_open(json, "points", '[');
+    for (int32_t i = 0; i < answer->count && !(json->brief && i == BRIEF_POINTS); i++) {
+        const pvc_point *point = &answer->points[i];
+        pvc_box place;
+        pvc_json_place(json, &point->box, &place);
+        pvc_json_open(json, 0, '{');
+        pvc_json_text(json, "label", pvc_label_text(app, point->label));
+        pvc_json_number(json, "confidence", point->confidence, PVC_CERTAIN_PLACES);
+        pvc_json_number(json, "x", place.x + place.width / 2, 0);
+        pvc_json_number(json, "y", place.y + place.height / 2, 0);
+        if (!json->brief) pvc_json_box(json, "box", &point->box);
+        pvc_json_close(json, '}');
+    }
+    pvc_json_close(json, ']');
+}
+
+static void draw(const pvc_app *app, const pvc_step *step, pvc_json *json) {
+    const pvc_grid_answer *answer = step->answer;
+    for (const pvc_point *point = answer->points; point < answer->points + answer->count; point++) {
+        const pvc_mark mark = {PVC_MARK_OBJECT, pvc_label_text(app, point->label), &point->box, 0,
+                               "%", point->confidence / (PVC_CERTAIN / 100), 0};
+        pvc_json_mark(json, &mark);
+    }
+}
+
+void pvc_grid_task(pvc_task *task) {
+    task->decode = decode;
+    task->write = write_members;
+    task->draw = draw;
 }
