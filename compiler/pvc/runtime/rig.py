@@ -4,6 +4,7 @@ import ctypes
 import os
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -13,7 +14,8 @@ from pvc.runtime.native import aligned_bytes
 from pvc.vision import Orientation, native
 
 _IDLE, _REPLY, _RUN, _CAPTURE = range(4)
-_BOARD = 0
+_BOARD, _EMULATOR = range(2)
+_BOARD_NAME = Path("/proc/device-tree/model")
 _NOT_KNOWN = ctypes.c_uint32(0xFFFFFFFF)
 _MOST_BYTES = 0x7FFFFFFF
 _STATE_WORDS, _WIRE_BYTES = 128, 1024  # more than pvc_rig.h needs on any processor
@@ -41,7 +43,9 @@ def serve(
     rig, wire = (ctypes.c_uint64 * _STATE_WORDS)(), (ctypes.c_uint8 * _WIRE_BYTES)()
     address = ctypes.c_void_p(weights.ctypes.data)
     library[f"{name}_describe"](rig, pointers, address)  # the model is the rig's first member
-    library.pvc_rig_start(rig, _BOARD)
+    # The package also runs on other computers, whose times are no Pi's.
+    is_pi = _BOARD_NAME.exists() and _BOARD_NAME.read_bytes().startswith(b"Raspberry Pi")
+    library.pvc_rig_start(rig, _BOARD if is_pi else _EMULATOR)
     run = library[f"{name}_run_with_weights"]
     while True:
         received = port.read(max(port.in_waiting, 1))
