@@ -103,6 +103,21 @@ def test_an_outline_that_goes_round_again_has_the_area_of_one_turn(turns):
     assert area(turns) == pytest.approx(area(1), rel=0.01)
 
 
+def test_an_outline_that_turns_back_along_itself_is_whole_and_a_ring_keeps_its_hole():
+    view = PipeView(Camera.from_fov(640, 480, 80), Pose(), 100)
+    angles = np.linspace(0, math.tau, 200)
+
+    def lap(radii):
+        return np.c_[520 + radii * np.cos(angles), 240 + radii * np.sin(angles)]
+
+    def area(*laps):
+        return measure(view, outline_region(np.concatenate(laps)), BY_EYE).area_mm2
+
+    unsteady = lap(50 + np.sin(7 * angles))
+    assert area(lap(50), unsteady[::-1]) == pytest.approx(area(lap(50)), rel=0.03)
+    assert area(lap(50), lap(40)[::-1]) == pytest.approx(area(lap(50)) - area(lap(40)), rel=0.03)
+
+
 def test_masks_in_a_shells_order_meet_their_own_frames(shot, film, areas, tmp_path):
     (_, mask_2), (_, mask_10) = (shot(n).save(tmp_path / "a", f"f{2 + 8 * n}") for n in (0, 1))
     flags = "--diameter-mm", 60, "--fov-deg", 80, "--mask", mask_10, mask_2

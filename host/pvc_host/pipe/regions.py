@@ -15,6 +15,7 @@ from pvc_host.pipe.camera import Camera, Floats, Mask
 MOST_REGIONS = 2000
 _CLASS_NUMBERS = 32  # a mask that is nowhere brighter than this holds numbers, not shades
 _OUTLINE_CELLS = 700
+_RETRACED = 0.1  # of the area is wound the other way: too much for a ring's untidy seam
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,21 @@ def outline_region(outline: Floats, label: str = "") -> Region:
     cells = np.cumsum(turns, 1, out=turns) != 0
     if not cells.any():
         raise Refusal("an outline encloses nothing: draw around the defect, not along it")
+    # A lap that is drawn back over the first cancels it, and leaves slivers of both directions.
+    if min((turns > 0).sum(), (turns < 0).sum()) > _RETRACED * cells.sum():
+        enclosed = _enclosed(points, cells.shape)
+        if enclosed.sum() > 2 * cells.sum():  # a figure of eight has lost nothing
+            cells = enclosed
     return _region(label, cells, corner - 0.5 / zoom, zoom)
+
+
+def _enclosed(points: Floats, shape: tuple[int, ...]) -> Mask:
+    """The cells of a closed line, and those that it cuts off from the outside."""
+    canvas = np.zeros(np.add(shape, 2), np.uint8)
+    cv2.polylines(canvas, [np.rint(points + 1).astype(np.int32)], isClosed=True, color=(1,))
+    cv2.floodFill(canvas, np.zeros(np.add(shape, 4), np.uint8), (0, 0), (2,))
+    inside: Mask = canvas[1:-1, 1:-1] != 2
+    return inside
 
 
 def _region(label: str, cells: Mask, origin: Floats, zoom: float) -> Region:
