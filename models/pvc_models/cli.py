@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from pvc.cli.options import budget_options
+from pvc.cli.options import budget_options, target_option
 from pvc.cli.output import json_option, print_json, print_table
 from pvc.errors import CheckFailed
 
@@ -132,7 +132,7 @@ def _print_classes(summary: dict[str, Any]) -> None:
     type=click.Choice(["scratch", "imagenet"], case_sensitive=False),
     help="imagenet is for the MobileNets.  [default: scratch]",
 )
-@click.option("--target", metavar="esp32|openmv-h7|pi|host", help="[default: the recipe's]")
+@target_option("the recipe's")
 @click.option("--board", metavar="NAME|FILE.toml", help="A board from `pvc targets`, or your own.")
 @budget_options
 @_training_options

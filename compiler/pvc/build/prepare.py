@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from pvc.build import calibration
-from pvc.build.held_out import held_out_note
-from pvc.build.pixels import ASK_FOR_RANGE, Pixels
-from pvc.build.preprocessing_trial import PreprocessingTrial
 from pvc.build.request import Request
 from pvc.build.semantics import Semantics
+from pvc.calibration.data import CalibrationData, from_arrays, from_images, holds_images
+from pvc.calibration.held_out import held_out_note
+from pvc.calibration.pixel_scaling import ASK_FOR_RANGE, Pixels
+from pvc.calibration.preprocessing_trial import PreprocessingTrial
 from pvc.common.diagnostics import Diagnostics
 from pvc.common.units import counted, format_shape
 from pvc.errors import CheckFailed, Refusal
@@ -59,7 +59,7 @@ def _calibration(
     loaded: LoadedModel,
     pixels: Pixels,
     trial: PreprocessingTrial | None,
-) -> calibration.CalibrationData | None:
+) -> CalibrationData | None:
     source = settings.calibration
     if source is None:
         if not needs_calibration(loaded.graph):
@@ -68,17 +68,17 @@ def _calibration(
             f"{path}: this model computes in float, and quantising it needs real inputs. Give "
             f"--calibration with {_FORMATS}; or keep it in float with {ONNX_FLAGS}."
         )
-    if not calibration.holds_images(source):
-        return calibration.from_arrays(source, loaded)
+    if not holds_images(source):
+        return from_arrays(source, loaded)
     if pixels.draft is None:
         raise Refusal(f"{source}: this model takes no image, so calibrate it with a .npy of inputs")
     if not pixels.has_range:
         raise _ask_for_range(path, pixels.draft, trial)
-    return calibration.from_images(source, pixels.draft, loaded.graph.inputs[0].shape)
+    return from_images(source, pixels.draft, loaded.graph.inputs[0].shape)
 
 
 def _quantized(
-    path: Path, graph: Graph, data: calibration.CalibrationData | None, diagnostics: Diagnostics
+    path: Path, graph: Graph, data: CalibrationData | None, diagnostics: Diagnostics
 ) -> tuple[Graph, Graph, Fidelity | None]:
     """The int8 graph, the float one with the same tensors, and how far apart they are."""
     if data is None:
@@ -164,7 +164,7 @@ def prepare(request: Request, diagnostics: Diagnostics) -> Prepared:
     diagnostics.notes += loaded.notes
     semantics = Semantics(request, loaded, *specs_of(graph), endings_of(graph), diagnostics)
     pixels, trial = semantics.pixels, None
-    if source and calibration.holds_images(source) and pixels.draft:
+    if source and holds_images(source) and pixels.draft:
         named = semantics.labels if settings.labels or loaded.labels else ()
         trial = PreprocessingTrial(graph, semantics.task, named, source)
 

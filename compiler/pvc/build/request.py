@@ -5,16 +5,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pvc.build import pixels
 from pvc.common.resources import plugin
 from pvc.errors import Refusal
+from pvc.formats.pixel_keys import PixelKeys
 from pvc.platforms.base import Platform
-from pvc.platforms.registry import choose_board, platform_for
+from pvc.platforms.registry import RESERVED_NAMES, choose_board, platform_for
 from pvc.project.boards import Board
 from pvc.project.naming import build_name, default_folder
 from pvc.project.settings import FILE_NAME, Settings, load_settings
 
-_ABOUT_A_MODEL = {"labels", "calibration", "task", "input", "input_size", *pixels.KEYS}
+_ABOUT_A_MODEL = {"labels", "calibration", "task", "input", "input_size", *PixelKeys.model_fields}
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Request:
 
     @property
     def name(self) -> str:
-        return build_name(self.settings.name, self.model)
+        return build_name(self.settings.name, self.model, RESERVED_NAMES)
 
     @cached_property
     def board(self) -> Board:

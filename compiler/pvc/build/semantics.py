@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from pvc.build.pixels import Pixels
 from pvc.build.request import Request
 from pvc.build.task import choose_task
+from pvc.calibration.pixel_scaling import Pixels
 from pvc.common.diagnostics import Diagnostics
 from pvc.errors import Refusal
 from pvc.platforms.commands import command_letters

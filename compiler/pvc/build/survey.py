@@ -4,14 +4,15 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from pvc.build.pixels import ASK_FOR_RANGE, describe_pixels
 from pvc.build.prepare import specs_of
 from pvc.build.request import Request
 from pvc.build.semantics import Semantics
+from pvc.calibration.pixel_scaling import ASK_FOR_RANGE
 from pvc.common.diagnostics import Diagnostics
 from pvc.formats.load import load_model, naming
 from pvc.ir.graph import Node, Shape
 from pvc.project.settings import Settings
+from pvc.project.summary import describe_pixels
 from pvc.runtime.app import TensorSpec
 from pvc.tasks.endings import endings_of
 

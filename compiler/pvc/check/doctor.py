@@ -10,11 +10,11 @@ from pvc.common.resources import require_extra
 from pvc.device.toolchain import toolchain_for
 from pvc.device.tools import cache_folder
 from pvc.errors import Refusal
-from pvc.platforms.registry import all_boards, is_default
+from pvc.platforms.registry import PLATFORMS, all_boards, is_default
 from pvc.vision.native import runtime_library
 
 _EXTRAS = {
-    "pvc flash": ("flash", "platformio"),
+    "pvc flash": ("flash", *(name for one in PLATFORMS for name in one.upload_modules)),
     "SavedModel": ("keras", "tensorflow"),
     "pvc train": ("train", "tensorflow", "keras", "matplotlib", "sklearn"),
     "pvc pipe annotate": ("pipe", "flask"),

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def _next_step(built: "Build") -> str:
-    from pvc.build.pixels import image_shape
+    from pvc.calibration.pixel_scaling import image_shape
     from pvc.platforms.registry import platform_for
 
     report, folder = built.report, shlex.quote(built.folder.as_posix())

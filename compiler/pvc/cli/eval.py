@@ -66,7 +66,7 @@ def command(
             f"{folder}: there is nothing to score: that takes a classifier and its images, or a "
             "float model that pvc has quantised. `pvc run` shows the outputs"
         )
-    is_own = emulate or build.report.target == "host" or build.report.runtime == "onnx"
+    is_own = emulate or build.runs_natively
     document |= {
         "scored": "built code" if is_own else "int8 model",
         "self_test": own_code and asdict(own_code),

@@ -21,10 +21,21 @@ def keys(*flags: tuple[str, str, str]) -> Callable[[Command], Command]:
     return decorate
 
 
+class _TargetOption(click.Option):
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        from pvc.project.boards import known_targets  # only --help pays for the import
+
+        self.metavar = "|".join(known_targets())
+        return super().get_help_record(ctx)
+
+
+def target_option(default: str) -> Callable[[Command], Command]:
+    return click.option("--target", cls=_TargetOption, help=f"[default: {default}]")
+
+
 INPUT_SIZE = ("--input-size", "HxW", "The input's height and width, if the model leaves them open.")
 
-model_options = keys(
-    ("--target", "esp32|openmv-h7|pi|host", "[default: the board's, or esp32]"),
+_model_keys = keys(
     ("--board", "NAME|FILE.toml", "A board from `pvc targets`, or your own."),
     ("--name", "NAME", "The C prefix.  [default: the model file's stem]"),
     ("--calibration", "FOLDER|FILE.npy", "Real inputs, to quantise a float model with."),
@@ -41,6 +52,11 @@ model_options = keys(
     ("--task", "|".join(KINDS), "What its output means, if the file does not tell."),
 )
 
+
+def model_options(command: Command) -> Command:
+    return target_option("the board's, or the first of `pvc targets`")(_model_keys(command))
+
+
 budget_options = keys(
     ("--ram", "SIZE", "The model's RAM budget, such as 48KiB."),
     ("--flash", "SIZE", "The model's flash budget, such as 1MB."),
@@ -50,7 +66,7 @@ budget_options = keys(
 build_options = keys(
     ("--out", "DIR", "The build folder.  [default: firmware-out/NAME-TARGET]"),
     ("--optimize", "balanced|speed|ram", "What the schedule favours.  [default: balanced]"),
-    ("--runtime", "c|onnx", "onnx is for pi and host, and may stay in float.  [default: c]"),
+    ("--runtime", "c|onnx", "onnx needs an operating system, and may stay in float.  [default: c]"),
     ("--window", "N", "Frames in the majority vote.  [default: 5]"),
     ("--threshold", "SHARE", "The confidence below which a frame votes unknown.  [default: 0.5]"),
 )

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from pvc.common.parallel import in_parallel
 from pvc.common.progress import progress
 from pvc.data.frames import count_frames, frame_rate, read_frames
 from pvc.data.images import class_folders
 from pvc.errors import Refusal
 from pvc.evaluate.folder import require_classifier
 from pvc.evaluate.inputs import Result
-from pvc.evaluate.parallel import in_parallel
 from pvc.evaluate.timeline import read_timeline
 from pvc.runtime.model import Model
 from pvc.tasks.classify.metric import Scores

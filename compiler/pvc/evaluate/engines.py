@@ -26,7 +26,7 @@ def built_model(build: Build, *, emulate: bool = False) -> Model:
         model = Model(engine, engine.description())
         model.turn = threading.Lock()  # each inference already uses every core
         return model
-    if report.target == "host":
+    if build.runs_natively:
         return _own_code(build)
     path = build.folder / INT8_MODEL
     if not path.is_file():

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from pvc.common.parallel import in_parallel
 from pvc.common.progress import progress
 from pvc.data.images import read_image
 from pvc.errors import Refusal
-from pvc.evaluate.parallel import in_parallel
 from pvc.runtime.model import Model
 from pvc.tasks.metric import metric_of
 

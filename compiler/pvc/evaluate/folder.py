@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from pvc.common.parallel import in_parallel
 from pvc.common.progress import progress
 from pvc.data.images import read_image
 from pvc.errors import Refusal
 from pvc.evaluate.inputs import Result
-from pvc.evaluate.parallel import in_parallel
 from pvc.runtime.model import Model
 from pvc.tasks.classify import Classify
 from pvc.tasks.classify.metric import Scores, acts_rightly, labelled_images

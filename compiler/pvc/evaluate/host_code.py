@@ -6,8 +6,7 @@ from functools import cache
 from pathlib import Path
 from zipfile import ZipFile
 
-import pvc
-from pvc.common.resources import TARGETS, TEMPLATES
+from pvc.common.resources import PACKAGE, TARGETS, TEMPLATES
 from pvc.device.tools import cached, digest_of_files
 from pvc.device.zig import load_library
 from pvc.runtime.app import App
@@ -48,4 +47,4 @@ def _plan(path: Path, content: bytes, name: str, work: Path) -> Path:
 @cache
 def _generator() -> str:
     """What changes with any new or edited pvc: its Python, its kernels and its cores' prices."""
-    return digest_of_files(Path(pvc.__file__).parent, TEMPLATES, TARGETS)
+    return digest_of_files(PACKAGE, TEMPLATES, TARGETS)

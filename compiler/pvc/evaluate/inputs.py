@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
+from pvc.common.parallel import in_parallel
 from pvc.data.frames import Frame, count_frames, is_camera, read_frames
 from pvc.data.images import Pixels, is_image, list_images, read_image
 from pvc.errors import Refusal
 from pvc.evaluate import arrays
-from pvc.evaluate.parallel import in_parallel
 from pvc.runtime.model import Model
 from pvc.tasks.prediction import Prediction
 

@@ -29,7 +29,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--pvc-real-board", action="store_true", help="A socket or terminal leads to hardware."
     )
-    group.addoption("--pvc-baud", type=int, metavar="N", help="For a Pi's serial port.")
+    group.addoption("--pvc-baud", type=int, metavar="N", help="Of the serial port.")
     group.addoption("--pvc-timeout", type=float, metavar="S", help="Seconds to wait for a reply.")
     parser.addini("pvc_build", "The build that the board runs.", type="string", default="")
 

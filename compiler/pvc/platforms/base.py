@@ -104,6 +104,8 @@ class Platform(ABC):
     uses_two_cores = False
     serial = SerialOptions()
     installing: str | None = None  # what the user does by hand; None where `upload` does it
+    upload_modules: tuple[str, ...] = ()  # what `upload` needs of the extra `flash`
+    reserved_names = ""  # headers and modules of the SDK, which a model of that name would hide
     inputs_file: str | None = None  # where the user feeds a model that has no camera
 
     def overhead(self, app: App, board: Board) -> Overhead:

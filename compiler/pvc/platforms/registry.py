@@ -11,6 +11,8 @@ from pvc.platforms.pi.platform import Pi
 from pvc.project.boards import Board, built_in_boards, read_board, read_board_as
 
 PLATFORMS: tuple[Platform, ...] = (Esp32(), OpenMv(), Pi(), Host())  # the first is the default
+# Those of all platforms, so that a model has the same name on each.
+RESERVED_NAMES = {name for platform in PLATFORMS for name in platform.reserved_names.split()}
 ONNX_TARGETS = tuple(platform.target for platform in PLATFORMS if platform.runs_onnx)
 ONNX_FLAGS = f"--target {ONNX_TARGETS[0]} --runtime onnx"
 

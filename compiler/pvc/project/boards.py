@@ -22,7 +22,7 @@ Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.+=-]+$")]
 
 
 @cache
-def _targets() -> dict[str, str]:
+def known_targets() -> dict[str, str]:
     """Each target that a built-in board has, and the core of the first such board."""
     stated = [parse_toml(path)[1] for path in built_in_boards().values()]
     cores = {values["target"]: values["core"] for values in reversed(stated) if "target" in values}
@@ -38,10 +38,10 @@ def _known_core(typed: str) -> str:
 
 def _known_target(typed: str) -> str:
     """A target is one that a built-in board has."""
-    for target in _targets():
+    for target in known_targets():
         if plain_key(target) == plain_key(typed.strip()):
             return target
-    raise ValueError(f"{typed!r} is unknown; {nearest(typed, _targets())}")
+    raise ValueError(f"{typed!r} is unknown; {nearest(typed, known_targets())}")
 
 
 Target = Annotated[str, AfterValidator(_known_target)]
@@ -92,7 +92,7 @@ class Board(Table):
 
     @model_validator(mode="after")
     def _has_a_core(self) -> Self:
-        return self if self.core else self.model_copy(update={"core": _targets()[self.target]})
+        return self if self.core else self.model_copy(update={"core": known_targets()[self.target]})
 
     def machine(self, reserved_ram: int = 0, allocations: Sequence[int] = ()) -> Machine:
         """The board as the schedule sees it, once the firmware has taken `reserved_ram` bytes.
@@ -122,7 +122,7 @@ class RecordedBoard(Board):
         boards = map(read_board, built_in_boards().values())
         if any((board.target, board.core) == (self.target, self.core) for board in boards):
             return self
-        return self.model_copy(update={"core": _targets()[self.target]})
+        return self.model_copy(update={"core": known_targets()[self.target]})
 
 
 def built_in_boards() -> dict[str, Path]:

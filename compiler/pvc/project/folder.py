@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from pvc.backend.core import load_core
 from pvc.device.code import ModelCode
 from pvc.errors import Refusal
 from pvc.ir.graph import Graph
@@ -25,6 +26,11 @@ class Build:
     def board(self) -> Board:
         board = self.report.hardware
         return board if self.report.core else board.with_its_targets_core()
+
+    @property
+    def runs_natively(self) -> bool:
+        """Whether its own code runs on this computer, with no emulator."""
+        return self.report.runtime == "onnx" or load_core(self.board.core).emulator is None
 
     def model_code(self) -> ModelCode:
         report, graph = self.report, self.int8_graph()

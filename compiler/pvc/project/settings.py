@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 from pvc.backend.compiled import Optimize
 from pvc.common import units
 from pvc.common.files import relative_path, write_atomically
+from pvc.formats.pixel_keys import PixelKeys
 from pvc.project.boards import Size, Target, board_file, read_board
 from pvc.tasks import KINDS
 from pvc.tasks.labels import checked_labels
@@ -20,8 +21,6 @@ FILE_NAME = "pvc.toml"
 Runtime = Literal["c", "onnx"]
 Time = Annotated[float, BeforeValidator(units.parse_time)]
 Share = Annotated[float, BeforeValidator(units.parse_share)]
-PerChannel = Annotated[tuple[float, ...], BeforeValidator(units.parse_numbers)]
-PixelRange = Annotated[tuple[float, float], BeforeValidator(units.parse_range)]
 ImageSize = Annotated[tuple[int, int], BeforeValidator(units.parse_image_size)]
 
 
@@ -51,7 +50,7 @@ class CheckSettings(Table):
     tolerance: Share = 0.0
 
 
-class Settings(Table):
+class Settings(PixelKeys):
     """None means "not said": the build then takes it from the model or the board, or asks."""
 
     format: Literal[1] = 1
@@ -68,13 +67,6 @@ class Settings(Table):
     input: Literal["image", "array"] | None = None
     input_size: ImageSize | None = None  # height, width
     stop_at: str | int | None = None  # a layer's name or number
-
-    pixel_range: PixelRange | None = None
-    mean: PerChannel | None = None
-    std: PerChannel | None = None
-    channel_order: Literal["rgb", "bgr"] | None = None
-    resize: Literal["crop", "stretch"] | None = None
-    binarize: Literal["off", "auto", "dark", "light"] | None = None
 
     window: int = Field(default=5, ge=1, le=255)
     threshold: Share = 0.5
@@ -124,17 +116,6 @@ class Settings(Table):
             raise ValueError("give a file's name, or a list of labels")
         return None
 
-    @field_validator("mean", "std")
-    @classmethod
-    def _fits_channels(
-        cls, values: tuple[float, ...] | None, info: ValidationInfo
-    ) -> tuple[float, ...] | None:
-        if values is not None and len(values) not in (1, 3):
-            raise ValueError(f"give one number, or one for each of 3 channels, not {len(values)}")
-        if values and info.field_name == "std" and min(values) <= 0:
-            raise ValueError("a deviation must be above 0")
-        return values
-
     def with_flags(self, **flags: Any) -> Self:
         """These settings, with each flag that is not None in place of its key."""
         update = parse_flags(type(self), flags)
@@ -155,7 +136,8 @@ class Settings(Table):
             table["pixel_range"] = units.format_range(self.pixel_range)
         if self.input_size:
             table["input_size"] = units.format_shape(self.input_size)
-        return {"format": self.format, **table}
+        keys = sorted(table, key=lambda key: key in PixelKeys.model_fields)  # the model comes first
+        return {"format": self.format, **{key: table[key] for key in keys}}
 
 
 def _suits(board: str | Path | None, target: Target) -> bool:

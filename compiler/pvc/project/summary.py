@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pvc.build.pixels import describe_pixels
 from pvc.common.units import (
     counted,
     format_count,
+    format_range,
     format_shape,
     format_size,
     format_time,
@@ -14,6 +14,7 @@ from pvc.common.units import (
 )
 from pvc.project.report import Report
 from pvc.runtime.app import TensorSpec
+from pvc.vision import Preprocessing
 
 _SHOWN = 8
 _BAR = 10
@@ -36,6 +37,19 @@ def _some(words: Sequence[str]) -> str:
 
 def describe_ends(ends: Sequence[TensorSpec]) -> str:
     return _some([f"{format_shape(end.shape)} {end.dtype}" for end in ends])
+
+
+def describe_pixels(spec: Preprocessing) -> str:
+    """All of it, defaults included."""
+    parts = [spec.channel_order.upper() if spec.channels == 3 else "grey"]
+    parts.append("centre crop" if spec.resize == "crop" else "stretched")
+    if spec.binarize != "off":
+        parts.append(f"binarised ({spec.binarize})")
+    parts.append(f"pixels {format_range(spec.pixel_range)}")
+    for key in ("mean", "std"):
+        if (values := getattr(spec, key)) != getattr(Preprocessing, key):
+            parts.append(f"{key} " + " ".join(f"{value:g}" for value in values))
+    return ", ".join(parts)
 
 
 def _classes(labels: Sequence[str]) -> str:

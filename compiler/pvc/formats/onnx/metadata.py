@@ -7,6 +7,7 @@ import onnx
 from pydantic import Json
 
 from pvc.formats.onnx.parse import model_inputs
+from pvc.formats.pixel_keys import PixelKeys
 from pvc.formats.validate import checked
 from pvc.runtime.onnx import METADATA_PREFIX
 
@@ -40,11 +41,9 @@ def read_metadata(model: onnx.ModelProto) -> tuple[dict[str, Any], tuple[str, ..
 
 
 def _own(entries: dict[str, str]) -> tuple[dict[str, Any], tuple[str, ...]]:
-    from pvc.project.settings import Settings
-
     text = entries[f"{METADATA_PREFIX}preprocessing"]
     table = checked(text, _TABLE, "preprocessing") or {}
-    keys = table.keys() & {"pixel_range", "mean", "std", "channel_order", "resize", "binarize"}
-    settings = checked({key: table[key] for key in keys}, Settings, "preprocessing")
+    keys = table.keys() & PixelKeys.model_fields.keys()
+    settings = checked({key: table[key] for key in keys}, PixelKeys, "preprocessing")
     labels = checked(entries.get(f"{METADATA_PREFIX}labels", "[]"), _LABELS, "labels")
     return {key: getattr(settings, key) for key in keys}, tuple(map(str, labels))

@@ -32,7 +32,7 @@ CONVERTERS = {
 OPSETS = range(7, 30)
 _PICKING = {*shaping.MOVEMENTS, "MaxPool", "Pad", "Resize", "DepthToSpace", "SpaceToDepth"}
 _EXACT_IN_FLOAT = ("Cast", "CastLike", "Concat", "Clip", "Relu", "Max", "Min")
-_WAY_ROUND = "A Raspberry Pi or a computer can run it as it is: --target pi --runtime onnx."
+_WAY_ROUND = "A target with an operating system can run it as it is, with --runtime onnx."
 
 
 def read_onnx(path: Path, size: InputSize | None = None) -> LoadedModel:

@@ -22,6 +22,9 @@ class Esp32(Platform):
     default_board = "esp32cam"
     board_type = Esp32Board
     uses_two_cores = True
+    upload_modules = ("platformio",)
+    reserved_names = """arduino sdkconfig sensor esp_camera reent pins_arduino esp esp_err esp_event
+        esp_log esp_system esp_timer list portable semaphore timers"""
     inputs_file = "src/robot.cpp"
     serial = SerialOptions(
         dtr=False,  # an ESP32-CAM-MB wires it to the camera's clock

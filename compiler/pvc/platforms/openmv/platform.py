@@ -14,6 +14,7 @@ class OpenMv(Platform):
     default_board = "h7-plus"
     board_type = OpenMvBoard
     installing = "copy the files in its camera/ folder to the camera's USB drive, and reset it"
+    reserved_names = "csi sensor machine image binding loadable"
     inputs_file = "camera/robot.py"
     serial = SerialOptions(
         dtr=True,  # it sends nothing without

@@ -1,6 +1,7 @@
 """The Raspberry Pi: a Python package that needs neither pvc nor a compiler."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from pvc.common.templating import Templates
 from pvc.device.tools import Files, Words
@@ -8,7 +9,7 @@ from pvc.platforms.base import CompiledApp, Emitted, Platform
 from pvc.platforms.commands import command_files
 from pvc.platforms.library import library_files
 from pvc.platforms.pi.libraries import shared_libraries
-from pvc.platforms.python_package.files import code_for_onnx, emit_package, package_name
+from pvc.platforms.python_package.files import carried, code_for_onnx, emit_package, package_name
 from pvc.runtime.app import App
 
 _TEMPLATES = Templates(__file__)
@@ -28,6 +29,7 @@ class Pi(Platform):
         files: dict[str, str | bytes] = {
             **emitted.files,
             f"{package}/description.json": app.to_json(),
+            f"{package}/rig.py": carried(Path(__file__).with_name("rig.py"), package),
             f"{package}/weights.bin": model.weights,
             "pyproject.toml": _TEMPLATES.render("pyproject.toml.j2", package=package),
         }

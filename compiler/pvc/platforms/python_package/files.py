@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Mapping
+from pathlib import Path
 
 from pvc.common.resources import PACKAGE
 from pvc.common.templating import Templates
@@ -20,17 +21,21 @@ _CARRIED = (
 )
 
 
+def carried(path: Path, package: str) -> str:
+    """A module of pvc, importing the package's own copies of the others."""
+    return re.sub(
+        r"\bfrom pvc\.(?=errors|data|runtime|tasks|vision)",
+        f"from {package}._pvc.",
+        path.read_text(encoding="utf-8"),
+    )
+
+
 def _carried_modules(package: str) -> dict[str, str]:
     """pvc's own runtime as the subpackage `_pvc`, by path."""
     paths = [path for pattern in _CARRIED for path in sorted(PACKAGE.glob(pattern))]
     files = {f"{package}/_pvc/__init__.py": '"""A copy of the parts of pvc that run a model."""\n'}
     for path in paths:
-        text = re.sub(
-            r"\bfrom pvc\.(?=errors|data|runtime|tasks|vision)",
-            f"from {package}._pvc.",
-            path.read_text(encoding="utf-8"),
-        )
-        files[f"{package}/_pvc/{path.relative_to(PACKAGE).as_posix()}"] = text
+        files[f"{package}/_pvc/{path.relative_to(PACKAGE).as_posix()}"] = carried(path, package)
     return files
 
 

@@ -9,10 +9,11 @@ from typing import Literal
 
 import numpy as np
 
-from pvc.build.pixels import KEYS, as_flags, usual_preprocessings
+from pvc.calibration.pixel_scaling import as_flags, usual_preprocessings
 from pvc.common.progress import progress
 from pvc.data.images import class_folders, read_image
 from pvc.errors import Refusal
+from pvc.formats.pixel_keys import PixelKeys
 from pvc.ir.graph import Array, Graph
 from pvc.ir.interpreter import batch_size, run_batch
 from pvc.tasks.class_names import class_key
@@ -150,7 +151,11 @@ class PreprocessingTrial:
         if not _clearly_better(best.right, used.right):
             return None
         evidence = f"the model gets {used}, but {best}"
-        changed = {key for key in KEYS if getattr(best.spec, key) != getattr(used.spec, key)}
+        changed = {
+            key
+            for key in PixelKeys.model_fields
+            if getattr(best.spec, key) != getattr(used.spec, key)
+        }
         defaults = sorted(changed & {"resize", "channel_order"} - stated)
         if defaults or used.accuracy < _BROKEN * best.accuracy:
             flags = " and ".join(f"--{key.replace('_', '-')}" for key in defaults)

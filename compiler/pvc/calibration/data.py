@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from pvc.common.parallel import in_parallel
 from pvc.common.units import counted, format_shape
 from pvc.data.images import is_image, list_images, read_image
 from pvc.errors import Refusal
-from pvc.evaluate.parallel import in_parallel
 from pvc.formats import LoadedModel
 from pvc.ir.graph import Array, Shape
 from pvc.vision import Preprocessing, Preprocessor

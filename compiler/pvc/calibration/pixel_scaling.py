@@ -9,12 +9,12 @@ import numpy as np
 from pvc.common.diagnostics import Diagnostics
 from pvc.common.units import format_range, format_shape
 from pvc.errors import Refusal
+from pvc.formats.pixel_keys import PixelKeys
 from pvc.ir.graph import Shape
 from pvc.project.settings import Settings
 from pvc.runtime.app import TensorSpec
 from pvc.vision import Preprocessing
 
-KEYS = ("pixel_range", "mean", "std", "channel_order", "resize", "binarize")
 _SMALLEST_SIDE = 16
 _WHOLE_RANGE, _DULL_RANGE = 0.95, 0.55
 # Of the 256 grey levels, how many reach the model: perhaps too few, too few, and no picture at all.
@@ -57,19 +57,6 @@ def as_flags(spec: Preprocessing) -> str:
         if getattr(spec, key) != getattr(Preprocessing, key):
             flags.append(f"--{key.replace('_', '-')} {getattr(spec, key)}")
     return " ".join(flags)
-
-
-def describe_pixels(spec: Preprocessing) -> str:
-    """All of it, defaults included."""
-    parts = [spec.channel_order.upper() if spec.channels == 3 else "grey"]
-    parts.append("centre crop" if spec.resize == "crop" else "stretched")
-    if spec.binarize != "off":
-        parts.append(f"binarised ({spec.binarize})")
-    parts.append(f"pixels {format_range(spec.pixel_range)}")
-    for key in ("mean", "std"):
-        if (values := getattr(spec, key)) != getattr(Preprocessing, key):
-            parts.append(f"{key} " + " ".join(f"{value:g}" for value in values))
-    return ", ".join(parts)
 
 
 def image_shape(inputs: Sequence[TensorSpec]) -> Shape | None:
@@ -121,8 +108,16 @@ class Pixels:
     def __init__(
         self, settings: Settings, told: Mapping[str, Any], inputs: Sequence[TensorSpec]
     ) -> None:
-        self.given = {key: value for key in KEYS if (value := getattr(settings, key)) is not None}
-        told = {key: value for key, value in told.items() if key in KEYS and value is not None}
+        self.given = {
+            key: value
+            for key in PixelKeys.model_fields
+            if (value := getattr(settings, key)) is not None
+        }
+        told = {
+            key: value
+            for key, value in told.items()
+            if key in PixelKeys.model_fields and value is not None
+        }
         if self.given.get("pixel_range") not in (None, told.get("pixel_range")):
             # The file's mean and deviation go with its own range.
             told = {key: value for key, value in told.items() if key not in ("mean", "std")}
