@@ -35,7 +35,7 @@ from pvc.data.video import write_video
 from pvc.evaluate.folder import evaluate_folder
 from pvc.evaluate.profile import profile
 from pvc.hil.connect import connect
-from pvc.hil.trial import verify
+from pvc.hil.verification import verify
 from pvc.ir.builder import GraphBuilder
 from pvc.platforms.registry import all_boards
 from pvc.project.folder import open_build

@@ -11,7 +11,7 @@ from platformio.dependencies import get_core_dependencies
 
 from pvc.build.pipeline import build
 from pvc.device.tools import call, write_files
-from pvc.hil.emulator import behind_terminal
+from pvc.hil.emulated_port import behind_terminal
 from pvc.platforms.esp32.firmware import PLATFORM
 from support.firmware import Firmware, light_frame, light_project, portable_build, sdk_files
 from support.projects import HOSTILE

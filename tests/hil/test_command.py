@@ -16,7 +16,7 @@ from PIL import Image
 from pvc.build.pipeline import build
 from pvc.device import toolchain
 from pvc.device.toolchain import toolchain_for
-from pvc.hil.emulator import behind_terminal, rig_files
+from pvc.hil.emulated_port import behind_terminal, rig_files
 from pvc.hil.monitor import read_lines
 from pvc.hil.ports import open_port, read_some
 from pvc.hil.result import RigResult

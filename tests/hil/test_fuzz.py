@@ -8,11 +8,11 @@ from contextlib import suppress
 
 from pvc.device.toolchain import toolchain_for
 from pvc.errors import CheckFailed
-from pvc.hil.emulator import rig_files
+from pvc.hil.emulated_port import rig_files
 from pvc.hil.link import Link
 from pvc.hil.protocol import LONGEST_WIRE, REPLY_BIT, Kind, Packet, Splitter, framed
 from pvc.hil.rig import Rig
-from pvc.hil.trial import verify
+from pvc.hil.verification import verify
 from support.programs import run_program
 
 ROUNDS = int(os.environ.get("PVC_FUZZ_ROUNDS", "1"))

@@ -6,11 +6,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from pvc.hil.emulator import behind_terminal
+from pvc.hil.emulated_port import behind_terminal
 from pvc.hil.link import Link
 from pvc.hil.ports import open_port
 from pvc.hil.rig import Rig
-from pvc.hil.trial import verify
+from pvc.hil.verification import verify
 from pvc.platforms.esp32.platform import Esp32
 from support.firmware import light_frame
 

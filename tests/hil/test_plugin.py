@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from pvc.hil.board import RigBoard
 from pvc.hil.connect import connect
-from pvc.hil.emulator import behind_terminal
+from pvc.hil.emulated_port import behind_terminal
+from pvc.hil.rig_board import RigBoard
 from support import projects
 from support.firmware import light_frame
 

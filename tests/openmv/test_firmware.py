@@ -11,7 +11,7 @@ from pvc import load
 from pvc.build.pipeline import build
 from pvc.data.images import list_images
 from pvc.errors import Refusal
-from pvc.hil.emulator import behind_terminal
+from pvc.hil.emulated_port import behind_terminal
 from pvc_models import shipped
 from support import builds
 from support.builds import floor

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from pvc import load
-from pvc.hil.emulator import behind_terminal
+from pvc.hil.emulated_port import behind_terminal
 from support import builds, foreign, projects
 from support.grower import random_bytes
 from support.oracle import run_oracle

@@ -45,7 +45,7 @@ def command(folder: Path, port: str, capture: Path | None, as_json: bool, **opti
     from pvc.common.files import write_atomically
     from pvc.hil.collect import collect
     from pvc.hil.connect import connect
-    from pvc.hil.trial import verify
+    from pvc.hil.verification import verify
     from pvc.project.folder import open_build
 
     given = {key: value for key, value in options.items() if value}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from pvc.errors import Refusal
-from pvc.hil.emulator import emulated_port
+from pvc.hil.emulated_port import emulated_port
 from pvc.hil.link import Link
 from pvc.hil.ports import BAUD, is_hardware, open_port
 from pvc.hil.rig import Rig

@@ -13,7 +13,7 @@ import pytest
 from pvc.errors import PvcError
 
 if TYPE_CHECKING:
-    from pvc.hil.board import RigBoard
+    from pvc.hil.rig_board import RigBoard
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -45,8 +45,8 @@ def _build_folder(config: pytest.Config) -> Path:
 @pytest.fixture(scope="session")
 def pvc_board(pytestconfig: pytest.Config) -> Iterator[RigBoard]:
     """The board at --pvc-port. Without one, a test fails: it is never skipped or emulated."""
-    from pvc.hil.board import RigBoard
     from pvc.hil.connect import connect
+    from pvc.hil.rig_board import RigBoard
     from pvc.project.folder import open_build
 
     port = pytestconfig.getoption("--pvc-port")

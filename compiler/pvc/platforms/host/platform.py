@@ -4,7 +4,7 @@ from pvc.common.templating import Templates
 from pvc.device.tools import source_names
 from pvc.platforms.base import CompiledApp, Emitted, Platform
 from pvc.platforms.library import in_folder, library_files
-from pvc.platforms.python_package.files import code_for_onnx, emit_package
+from pvc.platforms.python_package.package import code_for_onnx, emit_package
 from pvc.runtime.app import App
 
 _TEMPLATES = Templates(__file__)

@@ -9,7 +9,7 @@ from pvc.platforms.base import CompiledApp, Emitted, Platform
 from pvc.platforms.commands import command_files
 from pvc.platforms.library import library_files
 from pvc.platforms.pi.libraries import shared_libraries
-from pvc.platforms.python_package.files import carried, code_for_onnx, emit_package, package_name
+from pvc.platforms.python_package.package import carried, code_for_onnx, emit_package, package_name
 from pvc.runtime.app import App
 
 _TEMPLATES = Templates(__file__)

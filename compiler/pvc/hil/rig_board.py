@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pvc.errors import CheckFailed
-from pvc.hil import trial
+from pvc.hil import verification
 from pvc.hil.collect import upright
 from pvc.hil.result import RigResult
 from pvc.hil.rig import Rig
@@ -50,7 +50,7 @@ class RigBoard:
         self, vectors: int | None = None, soak: int = 0, data: Sequence[str | Path] = ()
     ) -> RigResult:
         """All that `pvc hil` does. The result has passed."""
-        result = trial.verify(self.rig, vectors, soak, [str(source) for source in data])
+        result = verification.verify(self.rig, vectors, soak, [str(source) for source in data])
         if not result.passed:
             raise CheckFailed("\n".join(result.failures))
         return result

@@ -19,7 +19,7 @@ from pvc.project.folder import Build
 _POLL_SECONDS = 0.05
 _ATOMIC_BYTES = 512  # a pipe that is ready takes this many without blocking
 # The host target has no chip to emulate, so a process of its own serves its library.
-_SERVE_LIBRARY = "import sys; from pvc.hil.emulator import serve_library as s; s(sys.argv[1])"
+_SERVE_LIBRARY = "import sys; from pvc.hil.emulated_port import serve_library as s; s(sys.argv[1])"
 
 
 def rig_files(build: Build) -> Files:
