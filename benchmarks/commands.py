@@ -23,7 +23,6 @@ from PIL import Image
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import pvc
-from pvc import ops
 from pvc.build.pipeline import build
 from pvc.build.survey import survey
 from pvc.check.doctor import examine
@@ -36,6 +35,7 @@ from pvc.evaluate.folder import evaluate_folder
 from pvc.evaluate.profile import profile
 from pvc.hil.connect import connect
 from pvc.hil.verification import verify
+from pvc.ir import ops
 from pvc.ir.builder import GraphBuilder
 from pvc.platforms.registry import all_boards
 from pvc.project.folder import open_build

@@ -14,7 +14,6 @@ import numpy as np
 import tomlkit
 from scipy.optimize import nnls
 
-from pvc import ops
 from pvc.backend.codegen import emit_model
 from pvc.backend.compiled import Objective, Optimize
 from pvc.backend.core import PORTABLE
@@ -23,7 +22,7 @@ from pvc.backend.schedule.choose import best_plan
 from pvc.backend.schedule.lower import lower
 from pvc.device.code import ModelCode
 from pvc.evaluate.profile import profile
-from pvc.ir import Graph
+from pvc.ir import Graph, ops
 from pvc.ir.quantization import quantization_of
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

@@ -7,7 +7,7 @@ import numpy as np
 
 from pvc.cli.output import print_table
 from pvc.device.code import ModelCode
-from pvc.device.execute import execute
+from pvc.evaluate.execute import execute
 from pvc.ir.graph import Tensor
 from pvc.vision import Encoding, Preprocessing, Preprocessor, native
 from pvc.vision.sources import IMAGE, runtime_files

@@ -7,9 +7,9 @@ import inspect
 import textwrap
 from pathlib import Path
 
-from pvc import ops
 from pvc.formats.tflite.converters import CONVERTERS
 from pvc.formats.tflite.write import CODES
+from pvc.ir import ops
 from pvc.ir.verifier import GENERAL_CONSTRAINTS, rule
 
 PAGE = Path(__file__).with_suffix(".md")

@@ -6,13 +6,13 @@ from dataclasses import replace
 import pytest
 
 import pvc.isa
-from pvc import ops
 from pvc.backend.compile import plans
 from pvc.backend.compiled import Machine, Objective
 from pvc.backend.core import load_core
 from pvc.backend.kernels.kernel_set import folder_of
 from pvc.common import templating
 from pvc.errors import Refusal
+from pvc.ir import ops
 from pvc.platforms.registry import load_board
 from support.backend import assert_exact
 from support.graphs import operator_graph

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from pvc import ops
 from pvc.backend.compiled import Objective
 from pvc.formats import load_model
+from pvc.ir import ops
 from pvc.ir.quantization import for_range
 from support.backend import assert_exact, wrong_graphs
 from support.graphs import KINDS, operator_graph, random_graph

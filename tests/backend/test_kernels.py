@@ -7,12 +7,11 @@ from itertools import groupby
 import numpy as np
 import pytest
 
-from pvc import ops
 from pvc.backend.kernels.convolution import Convolution
 from pvc.backend.kernels.kernel_set import menu
 from pvc.backend.kernels.layer import Buffer
 from pvc.backend.schedule.weighted import as_conv
-from pvc.ir import Graph
+from pvc.ir import Graph, ops
 from pvc.ir.quantization import for_range, quantization_of
 from support.backend import MACHINES, joined_graphs, wrong_kernels
 from support.grower import Grower

@@ -5,12 +5,12 @@ from functools import cache
 
 import pytest
 
-from pvc import ops
 from pvc.backend.compile import compile_graph, plans
 from pvc.backend.compiled import Objective
 from pvc.backend.memory.replay import OverlapError
 from pvc.device.code import ModelCode
 from pvc.evaluate.profile import profile
+from pvc.ir import ops
 from support.backend import MACHINES, assert_exact
 from support.grower import Grower
 from support.networks import conv, dense, network

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pvc import ops
+from pvc.ir import ops
 from pvc.ir.builder import GraphBuilder
 from pvc.platforms.registry import load_board
 from support.projects import float_graph, int8_graph, save

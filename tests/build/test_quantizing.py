@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import pvc as library
-from pvc import ops
+from pvc.ir import ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.quantization import quantization_of
 from pvc.quantize import to_int8

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pvc import ops
 from pvc.build.pipeline import build
 from pvc.errors import Refusal
-from pvc.ir import compose
+from pvc.ir import compose, ops
 from pvc.ir.builder import GraphBuilder
 from support import builds, projects
 

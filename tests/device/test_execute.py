@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from pvc.device.code import ModelCode
-from pvc.device.execute import execute
 from pvc.device.toolchain import toolchain_for
 from pvc.errors import CheckFailed, Refusal
+from pvc.evaluate.execute import execute
 from pvc.ir.graph import Tensor
 
 EMULATED = ["esp32", "cortex-m7", "cortex-a72"]

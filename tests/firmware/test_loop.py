@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from pvc import ops
 from pvc.evaluate.engines import built_model
+from pvc.ir import ops
 from pvc.ir.interpreter import run_graph
 from support import builds, networks, projects
 from support.controller import Controller

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from keras import layers
 
-from pvc import ops
 from pvc.errors import Refusal
 from pvc.formats import load_model
+from pvc.ir import ops
 from support.frameworks import assert_agree, inputs_for, run_imported, transposes
 from support.keras_models import (
     KERAS_2_FILES,

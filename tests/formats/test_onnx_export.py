@@ -5,10 +5,9 @@ import onnx
 import onnxruntime
 import pytest
 
-from pvc import ops
 from pvc.formats.onnx.export import export_onnx
 from pvc.formats.onnx.read import import_onnx
-from pvc.ir import Graph, Node
+from pvc.ir import Graph, Node, ops
 from pvc.ir.interpreter import run_graph
 from pvc.ir.quantization import to_real
 from pvc.runtime.onnx import OnnxEngine

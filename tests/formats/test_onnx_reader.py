@@ -3,9 +3,9 @@ import onnx
 import pytest
 from onnxruntime import quantization
 
-from pvc import ops
 from pvc.errors import Refusal
 from pvc.formats import load_model
+from pvc.ir import ops
 from pvc.runtime.onnx import OnnxEngine
 from support.frameworks import assert_agree, inputs_for, run_imported, transposes
 from support.onnx_models import CLASSIFIER, NETWORKS, onnx_model, save_onnx

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from pvc import ops
 from pvc.errors import CheckFailed
+from pvc.ir import ops
 from pvc.ir.quantization import to_real
 from pvc.platforms.openmv import mpy
 from support import builds

@@ -5,8 +5,8 @@ import inspect
 import numpy as np
 import pytest
 
-from pvc import ops
 from pvc.formats.tflite import read_tflite, write_tflite
+from pvc.ir import ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.interpreter import run_batch, run_graph, run_node, trace
 from pvc.ir.quantization import quantization_of, to_real
@@ -129,7 +129,7 @@ def test_samples_of_a_batch_do_not_mix():
 
 @pytest.mark.parametrize("values", [200, 2000])
 def test_patches_gathered_by_rows_or_pixels_give_the_same_bytes(monkeypatch, values):
-    monkeypatch.setattr("pvc.ops.weighted._PATCH_VALUES", values)
+    monkeypatch.setattr("pvc.ir.ops.weighted._PATCH_VALUES", values)
     graph = network("plain", size=12, depth=2)
     assert_exact(graph, random_inputs(graph))
 

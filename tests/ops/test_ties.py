@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pvc import ops
+from pvc.ir import ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.interpreter import run_graph
 from pvc.ir.quantization import quantization_of

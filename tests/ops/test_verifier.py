@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from pvc import ops
 from pvc.errors import Refusal
-from pvc.ir import Graph
+from pvc.ir import Graph, ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.quantization import quantization_of
 from pvc.ir.verifier import check_graph

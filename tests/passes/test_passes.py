@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from pvc import ops
-from pvc.ir import compose
+from pvc.ir import compose, ops
 from pvc.ir.interpreter import run_graph
 from pvc.ir.quantization import quantization_of
 from pvc.ir.verifier import check_graph

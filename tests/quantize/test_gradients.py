@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pvc import ops
+from pvc.ir import ops
 from pvc.ir.interpreter import run_batch, trace
 from pvc.quantize.gradients import gradients
 from support.floats import in_float, real_inputs

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pvc import ops
 from pvc.errors import Refusal
 from pvc.formats import load_model
 from pvc.formats.tflite import read_tflite, write_tflite
+from pvc.ir import ops
 from pvc.ir.interpreter import run_graph
 from pvc.ir.quantization import quantization_of
 from pvc.quantize import compare, needs_calibration, to_int8

@@ -14,7 +14,7 @@ from pvc.backend.schedule.plan import Plan
 from pvc.backend.schedule.planning import make_plans
 from pvc.backend.schedule.search import Schedule
 from pvc.device.code import ModelCode
-from pvc.device.execute import execute
+from pvc.evaluate.execute import execute
 from pvc.ir import Graph
 from support.graphs import random_inputs
 from support.oracle import Oracle

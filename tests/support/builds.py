@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pvc import ops
 from pvc.build.pipeline import build
+from pvc.ir import ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.quantization import quantization_of
 from pvc.project.settings import UartSettings

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pvc.build.pipeline import build
-from pvc.device.execute import execute
+from pvc.evaluate.execute import execute
 from support.graphs import random_inputs
 from support.oracle import run_oracle
 

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pvc import ops
-from pvc.ir import Graph, Tensor
+from pvc.ir import Graph, Tensor, ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.interpreter import run_batch
 from pvc.ir.quantization import to_real, to_tensor

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pvc import ops
+from pvc.ir import ops
 from pvc.ir.interpreter import run_graph
 
 

@@ -4,13 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from pvc import ops
 from pvc.errors import Refusal
-from pvc.ir import Graph, Node, Tensor
+from pvc.ir import Graph, Node, Tensor, ops
+from pvc.ir.ops import Activation
+from pvc.ir.ops.base import require_sane
 from pvc.ir.quantization import for_range, quantization_of
 from pvc.ir.verifier import check_graph, violation
-from pvc.ops import Activation
-from pvc.ops.base import require_sane
 from support.grower import Grower, random_bytes
 from support.networks import FAMILIES, network
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from pvc import ops
-from pvc.ir import Graph, Node, Tensor
+from pvc.ir import Graph, Node, Tensor, ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.interpreter import run_node
 from pvc.ir.quantization import for_range, quantization_of, quantize, to_real

@@ -2,9 +2,8 @@
 
 from functools import partial
 
-from pvc import ops
-from pvc.ir import Graph
-from pvc.ops import Activation
+from pvc.ir import Graph, ops
+from pvc.ir.ops import Activation
 from support.grower import Grower
 
 RELU, RELU6, LINEAR = Activation.RELU, Activation.RELU6, Activation.NONE

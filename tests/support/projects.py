@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image
 
-from pvc import ops
 from pvc.formats.tflite import write_tflite
+from pvc.ir import ops
 from pvc.ir.builder import GraphBuilder
 
 LABELS = ("dark", "grey", "light")

@@ -20,7 +20,7 @@ from pvc.formats.trace.input_specs import InputSpec, fixed_shapes
 from pvc.formats.trace.strided_view import channels_last
 from pvc.formats.validate import parsed_by
 from pvc.ir.graph import Graph
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 from pvc.runtime.app import App, TensorSpec
 from pvc.runtime.onnx import OnnxEngine, as_metadata
 from pvc.tasks.endings import endings_of

@@ -13,9 +13,9 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 from pvc.data.images import list_images, read_image
-from pvc.device.execute import execute
 from pvc.device.toolchain import toolchain_for
 from pvc.errors import CheckFailed, Refusal
+from pvc.evaluate.execute import execute
 from pvc.ir.graph import Array, Graph, Tensor
 from pvc.ir.interpreter import run_graph
 from pvc.platforms.selftest import pattern_inputs

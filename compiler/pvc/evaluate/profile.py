@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from pvc.backend.compiled import LayerCost
 from pvc.device.code import ModelCode
-from pvc.device.execute import execute
 from pvc.device.meter import Counts
+from pvc.evaluate.execute import execute
 from pvc.platforms.selftest import pattern_inputs
 
 

@@ -7,10 +7,9 @@ batch-to-space gives one dilated convolution instead, and nothing reads the rest
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pvc import ops
-from pvc.ir import Node, Shape, Tensor, compose
+from pvc.ir import Node, Shape, Tensor, compose, ops
 from pvc.ir.builder import GraphBuilder
-from pvc.ops.base import require, require_image
+from pvc.ir.ops.base import require, require_image
 
 _MAX_PHASES = 4096
 

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 from types import EllipsisType
 
 from pvc.ir.graph import Shape
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 Index = int | slice | EllipsisType | None
 _MAX_PIECES = 4096

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pvc import ops
+from pvc.ir import ops
 from pvc.ir.graph import Array, Graph
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406])

@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field, TypeAdapter, ValidationError
 
 from pvc.errors import Refusal
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike, DTypeLike
 from pvc.errors import Refusal
 from pvc.ir.graph import Graph, Node, Quantization, Tensor
 from pvc.ir.interpreter import run_node
+from pvc.ir.ops import Operator, Pool, Reshape, Weighted
+from pvc.ir.ops.base import require, require_sane
 from pvc.ir.quantization import is_integer, quantization_of
 from pvc.ir.verifier import violation
-from pvc.ops import Operator, Pool, Reshape, Weighted
-from pvc.ops.base import require, require_sane
 
 MAX_NODES = 100_000
 MAX_FOLDED_VALUES = 1 << 28  # in all the constants that one builder computes

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pvc import ops
+from pvc.ir import ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.graph import Tensor
-from pvc.ops.base import require, require_sane
+from pvc.ir.ops.base import require, require_sane
 
 _MAX_PIECES = 4096
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from pvc.ops import Operator
+    from pvc.ir.ops import Operator
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]

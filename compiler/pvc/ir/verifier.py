@@ -8,9 +8,9 @@ import numpy as np
 
 from pvc.errors import Refusal
 from pvc.ir.graph import Graph, Node, Tensor
+from pvc.ir.ops import Requantize, Reshape, Weighted
+from pvc.ir.ops.base import Constraint
 from pvc.ir.quantization import is_integer
-from pvc.ops import Requantize, Reshape, Weighted
-from pvc.ops.base import Constraint
 
 _LISTED = 20
 

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pvc import ops
-from pvc.ir import Node, Tensor
+from pvc.ir import Node, Tensor, ops
+from pvc.ir.ops.window import holds_input
 from pvc.ir.quantization import is_integer
-from pvc.ops.window import holds_input
 from pvc.passes.rewrite import RewriteSite, Rule
 
 _LONGEST_REPEAT = 12

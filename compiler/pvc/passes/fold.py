@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pvc import ops
-from pvc.ir import Array, Node, Tensor
+from pvc.ir import Array, Node, Tensor, ops
+from pvc.ir.ops import Activation
 from pvc.ir.quantization import quantization_of
-from pvc.ops import Activation
 from pvc.passes.rewrite import RewriteSite, Rule
 
 

@@ -6,8 +6,7 @@ transpose back, and the two cancel. Every value is kept.
 
 from dataclasses import replace
 
-from pvc import ops
-from pvc.ir import Tensor
+from pvc.ir import Tensor, ops
 from pvc.passes.exact import only_moves
 from pvc.passes.rewrite import RewriteSite, Rule
 

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pvc import ops
-from pvc.ir import Tensor
-from pvc.ops.pool import same_or_no_padding
+from pvc.ir import Tensor, ops
+from pvc.ir.ops.pool import same_or_no_padding
 from pvc.passes.rewrite import RewriteSite, Rule
 
 

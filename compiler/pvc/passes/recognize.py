@@ -6,8 +6,7 @@ function that is a single operator.
 
 import numpy as np
 
-from pvc import ops
-from pvc.ir import Array, Node, Tensor
+from pvc.ir import Array, Node, Tensor, ops
 from pvc.passes.rewrite import RewriteSite, Rule
 
 _MAX_DEPTH = 8

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from pvc.ir import Graph, Node, Quantization, Tensor
 from pvc.ir.builder import GraphBuilder
-from pvc.ops import Operator, Reshape
+from pvc.ir.ops import Operator, Reshape
 
 Kind = TypeVar("Kind", bound=Operator)
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from pvc.ir import Array, Graph, Node, Tensor
 from pvc.ir.interpreter import run_node, trace
+from pvc.ir.ops import Weighted
 from pvc.ir.quantization import to_real, to_tensor
-from pvc.ops import Weighted
 from pvc.quantize.equalize import UNBOUNDED
 from pvc.quantize.gradients import gradients, random_seeds
 from pvc.quantize.samples import Batch

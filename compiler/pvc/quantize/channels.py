@@ -8,9 +8,8 @@ import math
 
 import numpy as np
 
-from pvc import ops
-from pvc.ir import Array, Graph, Node, Tensor
-from pvc.ops import Activation
+from pvc.ir import Array, Graph, Node, Tensor, ops
+from pvc.ir.ops import Activation
 
 FIXED = 0  # the number of the gain that is always 1
 _MAX_FACTORS = 4

@@ -12,8 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pvc import ops
-from pvc.ir import Array, Graph, Node, Tensor
+from pvc.ir import Array, Graph, Node, Tensor, ops
 from pvc.ir.builder import GraphBuilder
 from pvc.quantize.channel_stats import ChannelStats
 from pvc.quantize.channels import FIXED, Channels, ceiling

@@ -9,9 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pvc import ops
-from pvc.ir import Array, Graph, Node, Shape, Tensor
-from pvc.ops.window import padded, windows
+from pvc.ir import Array, Graph, Node, Shape, Tensor, ops
+from pvc.ir.ops.window import padded, windows
 
 _STEP = 1e-2  # of a finite difference, as a share of the values' size
 

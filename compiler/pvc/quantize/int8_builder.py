@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pvc import ops
 from pvc.common.progress import progress
-from pvc.ir import Array, Graph, Node, Quantization, Tensor
+from pvc.ir import Array, Graph, Node, Quantization, Tensor, ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.interpreter import LiveValues, run_node
+from pvc.ir.ops.fixedpoint import INT32_MAX
 from pvc.ir.quantization import for_range, quantization_of, quantize, to_real
-from pvc.ops.fixedpoint import INT32_MAX
 from pvc.passes.fold import as_affine
 from pvc.quantize import weights as rounding
 from pvc.quantize.comparison import BatchResult

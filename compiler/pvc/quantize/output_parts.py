@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pvc import ops
-from pvc.ir import Array, Graph, Node, Tensor
+from pvc.ir import Array, Graph, Node, Tensor, ops
 from pvc.ir.quantization import is_integer
 
 NARROW = 20  # a channel is narrow if another's range is this many times its own

@@ -7,9 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from pvc import ops
 from pvc.errors import Refusal
-from pvc.ir import Array, Graph, Quantization, Tensor
+from pvc.ir import Array, Graph, Quantization, Tensor, ops
 from pvc.ir.verifier import check_graph
 from pvc.passes import optimize, simplify
 from pvc.quantize.channel_stats import measure_channels

@@ -6,8 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from pvc import ops
-from pvc.ir import Array, Graph, Node, Quantization, Tensor
+from pvc.ir import Array, Graph, Node, Quantization, Tensor, ops
 from pvc.ir.quantization import dequantize, for_range, quantize
 from pvc.quantize.ranges import Histogram, Range
 

@@ -10,8 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pvc import ops
-from pvc.ir import Array, Graph, Node, Tensor
+from pvc.ir import Array, Graph, Node, Tensor, ops
 from pvc.passes.rewrite import RewriteSite, rewrite_once
 from pvc.quantize.channel_stats import ChannelStats
 

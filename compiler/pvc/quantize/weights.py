@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pvc import ops
-from pvc.ir import Array, Shape, Tensor
+from pvc.ir import Array, Shape, Tensor, ops
 
 _MAX_FILTER = 2400  # the covariance of a filter's inputs grows with the square of this
 _ROWS_PER_INPUT = 24

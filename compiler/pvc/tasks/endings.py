@@ -1,6 +1,6 @@
 """The last step before each output of a graph that decides what its values are."""
 
-from pvc import ops
+from pvc.ir import ops
 from pvc.ir.graph import Graph, Node, Tensor
 from pvc.tasks.task import Ending
 

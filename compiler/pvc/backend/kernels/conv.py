@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pvc.ir.graph import Array
-from pvc.ops import Multiplier, Pair
+from pvc.ir.ops import Multiplier, Pair
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pvc import ops
 from pvc.backend.kernels.layer import Buffer, Operation, Read
 from pvc.backend.kernels.nest import Loop, nest, row_count, row_split, strides_of
+from pvc.ir import ops
 from pvc.ir.graph import Array, Node, Shape
 
 BYTES = np.arange(256, dtype=np.uint8).view(np.int8)

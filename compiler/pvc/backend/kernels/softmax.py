@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from pvc import ops
 from pvc.backend.kernels.layer import Buffer, Operation, Read
 from pvc.backend.kernels.nest import row_count
+from pvc.ir import ops
 from pvc.ir.graph import Array, Node
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pvc import ops
 from pvc.backend.core import Core
 from pvc.backend.kernels import elementwise, movement, pooling, resize
 from pvc.backend.kernels.conv import Conv
@@ -17,6 +16,7 @@ from pvc.backend.kernels.layer import Buffer, Kernel, Layer, Operation
 from pvc.backend.kernels.softmax import Softmax
 from pvc.backend.schedule.tables import table_of
 from pvc.backend.schedule.weighted import as_conv, interleaving
+from pvc.ir import ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.graph import Array, Graph, Node, Shape, Tensor
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pvc import ops
 from pvc.backend.schedule.weighted import as_conv
+from pvc.ir import ops
 from pvc.ir.graph import Array, Graph, Node, Tensor
 from pvc.ir.interpreter import run_node
 

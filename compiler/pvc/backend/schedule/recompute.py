@@ -7,7 +7,7 @@ reduction and once more for the rest, the tensor can be streamed both times.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from pvc import ops
+from pvc.ir import ops
 from pvc.ir.graph import Graph, Node, Tensor
 
 _LONGEST_CHAIN = 12

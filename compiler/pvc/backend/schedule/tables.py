@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pvc import ops
 from pvc.backend.kernels.elementwise import BYTES
+from pvc.ir import ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.graph import Array, Graph, Node, Tensor
 

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from pvc import ops
 from pvc.backend.kernels.conv import Conv
 from pvc.backend.kernels.layer import ceil_divide
 from pvc.backend.kernels.nest import row_count
+from pvc.ir import ops
 from pvc.ir.graph import Array, Node
 
 

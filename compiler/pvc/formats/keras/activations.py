@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from pvc import ops
 from pvc.errors import Refusal
 from pvc.formats.keras.config import CONFIG_TYPES
 from pvc.formats.keras.parse import is_keras_module
 from pvc.formats.trace import arithmetic
 from pvc.formats.trace.tracer import Tracer, Value, integers
 from pvc.formats.validate import Attributes, checked
+from pvc.ir import ops
 
 UNARY: dict[str, ops.Unary] = {
     "relu": ops.Relu(),

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from pydantic import Base64Str
 
-from pvc import ops
 from pvc.formats.indexing import Index
 from pvc.formats.keras import activations
 from pvc.formats.keras.layer_converters import resize
@@ -30,8 +29,9 @@ from pvc.formats.trace.tracer import (
     scalar,
 )
 from pvc.formats.validate import Attributes, Integer, checked
+from pvc.ir import ops
 from pvc.ir.compose import axis_of
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 Function = Callable[..., Any]
 _WRAPPERS = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")

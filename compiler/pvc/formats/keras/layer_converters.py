@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from pvc import ops
 from pvc.formats.keras.activations import activate, activation_layer
 from pvc.formats.keras.config import TRAINING_SUFFIXES, Border
 from pvc.formats.keras.parse import KerasLayer, has_weights
@@ -24,9 +23,10 @@ from pvc.formats.trace.tracer import (
     require_length,
 )
 from pvc.formats.validate import Integer, checked
+from pvc.ir import ops
 from pvc.ir.compose import axis_of
 from pvc.ir.graph import Array
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 Converter = Callable[[Tracer, KerasLayer, Any], Value]
 _CONVERTERS: dict[str, Converter] = {}

@@ -22,7 +22,7 @@ from pvc.formats.keras.config import CONFIG_TYPES
 from pvc.formats.limits import MAX_LAYERS, MAX_NESTING, Allowance, check_shape, file_inside
 from pvc.formats.validate import Attributes, checked, named, parsed_by
 from pvc.ir.graph import Array
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 MODELS = ("Sequential", "Functional", "Model")
 _MAX_CONFIG_BYTES = 64 * 2**20

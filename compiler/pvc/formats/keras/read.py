@@ -15,7 +15,7 @@ from pvc.formats.trace.tracer import Tracer, Value
 from pvc.formats.trace.whole_model import trace_model
 from pvc.formats.unsupported import refuse_unsupported
 from pvc.formats.validate import named
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 _WAY_ROUND = "For a layer of your own, call `model.export('folder')`, and give pvc that folder."
 

@@ -9,7 +9,7 @@ from pvc.formats.keras.layer_converters import IDLE, apply_layer, converter_of
 from pvc.formats.keras.parse import MODELS, KerasLayer
 from pvc.formats.trace.tracer import Tracer
 from pvc.formats.validate import checked, in_order, named
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 CHAINS = ("Sequential", "Pipeline")
 

@@ -12,7 +12,7 @@ from pydantic import InstanceOf
 from pvc.formats.trace.tracer import Tracer, Value, integers, scalar
 from pvc.formats.validate import Attributes, Count, Integer, Positive, parsed_by
 from pvc.ir.graph import Array
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 # These change nothing in float32, or only in a mode or an output that pvc refuses.
 _NO_EFFECT = [

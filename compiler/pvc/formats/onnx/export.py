@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from pvc import ops
 from pvc.errors import Refusal
 from pvc.formats.onnx.graph_writer import TO_PLANAR, Writer
+from pvc.ir import ops
 from pvc.ir.graph import Array, Graph, Node, Tensor
 from pvc.ir.quantization import is_integer
 

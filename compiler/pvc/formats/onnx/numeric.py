@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pvc import ops
 from pvc.formats.onnx.call import Call, Converter
 from pvc.formats.onnx.shaping import flatten
 from pvc.formats.trace import arithmetic, arrange, nn
 from pvc.formats.trace.arithmetic import fold, number
 from pvc.formats.trace.strided_view import StridedView
 from pvc.formats.trace.tracer import Tracer, Value
+from pvc.ir import ops
 from pvc.ir.compose import axis_of
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 
 def _unary(op: ops.Unary) -> Converter:

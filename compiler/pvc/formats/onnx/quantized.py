@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import onnx
 
-from pvc import ops
 from pvc.formats.onnx import numeric, shaping, spatial
 from pvc.formats.onnx.call import Call, Converter, attributes, dtype_of
 from pvc.formats.trace import arithmetic
@@ -15,10 +14,11 @@ from pvc.formats.trace.arithmetic import fold, number
 from pvc.formats.trace.constants import with_scales
 from pvc.formats.trace.strided_view import StridedView
 from pvc.formats.trace.tracer import Tracer, Value, known, scalar
+from pvc.ir import ops
 from pvc.ir.compose import axis_of
 from pvc.ir.graph import Array
+from pvc.ir.ops.base import require
 from pvc.ir.quantization import quantization_of
-from pvc.ops.base import require
 
 
 @dataclass(frozen=True)

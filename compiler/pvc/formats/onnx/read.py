@@ -20,7 +20,7 @@ from pvc.formats.trace.tracer import Tracer, Value
 from pvc.formats.trace.whole_model import trace_model
 from pvc.formats.unsupported import refuse_unsupported
 from pvc.formats.validate import in_order, named
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 CONVERTERS = {
     **numeric.CONVERTERS,

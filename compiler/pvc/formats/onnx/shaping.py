@@ -10,7 +10,7 @@ from pvc.formats.trace.arithmetic import fold, number
 from pvc.formats.trace.strided_view import StridedView
 from pvc.formats.trace.tracer import Tracer, Value, known, require_length
 from pvc.ir.compose import axis_of
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 
 def _shape(call: Call) -> list[int]:

@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pvc import ops
 from pvc.formats.limits import MAX_STEP
 from pvc.formats.onnx.call import Call, Converter
 from pvc.formats.trace import arithmetic, arrange, nn
 from pvc.formats.trace.strided_view import inverse
 from pvc.formats.trace.tracer import Tracer, Value, known, order_of, require_length
+from pvc.ir import ops
 from pvc.ir.compose import axis_of
 from pvc.ir.graph import Array
-from pvc.ops.base import require, require_sane
+from pvc.ir.ops.base import require, require_sane
 
 
 def _planar(function: Callable[[Tracer, Call, Value], Value]) -> Converter:

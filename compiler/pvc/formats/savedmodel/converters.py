@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pvc import ops
 from pvc.formats import dilation
 from pvc.formats.indexing import strided_key
 from pvc.formats.trace import arithmetic, arrange, nn
@@ -23,8 +22,9 @@ from pvc.formats.trace.tracer import (
     scalar,
 )
 from pvc.formats.validate import Attributes, Count, Integer, Positive
+from pvc.ir import ops
 from pvc.ir.graph import Tensor
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 _FLAGS = [
     "adj_x",

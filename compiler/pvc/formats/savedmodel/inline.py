@@ -6,7 +6,7 @@ from typing import Any
 
 from pvc.formats.limits import MAX_LAYERS, MAX_NESTING
 from pvc.formats.validate import Count, checked, in_order, named
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 Output = tuple["FlatNode", int]

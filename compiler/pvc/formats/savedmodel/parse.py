@@ -13,7 +13,7 @@ from pvc.formats.limits import Allowance, check_shape, file_inside
 from pvc.formats.savedmodel.converters import ATTRIBUTE_TYPES
 from pvc.formats.validate import Attributes, named, parsed_by
 from pvc.ir.graph import Array
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 # Both keep TensorFlow from printing notices as it starts.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

@@ -18,7 +18,7 @@ from pvc.formats.trace.input_specs import InputSpec
 from pvc.formats.trace.tracer import Tracer, Value, as_value
 from pvc.formats.trace.whole_model import trace_model
 from pvc.formats.unsupported import refuse_unsupported
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 _SOURCES = ("Const", "Placeholder", "VarHandleOp", "VariableV2")
 _WAY_ROUND = "If TFLiteConverter can convert the model, give pvc the .tflite file."

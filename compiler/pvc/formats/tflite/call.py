@@ -10,9 +10,9 @@ from pvc.errors import Refusal
 from pvc.formats.tflite.records import ACTIVATIONS, FileOperator
 from pvc.ir import Array, Tensor
 from pvc.ir.builder import GraphBuilder
+from pvc.ir.ops import Activation, Operator
+from pvc.ir.ops.base import require
 from pvc.ir.quantization import is_integer
-from pvc.ops import Activation, Operator
-from pvc.ops.base import require
 
 _MAX_INDICES = 1 << 16
 

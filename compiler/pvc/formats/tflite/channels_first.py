@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-from pvc import ops
 from pvc.formats.loaded import LoadedModel
 from pvc.formats.trace.input_specs import InputSpec
 from pvc.formats.trace.whole_model import layout_notes
-from pvc.ir import Graph, Node, Tensor
+from pvc.ir import Graph, Node, Tensor, ops
 from pvc.passes import simplify
 from pvc.passes.layout import CHANNELS_FIRST, CHANNELS_LAST
 

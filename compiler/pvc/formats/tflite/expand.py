@@ -3,9 +3,8 @@
 import math
 from dataclasses import replace
 
-from pvc import ops
 from pvc.formats.tflite.records import SAME, VALID
-from pvc.ir import Graph, Node, Tensor
+from pvc.ir import Graph, Node, Tensor, ops
 from pvc.passes.legalize import pad_average_pool
 from pvc.passes.rewrite import RewriteSite, rewrite
 

@@ -6,16 +6,15 @@ from functools import partial, reduce
 
 import numpy as np
 
-from pvc import ops
 from pvc.errors import Refusal
 from pvc.formats.limits import check_shape
 from pvc.formats.tflite.call import Call, Converter
 from pvc.formats.tflite.records import OWN_OPERATOR, SAME
 from pvc.formats.trace.tracer import broadcast_shape
-from pvc.ir import Array, Shape, Tensor, compose
+from pvc.ir import Array, Shape, Tensor, compose, ops
+from pvc.ir.ops.base import require, require_image
+from pvc.ir.ops.fixedpoint import round_away
 from pvc.ir.quantization import dequantize, is_integer, quantization_of, quantize
-from pvc.ops.base import require, require_image
-from pvc.ops.fixedpoint import round_away
 
 
 def _stride(call: Call) -> ops.Pair:

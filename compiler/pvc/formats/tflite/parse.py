@@ -13,7 +13,7 @@ from pvc.formats.limits import MAX_LAYERS, check_shape
 from pvc.formats.tflite.records import DTYPES, File, FileOperator, FileTensor
 from pvc.formats.validate import named, parsed_by
 from pvc.ir import Array, Quantization
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 DAMAGED = "the file is damaged or cut short. Copy or download it again"
 

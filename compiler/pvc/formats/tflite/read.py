@@ -13,8 +13,8 @@ from pvc.formats.tflite.parse import parse
 from pvc.formats.tflite.records import AUTHOR, File
 from pvc.formats.tflite.translate import ExactTranslator, RealTranslator
 from pvc.ir import Graph
+from pvc.ir.ops.base import require
 from pvc.ir.verifier import check_graph, refuse_all, violation
-from pvc.ops.base import require
 from pvc.passes import simplify
 
 _CONVERSIONS = ("CAST", "DEQUANTIZE", "FAKE_QUANT", "QUANTIZE")

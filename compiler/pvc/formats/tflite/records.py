@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pvc.ir import Array, Quantization, Shape
-from pvc.ops import Activation
+from pvc.ir.ops import Activation
 
 AUTHOR = "pvc"  # the description of the files that pvc writes
 OWN_OPERATOR = "pvc."  # starts the custom name of a float function that tflite has no code for

@@ -7,15 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from pvc import ops
 from pvc.formats import dilation
 from pvc.formats.indexing import resolve_key, split_spans, strided_key
 from pvc.formats.limits import check_shape
 from pvc.formats.tflite.call import Call, Converter
 from pvc.formats.trace.tracer import broadcast_shape
-from pvc.ir import Tensor, compose
+from pvc.ir import Tensor, compose, ops
+from pvc.ir.ops.base import require
 from pvc.ir.quantization import is_integer, to_real
-from pvc.ops.base import require
 
 
 def _shaped(call: Call, tensor: Tensor, shape: Sequence[int]) -> Tensor:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pvc import ops
 from pvc.common.units import format_shape
 from pvc.errors import Refusal
 from pvc.formats.limits import Allowance
@@ -14,12 +13,12 @@ from pvc.formats.tflite.call import Call, NotExact
 from pvc.formats.tflite.converters import converter_for, place_of
 from pvc.formats.tflite.numeric import ELEMENTWISE
 from pvc.formats.tflite.records import AUTHOR, DTYPES, File, FileOperator, FileTensor
-from pvc.ir import Array, Graph, Quantization, Shape, Tensor
+from pvc.ir import Array, Graph, Quantization, Shape, Tensor, ops
 from pvc.ir.builder import GraphBuilder
+from pvc.ir.ops.base import require, require_sane
+from pvc.ir.ops.fixedpoint import round_away
 from pvc.ir.quantization import dequantize, is_integer
 from pvc.ir.verifier import refuse_all, unsound
-from pvc.ops.base import require, require_sane
-from pvc.ops.fixedpoint import round_away
 
 _FLOAT = np.dtype(np.float32)
 

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pvc import ops
 from pvc.formats.tflite.expand import expand, padding_code
 from pvc.formats.tflite.records import ACTIVATIONS, OWN_OPERATOR, File, FileOperator, FileTensor
 from pvc.formats.tflite.serialize import serialize
-from pvc.ir import Graph, Node, Quantization, Tensor
+from pvc.ir import Graph, Node, Quantization, Tensor, ops
 from pvc.ir.quantization import is_integer
 
 # Each operator's code, and the table of its options.

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from pvc import ops
 from pvc.formats.trace.constants import scales_of
 from pvc.formats.trace.strided_view import StridedView, inverse
 from pvc.formats.trace.tracer import Tracer, Value, broadcast_shape, known, order_of, scalar
-from pvc.ir import compose
+from pvc.ir import compose, ops
 from pvc.ir.graph import Array, Shape
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 Binary = Callable[[Tracer, Value, Value], Value]
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pvc import ops
 from pvc.formats.indexing import Index, resolve_key, split_spans
 from pvc.formats.trace.constants import rearranged
 from pvc.formats.trace.strided_view import StridedView
@@ -19,10 +18,10 @@ from pvc.formats.trace.tracer import (
     require_axes,
     scalar,
 )
-from pvc.ir import compose
+from pvc.ir import compose, ops
 from pvc.ir.compose import axis_of
 from pvc.ir.graph import Array, Node
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 
 def shape_of(x: Value) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pvc import ops
+from pvc.ir import ops
 from pvc.ir.graph import Graph, Node, Quantization, Tensor
 
 

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pvc import ops
 from pvc.errors import Refusal
 from pvc.formats.trace import arithmetic, arrange
 from pvc.formats.trace.constants import rearranged
 from pvc.formats.trace.strided_view import StridedView
 from pvc.formats.trace.tracer import Tracer, Value, broadcast_shape, known, order_of, require_length
+from pvc.ir import ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.graph import Array, Tensor
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 Sizes = Sequence[int]  # one for each axis that a window moves along
 Widths = Sequence[Sequence[int]]  # before and after, likewise

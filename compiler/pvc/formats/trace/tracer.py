@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from pvc import ops
 from pvc.errors import Refusal
 from pvc.formats.limits import MAX_LAYERS, MAX_STEP, Allowance, check_shape
 from pvc.formats.trace.constants import rearranged, scales_of
 from pvc.formats.trace.strided_view import StridedView
+from pvc.ir import ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.compose import axis_of
 from pvc.ir.graph import Array, Shape, Tensor
-from pvc.ops.base import require
+from pvc.ir.ops.base import require
 
 Value = StridedView | Array
 """A tensor that depends on the model's inputs, or a constant."""

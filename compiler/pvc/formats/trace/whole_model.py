@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from pvc import ops
 from pvc.common.units import format_shape
 from pvc.errors import Refusal
 from pvc.formats.loaded import Axes, Format, InputSize, LoadedModel
@@ -11,9 +10,10 @@ from pvc.formats.trace.finish import finished
 from pvc.formats.trace.input_specs import InputSpec, fixed_shapes
 from pvc.formats.trace.strided_view import StridedView, channels_last
 from pvc.formats.trace.tracer import Tracer, Value
+from pvc.ir import ops
 from pvc.ir.graph import Graph, Shape
+from pvc.ir.ops.base import require
 from pvc.ir.verifier import check_graph
-from pvc.ops.base import require
 from pvc.passes import simplify
 
 Body = Callable[[Tracer, list[Value]], Sequence[tuple[str, Value]]]

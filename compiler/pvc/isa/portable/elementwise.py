@@ -1,10 +1,10 @@
 """Tables, functions of two values and softmax, in C."""
 
-from pvc import ops
 from pvc.backend.kernels.context import Context
 from pvc.backend.kernels.elementwise import Binary, Lookup, linear_sum
 from pvc.backend.kernels.layer import Kernel
 from pvc.backend.kernels.softmax import Softmax
+from pvc.ir import ops
 from pvc.ir.graph import Node
 
 from .scaling import rescaled, scaled

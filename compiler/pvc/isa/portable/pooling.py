@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from pvc import ops
 from pvc.backend.kernels.context import Context
 from pvc.backend.kernels.layer import Kernel
 from pvc.backend.kernels.nest import nest, row_split, strides_of, turns_of
 from pvc.backend.kernels.pooling import Pool, Reduction, combine_of
+from pvc.ir import ops
 from pvc.ir.graph import Node
 
 from .scaling import rescaled

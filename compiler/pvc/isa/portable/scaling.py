@@ -1,6 +1,6 @@
 """C expressions for TFLite Micro's rescaling."""
 
-from pvc.ops import Multiplier, Rescaling
+from pvc.ir.ops import Multiplier, Rescaling
 
 _SMALL_BITS = 29
 

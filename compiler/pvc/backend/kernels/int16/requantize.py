@@ -13,7 +13,7 @@ import numpy as np
 
 from pvc.backend.kernels.conv import Conv
 from pvc.ir.graph import Array
-from pvc.ops import Multiplier, Rescaling
+from pvc.ir.ops import Multiplier, Rescaling
 
 BYTE_HEADROOM = 8  # comes free where a byte is widened into the top of a 16-bit lane
 LEAST_HEADROOM = 2  # keeps the bit that the first rounding needs

@@ -8,9 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from pvc.ir import Array, Node, Quantization, Shape, Tensor
-from pvc.ops import fixedpoint as fixed
-from pvc.ops.base import Operator, centred, fixed_output_range
-from pvc.ops.fixedpoint import Multiplier
+from pvc.ir.ops import fixedpoint as fixed
+from pvc.ir.ops.base import Operator, centred, fixed_output_range
+from pvc.ir.ops.fixedpoint import Multiplier
 
 PROBABILITY = Quantization((1 / 256,), (-128,))
 

@@ -1,7 +1,7 @@
 """The operators. Each module holds the shape rule, constraints and meanings of one family."""
 
-from pvc.ops.base import Activation, Operator, Rescaling
-from pvc.ops.binary import (
+from pvc.ir.ops.base import Activation, Operator, Rescaling
+from pvc.ir.ops.binary import (
     ADD_LEFT_SHIFT,
     Add,
     Additive,
@@ -13,13 +13,13 @@ from pvc.ops.binary import (
     PRelu,
     Sub,
 )
-from pvc.ops.fixedpoint import Multiplier
-from pvc.ops.movement import Concat, Movement, Pad, Reshape, Slice, Transpose
-from pvc.ops.pool import AveragePool2D, MaxPool2D, Pool
-from pvc.ops.reduce import Mean, ReduceMax, ReduceMin, Reduction, Sum, Summation
-from pvc.ops.resize import BILINEAR_ONE, Resize, ResizeBilinear, ResizeNearest
-from pvc.ops.softmax import Softmax
-from pvc.ops.tabulated import (
+from pvc.ir.ops.fixedpoint import Multiplier
+from pvc.ir.ops.movement import Concat, Movement, Pad, Reshape, Slice, Transpose
+from pvc.ir.ops.pool import AveragePool2D, MaxPool2D, Pool
+from pvc.ir.ops.reduce import Mean, ReduceMax, ReduceMin, Reduction, Sum, Summation
+from pvc.ir.ops.resize import BILINEAR_ONE, Resize, ResizeBilinear, ResizeNearest
+from pvc.ir.ops.softmax import Softmax
+from pvc.ir.ops.tabulated import (
     Clip,
     Curve,
     Erf,
@@ -34,7 +34,7 @@ from pvc.ops.tabulated import (
     Swish,
     Tabulated,
 )
-from pvc.ops.unary import (
+from pvc.ir.ops.unary import (
     Abs,
     Elu,
     HardSwish,
@@ -46,7 +46,7 @@ from pvc.ops.unary import (
     Tanh,
     Unary,
 )
-from pvc.ops.weighted import (
+from pvc.ir.ops.weighted import (
     Conv2D,
     Convolution,
     DepthwiseConv2D,
@@ -54,7 +54,7 @@ from pvc.ops.weighted import (
     TransposeConv,
     Weighted,
 )
-from pvc.ops.window import NO_PADDING, Padding, Pair, image_widths, same_padding
+from pvc.ir.ops.window import NO_PADDING, Padding, Pair, image_widths, same_padding
 
 __all__ = [
     "ADD_LEFT_SHIFT",

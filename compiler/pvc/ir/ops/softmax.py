@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pvc.ir import Array, Node, Shape, Tensor
-from pvc.ops import fixedpoint as fixed
-from pvc.ops.base import Operator, fixed_output_range, require
-from pvc.ops.unary import PROBABILITY
+from pvc.ir.ops import fixedpoint as fixed
+from pvc.ir.ops.base import Operator, fixed_output_range, require
+from pvc.ir.ops.unary import PROBABILITY
 
 
 def probability_scale(node: Node) -> str | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pvc.errors import Refusal
 from pvc.ir import Array, Node, Quantization, Shape, Tensor
-from pvc.ops.fixedpoint import Multiplier, round_away
+from pvc.ir.ops.fixedpoint import Multiplier, round_away
 
 MAX_RANK = 6
 MAX_ELEMENTS = 1 << 28

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pvc.ir import Array, Node, Shape, Tensor
-from pvc.ops.base import Operator, equal_scales, require
-from pvc.ops.fixedpoint import round_away
+from pvc.ir.ops.base import Operator, equal_scales, require
+from pvc.ir.ops.fixedpoint import round_away
 
 
 @dataclass(frozen=True)

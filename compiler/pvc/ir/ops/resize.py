@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pvc.ir import Array, Node, Shape, Tensor
-from pvc.ops.base import Operator, require, require_image
-from pvc.ops.fixedpoint import divide_away, round_away
-from pvc.ops.window import Pair
+from pvc.ir.ops.base import Operator, require, require_image
+from pvc.ir.ops.fixedpoint import divide_away, round_away
+from pvc.ir.ops.window import Pair
 
 BILINEAR_ONE = 1 << 10
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pvc.ir import Array
-from pvc.ops.unary import Logistic, Unary
+from pvc.ir.ops.unary import Logistic, Unary
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pvc.ir import Array, Shape
-from pvc.ops.base import require, require_sane
+from pvc.ir.ops.base import require, require_sane
 
 Pair = tuple[int, int]  # height, width
 Padding = tuple[int, int, int, int]  # top, bottom, left, right

@@ -7,9 +7,9 @@ from typing import ClassVar
 import numpy as np
 
 from pvc.ir import Array, Node, Shape, Tensor
-from pvc.ops.base import Activation, Constraint, Operator, require, require_image
-from pvc.ops.fixedpoint import divide_away
-from pvc.ops.window import (
+from pvc.ir.ops.base import Activation, Constraint, Operator, require, require_image
+from pvc.ir.ops.fixedpoint import divide_away
+from pvc.ir.ops.window import (
     NO_PADDING,
     Padding,
     Pair,

@@ -7,8 +7,8 @@ from typing import ClassVar
 import numpy as np
 
 from pvc.ir import Array, Node, Shape, Tensor
-from pvc.ops.base import Operator, Rescaling, equal_scales, require
-from pvc.ops.fixedpoint import Multiplier
+from pvc.ir.ops.base import Operator, Rescaling, equal_scales, require
+from pvc.ir.ops.fixedpoint import Multiplier
 
 
 @dataclass(frozen=True)

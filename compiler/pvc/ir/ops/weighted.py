@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from pvc.ir import Array, Node, Shape, Tensor
-from pvc.ops.base import (
+from pvc.ir.ops.base import (
     Activation,
     Operator,
     Rescaling,
@@ -17,8 +17,8 @@ from pvc.ops.base import (
     require_image,
     require_sane,
 )
-from pvc.ops.fixedpoint import Multiplier
-from pvc.ops.window import NO_PADDING, Padding, Pair, padded, positions, windows
+from pvc.ir.ops.fixedpoint import Multiplier
+from pvc.ir.ops.window import NO_PADDING, Padding, Pair, padded, positions, windows
 
 _PATCH_VALUES = 1 << 20  # patches are gathered in pieces that stay in the cache
 

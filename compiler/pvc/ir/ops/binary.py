@@ -8,8 +8,8 @@ import numpy as np
 
 from pvc.errors import Refusal
 from pvc.ir import Array, Node, Shape, Tensor
-from pvc.ops.base import Activation, Operator, Rescaling, centred
-from pvc.ops.fixedpoint import Multiplier
+from pvc.ir.ops.base import Activation, Operator, Rescaling, centred
+from pvc.ir.ops.fixedpoint import Multiplier
 
 ADD_LEFT_SHIFT = 20
 _BYTES = np.arange(256, dtype=np.uint8).view(np.int8)
