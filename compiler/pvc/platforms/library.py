@@ -10,7 +10,7 @@ from pvc.runtime.loop import label_table
 from pvc.vision.sources import RIG, loop_files, runtime_files
 
 Content = TypeVar("Content")
-_RUNTIME_CODE_BYTES = 28_000  # LLVM makes at most 22 kB of it for either chip; tables add 2 kB
+_RUNTIME_CODE_BYTES = 30_000  # LLVM makes at most 28 kB of it for either chip; tables add 2 kB
 
 
 def library_files(compiled: CompiledApp) -> dict[str, str]:

@@ -173,9 +173,8 @@ class Loop:
 
         def infer() -> None:
             ran.append(run([] if pixels is None else [preprocessor.as_input(written)[None]]))
-            kept.extend(
-                map(np.ascontiguousarray, app.task.for_decoder(ran[0].outputs, app.outputs))
-            )
+            stored = app.task.for_decoder(ran[0].outputs[: len(app.outputs)], app.outputs)
+            kept.extend(map(np.ascontiguousarray, stored))
             turn.outputs[: len(kept)] = [array.ctypes.data for array in kept]
 
         with closing(_guarded(infer, errors)) as hook:
