@@ -198,7 +198,7 @@ def test_a_collapse_names_its_layer_even_after_a_trip_through_files():
     y = net(ops.Tanh(), net.conv(net.conv(net.x), 8, gains=UNEVEN**2, name="crushed"))
     y = net(ops.Mul(), y, UNEVEN**-2)
     result = unseen_error(net, net.dense(y))[1]
-    assert "The worst layer is Conv2D 'crushed'" in result.comparison.collapse
+    assert "The worst layer is Conv2D 'crushed'" in result.comparison.collapse()
     graphs = (read_tflite(write_tflite(graph)) for graph in (result.float_graph, result.graph))
     worst = compare(*graphs, samples_of(net.noise())()).worst_layers(1)[0]
     assert (worst.name, worst.loss > 0.4) == ("crushed", True)
@@ -208,8 +208,8 @@ def test_scores_lost_beside_boxes_are_a_collapse():
     net = Net()
     scores = net(ops.Logistic(), net.conv(net.x), name="scores")
     result = unseen_error(net, net(ops.Concat(3), net.conv(net.x, gains=200), scores))[1]
-    assert "'scores'" in result.comparison.collapse
-    assert "separate outputs" in result.comparison.collapse
+    assert "'scores'" in result.comparison.collapse()
+    assert "separate outputs" in result.comparison.collapse()
 
 
 def sparse_scores(net, bias):
@@ -221,30 +221,31 @@ def sparse_scores(net, bias):
 def test_sparse_scores_lost_beside_boxes_are_a_collapse(bias):
     net = Net()
     joined = net(ops.Concat(3), net.conv(net.x, gains=100), sparse_scores(net, bias))
-    assert "'scores'" in unseen_error(net, joined)[1].comparison.collapse
+    assert "'scores'" in unseen_error(net, joined)[1].comparison.collapse()
 
 
 def test_sparse_scores_are_judged_by_the_few_that_are_high():
     nets = Net(), Net()
     graph, deaf = (n.finish([sparse_scores(n, b)]) for n, b in zip(nets, (-15, -19), strict=True))
     samples = samples_of(nets[0].noise(64))
-    assert to_int8(graph, samples).comparison.collapse is None
+    assert to_int8(graph, samples).comparison.collapse() is None
     comparison = compare(graph, to_int8(deaf, samples).graph, samples())
     assert comparison.outputs[0].rms < 1 / 256
-    assert comparison.collapse
+    assert comparison.collapse()
 
 
 @pytest.mark.parametrize("gains", [[500, 1], [300] * 4 + [0.5] * 80], ids=["few", "many"])
 def test_narrow_channels_of_one_output_are_judged_apart(gains):
     net = Net()
-    collapse = unseen_error(net, net.dense(net.x, len(gains), gains=gains))[1].comparison.collapse
-    assert "channel" in collapse and "separate outputs" in collapse
+    comparison = unseen_error(net, net.dense(net.x, len(gains), gains=gains))[1].comparison
+    assert "channel" in comparison.collapse() and "separate outputs" in comparison.collapse()
+    assert comparison.collapse(by_channel=False) is None
 
 
 def test_quiet_features_are_no_collapse():
     net = Net()
     features = net.conv(net.x, 8, gains=UNEVEN, activation=RELU)
-    assert unseen_error(net, features)[1].comparison.collapse is None
+    assert unseen_error(net, features)[1].comparison.collapse() is None
 
 
 @pytest.mark.parametrize("harmful", OptionalStep)
@@ -275,7 +276,7 @@ def test_an_unsure_classifier_is_no_collapse():
     net = Net()
     result = unseen_error(net, net(ops.Softmax(), net.dense(net.x, 200, gains=0.01)))[1]
     assert result.comparison.agreement < 0.5
-    assert result.comparison.collapse is None
+    assert result.comparison.collapse() is None
 
 
 def test_memory_does_not_grow_with_the_samples():

@@ -26,6 +26,7 @@ from pvc.quantize.output_parts import coarse_scores
 from pvc.quantize.samples import require_affordable
 from pvc.runtime.app import App, TensorSpec
 from pvc.tasks.endings import endings_of
+from pvc.tasks.task import Task
 from pvc.vision import Preprocessing
 
 _FEW_SAMPLES = 20
@@ -78,7 +79,7 @@ def _calibration(
 
 
 def _quantized(
-    path: Path, graph: Graph, data: CalibrationData | None, diagnostics: Diagnostics
+    path: Path, graph: Graph, task: Task, data: CalibrationData | None, diagnostics: Diagnostics
 ) -> tuple[Graph, Graph, Fidelity | None]:
     """The int8 graph, the float one with the same tensors, and how far apart they are."""
     if data is None:
@@ -95,9 +96,9 @@ def _quantized(
     comparison = result.comparison
     if comparison is None:
         return result.graph, result.float_graph, None
-    if comparison.collapse:
+    if collapse := comparison.collapse(by_channel=not task.ranks_channels):
         raise CheckFailed(
-            f"{path}: the int8 model has collapsed, and was not built. {comparison.collapse} "
+            f"{path}: the int8 model has collapsed, and was not built. {collapse} "
             f"To keep the model in float instead, use {ONNX_FLAGS}."
         )
     worst = comparison.worst_layers(1)
@@ -173,7 +174,7 @@ def prepare(request: Request, diagnostics: Diagnostics) -> Prepared:
         data = _calibration(settings, path, loaded, pixels, trial)
         if data and data.is_blank:
             raise Refusal(f"{source}: every value in it is the same; calibrate with {_FORMATS}")
-        graph, float_graph, fidelity = _quantized(path, graph, data, diagnostics)
+        graph, float_graph, fidelity = _quantized(path, graph, semantics.task, data, diagnostics)
     elif source and not trial:
         diagnostics.notes.append("The model is int8 already, so the calibration data is not used.")
 

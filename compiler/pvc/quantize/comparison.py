@@ -37,6 +37,7 @@ class OutputError:
     relative: float  # the error as a share of what the task reads
     losses: Array = field(repr=False, compare=False)  # each sample's squared relative error
     shares_scale: bool = False  # with far larger values
+    is_channel: bool = False
 
 
 def _error(name: str, wanted: Array, got: Array, *, is_score: bool = False) -> OutputError:
@@ -77,12 +78,12 @@ class Comparison:
     def worst_layers(self, count: int = 5) -> list[LayerLoss]:
         return self._losses[:count]
 
-    @property
-    def collapse(self) -> str | None:
-        """Why the int8 model is useless, if it is."""
+    def collapse(self, *, by_channel: bool = True) -> str | None:
+        """Why the int8 model is useless, if it is. A classifier's logits are judged together."""
         if coarse := coarse_scores(self._graphs[1]):
             return f"{coarse}. {_SHARED_SCALE}"
-        worst = max(self.parts, key=lambda part: part.relative)
+        parts = (part for part in self.parts if by_channel or not part.is_channel)
+        worst = max(parts, key=lambda part: part.relative)
         disagrees = self.agreement is not None and self.agreement < _LEAST_AGREEMENT
         if worst.relative < (_DOUBTFUL if disagrees else _COLLAPSED):
             return None
@@ -128,7 +129,7 @@ def compare_results(
             if part.is_score:
                 doubts += (pair[0] * (1 - pair[0])).sum(axis=1, where=pair[0] >= _NOTABLE_SCORE)
             is_narrow = peaks[part.places].max() * NARROW < peaks.max()
-            parts.append(replace(error, shares_scale=bool(is_narrow)))
+            parts.append(replace(error, shares_scale=bool(is_narrow), is_channel=part.is_channel))
     first, agreement = float_graph.outputs[0], None
     if len(outputs) == 1 and first.size > 1 and first.shape[-1] == first.size:
         agreement = float(np.mean(all_wanted[0].argmax(axis=1) == all_got[0].argmax(axis=1)))

@@ -20,6 +20,7 @@ class OutputPart:
     name: str
     places: Array  # in the flattened output
     is_score: bool = False
+    is_channel: bool = False  # one or more narrow channels of another part
 
 
 def _only_moves(node: Node) -> bool:
@@ -77,10 +78,15 @@ def _narrow_channels(name: str, channels: Array, places: Array, peaks: Array) ->
     np.maximum.at(ranges, channels, peaks)
     narrow = np.flatnonzero((ranges * NARROW < ranges.max()) & (ranges * _UNUSED > ranges.max()))
     if len(ranges) <= _FEW_CHANNELS:
-        return [OutputPart(f"channel {n} of {name}", places[channels == n]) for n in narrow]
-    if len(narrow) < _NARROW_SHARE * len(ranges):
-        return []
-    return [OutputPart(f"{len(narrow)} channels of {name}", places[np.isin(channels, narrow)])]
+        groups = {f"channel {n}": [n] for n in narrow}
+    elif len(narrow) >= _NARROW_SHARE * len(ranges):
+        groups = {f"{len(narrow)} channels": list(narrow)}
+    else:
+        groups = {}
+    return [
+        OutputPart(f"{which} of {name}", places[np.isin(channels, group)], is_channel=True)
+        for which, group in groups.items()
+    ]
 
 
 def output_parts(graph: Graph, output: Tensor, peaks: Array) -> Iterator[OutputPart]:

@@ -51,6 +51,7 @@ class Task(ABC):
     decoding_type: ClassVar[str]  # the C type of `decoding`
     uses: ClassVar[tuple[str, ...]] = ()  # other tasks, whose C this one's calls
     can_steer: ClassVar[bool] = False  # its C has a `steer`, so it may have a [uart] table
+    ranks_channels: ClassVar[bool] = False  # only which channel is highest counts, not each value
     prediction_type: ClassVar[type[Prediction]] = Prediction
 
     # Recognising a model.

@@ -23,6 +23,7 @@ class Classify(scores.ScoredTask):
     acts_on = "smoothed"
     acts_how = 'It is the majority of the last frames, or "unknown".'
     can_steer = True
+    ranks_channels = True
 
     @property
     def classes(self) -> int:

@@ -32,6 +32,7 @@ class Grid(scores.ScoredTask):
     acts_on = "points"
     acts_how = "Each has a label, a confidence, x, y and a box, in the frame's pixels."
     uses = ("classify",)
+    ranks_channels = True
 
     @property
     def _cells(self) -> int:
