@@ -160,7 +160,8 @@ def test_one_score_with_two_labels_gives_a_true_probability(build, ending):
         x = graph.add(op, x)
     save(graph.finish([x]), Path("float.tflite"))
     Path("labels.txt").write_text("night\nday")
-    assert build(*FLOAT, "--calibration", "images/", "--pixel-range", "0:1").code == 0
+    task = () if ending else ("--task", "classify")  # one linear value could mean anything
+    assert build(*FLOAT, *task, "--calibration", "images/", "--pixel-range", "0:1").code == 0
     answer = library.load("out").predict(np.full((16, 16, 3), 204, np.uint8))
     assert answer.label == "day"
     assert answer.confidence == pytest.approx(1 / (1 + np.exp(-0.9)), abs=0.01)
