@@ -38,7 +38,7 @@ def build_for_onnx(request: Request, diagnostics: Diagnostics) -> Draft:
     settings, path, board = request.settings, request.model, request.board
     with naming(path):
         source_format = identify(path)
-    is_whole_onnx = source_format == "onnx" and settings.stop_at is None
+    is_whole_onnx = source_format == "onnx" and settings.stop_at is settings.start_at is None
     own = onnx_model.from_file(path, settings.input_size) if is_whole_onnx else None
     if own and not (settings.calibration and own.is_compilable):
         portable, fidelity, files = own, None, {}

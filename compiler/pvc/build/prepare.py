@@ -13,8 +13,8 @@ from pvc.common.diagnostics import Diagnostics
 from pvc.common.units import counted, format_shape
 from pvc.errors import CheckFailed, Refusal
 from pvc.formats import LoadedModel
+from pvc.formats.cuts import Cuts
 from pvc.formats.load import load_model, naming
-from pvc.formats.truncate import truncated
 from pvc.ir.graph import Graph
 from pvc.ir.quantization import is_integer
 from pvc.platforms.registry import ONNX_FLAGS
@@ -137,15 +137,16 @@ def _try_on_images(
 
 
 def _load(request: Request) -> LoadedModel:
-    size, layer = request.settings.input_size, request.settings.stop_at
-    loaded = load_model(request.model, size)
+    settings, size = request.settings, request.settings.input_size
+    last = None if settings.stop_at is None else str(settings.stop_at)
+    loaded = load_model(request.model, size, Cuts(settings.start_at, last, keeps_tail=True))
     images = [tensor.shape[1:3] for tensor in loaded.graph.inputs if len(tensor.shape) == 4]
     if size and images and size not in images:
         raise Refusal(
             f"{request.model}: its input is fixed at {format_shape(images[0])}, so leave out "
             "--input-size; frames are resized to fit"
         )
-    return loaded if layer is None else truncated(loaded, str(layer))
+    return loaded
 
 
 def prepare(request: Request, diagnostics: Diagnostics) -> Prepared:

@@ -47,7 +47,8 @@ _model_keys = keys(
     ("--resize", "crop|stretch", "How a frame of another shape is fitted.  [default: crop]"),
     ("--binarize", "off|auto|dark|light", "Threshold the frame to a line.  [default: off]"),
     INPUT_SIZE,
-    ("--stop-at", "LAYER", "Build up to this layer, by its number or name in `pvc inspect`."),
+    ("--start-at", "LAYER", "Build from this layer on, by its name in the file."),
+    ("--stop-at", "LAYER", "Build up to this layer: its name, or its number in `pvc inspect`."),
     ("--input", "image|array", "What the model takes.  [default: by its shape]"),
     ("--task", "|".join(KINDS), "What its output means, if the file does not tell."),
 )

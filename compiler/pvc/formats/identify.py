@@ -10,7 +10,7 @@ from pvc.formats.loaded import Format
 from pvc.formats.validate import parsed_by
 
 DAMAGED_ARCHIVE = "the archive is damaged or cut short. Copy or download it again"
-_ACCEPTED = "pvc takes .tflite, .onnx, .keras and .h5 files, and SavedModel folders"
+_ACCEPTED = "pvc takes .tflite, .onnx, .keras and .h5 files, SavedModel folders and C arrays"
 _PYTORCH = """\
 this is a PyTorch file, and loading one runs its code. Export it to ONNX where you trained it \
 (`pip install onnx onnxscript`), with `model` as your network, its weights loaded:
@@ -22,6 +22,8 @@ this is a PyTorch file, and loading one runs its code. Export it to ONNX where y
 Then give pvc model.onnx, and keep model.onnx.data beside it. \
 For an Ultralytics model, run `yolo export model=best.pt format=onnx`"""
 
+_C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inc", ".ino")
+_C_BYTES = rb"\{(\s*0[xX]\w\w,){8}"
 _MODELS: dict[bytes, Format] = {
     rb"....TFL3": "tflite",
     rb"\x89HDF\r\n\x1a\n": "h5",
@@ -66,6 +68,8 @@ def identify(path: Path) -> Format:
             raise Refusal(advice)
     if head.startswith(b"\x08"):  # both are protocol buffers whose first field is a version
         return "savedmodel" if path.name == "saved_model.pb" else "onnx"
+    if path.suffix.lower() in _C_SUFFIXES or re.search(_C_BYTES, head):
+        return "tflite"
     raise Refusal(f"this is no model that pvc knows; {_ACCEPTED}")
 
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from pvc.errors import Refusal
 from pvc.ir.verifier import refuse_all
 
 _LISTED_PLACES = 3
@@ -17,20 +18,31 @@ _REASONS = {
         "it is control flow. Export the model for one fixed path and input size"
     ),
     r"(combined)?nonmaxsuppression.*|topk.*|(ops\.)?arg(max|min)|nonzero|.*postprocess": (
-        "it is post-processing. Export the model without it, and do that step in the callback"
+        "it is post-processing that no task of pvc's takes over"
     ),
     r"(stateless)?random(uniform|(standard)?normal|shuffle|getkey).*": (
         "it draws random numbers, as augmentation or dropout was left on. Export the model for "
         "inference, or give pvc the .keras file"
     ),
-    r"lambda": (
-        "it is Python code, which pvc never runs. Use a built-in layer such as Rescaling, or call "
-        "`model.export('folder')` and give pvc that folder"
-    ),
+    r"lambda": ("it is Python code, which pvc never runs"),
     r"quantize(wrapper.*|layer)": "convert such a model with TFLiteConverter, and give the .tflite",
-    r"densify": "its weights are sparse. Convert the model again without EXPERIMENTAL_SPARSITY",
     r"(?!ops\.|tf\.).*[.>].*": CUSTOM,
 }
+
+
+class LayerRefusal(Refusal):
+    """Of some layers, which a cut may leave out."""
+
+    def __init__(self, message: str, layers: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.layers = frozenset(layers)
+
+
+def refuse_layers(lines: list[str], names: Iterable[str]) -> None:
+    try:
+        refuse_all(lines)
+    except Refusal as refusal:
+        raise LayerRefusal(str(refusal), names) from None
 
 
 def reason_for(kind: str, otherwise: str = "pvc lacks this operator") -> str:
@@ -52,5 +64,6 @@ def grouped(problems: Iterable[tuple[str, str, str]]) -> Iterator[str]:
 
 def refuse_unsupported(layers: Iterable[tuple[str, str]], way_round: str) -> None:
     """Each layer is its kind and its name."""
+    layers = list(layers)
     lines = list(grouped((kind, repr(name), reason_for(kind)) for kind, name in layers))
-    refuse_all([*lines, way_round] if lines else [])
+    refuse_layers([*lines, way_round] if lines else [], (name for _, name in layers))

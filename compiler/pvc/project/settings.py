@@ -66,6 +66,7 @@ class Settings(PixelKeys):
     task: str | None = None
     input: Literal["image", "array"] | None = None
     input_size: ImageSize | None = None  # height, width
+    start_at: str | None = None  # a layer's name in the file
     stop_at: str | int | None = None  # a layer's name or number
 
     window: int = Field(default=5, ge=1, le=255)

@@ -303,7 +303,7 @@ def _upsampling(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     size = [old * n for old, n in zip(x.shape[1:3], _each(layer.config["size"], 2), strict=True)]
     method = layer.config.get("interpolation", "nearest")
     # Before it became part of TensorFlow, Keras sampled at the corners of pixels.
-    at_corners = method == "bilinear" and re.fullmatch(r"2\.[0-3]\.\d+", layer.release)
+    at_corners = method == "bilinear" and re.fullmatch(r"(1\.\d|2\.[0-3])\.\d+", layer.release)
     return resize(t, x, size, method, half_pixel=not at_corners)
 
 

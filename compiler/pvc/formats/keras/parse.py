@@ -7,7 +7,7 @@ import json
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,8 +19,9 @@ import numpy as np
 from pvc.errors import Refusal
 from pvc.formats.identify import DAMAGED_ARCHIVE
 from pvc.formats.keras.config import CONFIG_TYPES
+from pvc.formats.keras.keras1 import upgraded
 from pvc.formats.limits import MAX_LAYERS, MAX_NESTING, Allowance, check_shape, file_inside
-from pvc.formats.validate import Attributes, checked, named, parsed_by
+from pvc.formats.validate import Attributes, Count, checked, named, parsed_by
 from pvc.ir.graph import Array
 from pvc.ir.ops.base import require
 
@@ -45,6 +46,7 @@ class KerasLayer:
     layers: list[KerasLayer]
     weights: list[Array] = field(default_factory=list)
     release: str = "3"  # of the Keras that wrote it
+    input_shape: list[int | None] | None = None  # where the file records it
 
     @property
     def version(self) -> int:
@@ -135,7 +137,7 @@ def _json(text: object) -> dict[str, Any]:
 
 def _parse_model(text: object, release: object) -> KerasLayer:
     entry, number = _json(text), _text(release, "keras_version")
-    require(re.match("[2-9]", number), f"it is from Keras {number[:20]!r}, and pvc reads 2 and 3")
+    require(re.match("[1-9]", number), f"it is from Keras {number[:20]!r}, and pvc reads 1 to 3")
     match entry:
         case {"config": dict(config), "build_config": {"input_shape": list(shape)}}:
             config.setdefault("build_input_shape", shape)
@@ -180,6 +182,8 @@ def _parse_layer(table: object, release: str, depth: int) -> KerasLayer:
     kind, config = entry["class_name"], entry["config"]
     if isinstance(config, list):  # a Sequential from before Keras 2.2.3
         config = {"layers": config}
+    if release < "2":
+        kind, config = upgraded(kind, config)
     # Keras gives the user's own classes no module. An .h5 file may leave the key out for all.
     module = entry.get("module", "keras") or "__main__"
     calls = entry.get("inbound_nodes") or []
@@ -199,7 +203,17 @@ def _parse_layer(table: object, release: str, depth: int) -> KerasLayer:
         calls,
         [_parse_layer(layer, release, depth + 1) for layer in nested],
         release=release,
+        input_shape=_recorded_shape(entry.values),
     )
+
+
+def _recorded_shape(entry: Mapping[str, Any]) -> list[int | None] | None:
+    match entry:
+        case {"build_config": {"input_shape": [None | int(), *_] as shape}} | {
+            "inbound_nodes": [{"args": [{"config": {"shape": shape}}]}]
+        }:
+            return list(checked(shape, list[Count | None], "input shape"))
+    return None
 
 
 def is_keras_module(module: object) -> bool:

@@ -5,25 +5,44 @@ from dataclasses import replace
 from pathlib import Path
 
 from pvc.errors import Refusal
+from pvc.formats.cuts import Cuts
 from pvc.formats.keras.function_converters import kind_of
 from pvc.formats.keras.layer_converters import IDLE, is_tensor
 from pvc.formats.keras.parse import MODELS, KerasLayer, open_h5, open_keras
+from pvc.formats.keras.parts import part_of, wiring_of
 from pvc.formats.keras.wiring import CHAINS, ends, is_known, leaves, run_model
-from pvc.formats.loaded import Format, InputSize, LoadedModel
+from pvc.formats.loaded import Format, InputSize, LoadedModel, Metadata
 from pvc.formats.trace.input_specs import InputSpec
 from pvc.formats.trace.tracer import Tracer, Value
 from pvc.formats.trace.whole_model import trace_model
-from pvc.formats.unsupported import refuse_unsupported
+from pvc.formats.unsupported import LayerRefusal, refuse_unsupported
 from pvc.formats.validate import named
 from pvc.ir.ops.base import require
 
 _WAY_ROUND = "For a layer of your own, call `model.export('folder')`, and give pvc that folder."
 
 
-def read_keras(path: Path, kind: Format, size: InputSize | None = None) -> LoadedModel:
+def read_keras(path: Path, kind: Format, size: InputSize | None, cuts: Cuts) -> LoadedModel:
     model = open_keras(path) if kind == "keras" else open_h5(path)
-    unsupported = ((kind_of(layer), layer.name) for layer in model.walk() if not is_known(layer))
-    refuse_unsupported(unsupported, _WAY_ROUND)
+    whole = wiring_of(model)
+    part = whole.cut(replace(cuts, keeps_tail=True))
+    if part is not whole:
+        model = part_of(model, whole, part, _input_specs(model), size is not None)
+    with part.advising(whole):
+        return part.annotated(_read_model(model, kind, size), Metadata(), cuts)
+
+
+def _refuse_unknown(model: KerasLayer) -> None:
+    unknown = [(k, top) for top in model.layers for k in top.walk() if not is_known(k)]
+    try:
+        refuse_unsupported(((kind_of(layer), layer.name) for layer, _ in unknown), _WAY_ROUND)
+    except LayerRefusal as refusal:
+        refusal.layers = frozenset(top.name for _, top in unknown)  # a cut parts no nested model
+        raise
+
+
+def _read_model(model: KerasLayer, kind: Format, size: InputSize | None) -> LoadedModel:
+    _refuse_unknown(model)
     specs, preprocessing = _input_specs(model), {}
     first = next(_working_layers(model), model)
     if first.kind == "Resizing" and len(specs) == 1 and not first.config.get("pad_to_aspect_ratio"):

@@ -38,6 +38,12 @@ def ends(model: KerasLayer, key: str) -> list[tuple[str, OutputRef]]:
     return [(source.layer, source) for source in sources]
 
 
+def sources_of(layer: KerasLayer) -> tuple[str, ...]:
+    """The layers that a layer of a functional model reads."""
+    found = leaves([_arguments(call) for call in layer.calls])
+    return tuple(dict.fromkeys(leaf.layer for leaf in found if isinstance(leaf, OutputRef)))
+
+
 def run_model(t: Tracer, model: KerasLayer, inputs: Any) -> Any:
     if model.kind in CHAINS:
         for layer in model.layers:

@@ -63,6 +63,7 @@ _ATTRIBUTE_TYPES: dict[str, Any] = {
     **dict.fromkeys(("strides", "dilations", "kernel_shape", "output_shape"), list[Positive]),
     **dict.fromkeys(("scales", "value_floats"), list[float]),
     "auto_pad": Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"],
+    **dict.fromkeys(("then_branch", "else_branch"), InstanceOf[onnx.GraphProto]),
     "output_padding": list[Count],
     "value": InstanceOf[np.ndarray] | float,
 }
@@ -123,15 +124,17 @@ def dtype_of(number: int) -> np.dtype[Any]:
         return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(number))
 
 
-def attributes_of(node: onnx.NodeProto) -> Attributes:
+def plain_attributes(node: onnx.NodeProto) -> dict[str, Any]:
     def plain(value: Any) -> Any:
         if isinstance(value, onnx.TensorProto):
             return array_of(value)
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     with parsed_by("onnx", problem="one of its attributes is damaged"):
-        found = attributes(
-            {a.name: plain(onnx.helper.get_attribute_value(a)) for a in node.attribute}
-        )
+        return {a.name: plain(onnx.helper.get_attribute_value(a)) for a in node.attribute}
+
+
+def attributes_of(node: onnx.NodeProto) -> Attributes:
+    found = attributes(plain_attributes(node))
     require(not found.unknown(), f"pvc does not know its attribute {found.unknown()}")
     return found

@@ -1,13 +1,14 @@
 """What an ONNX file's metadata tells of its pixels and labels: pvc's own, ONNX's, and YOLO's."""
 
-import re
 from typing import Annotated, Any
 
 import onnx
 from pydantic import Json
 
+from pvc.formats.loaded import Metadata
 from pvc.formats.onnx.parse import model_inputs
 from pvc.formats.pixel_keys import PixelKeys
+from pvc.formats.ultralytics import literal, read_ultralytics
 from pvc.formats.validate import checked
 from pvc.runtime.onnx import METADATA_PREFIX
 
@@ -20,8 +21,7 @@ _RANGES = {
 }
 
 
-def read_metadata(model: onnx.ModelProto) -> tuple[dict[str, Any], tuple[str, ...]]:
-    """The preprocessing by the keys of pvc.toml, and the labels."""
+def read_metadata(model: onnx.ModelProto) -> Metadata:
     entries = {str(entry.key).lower(): str(entry.value) for entry in model.metadata_props}
     if f"{METADATA_PREFIX}preprocessing" in entries:
         return _own(entries)
@@ -34,16 +34,14 @@ def read_metadata(model: onnx.ModelProto) -> tuple[dict[str, Any], tuple[str, ..
         preprocessing["pixel_range"] = pixel_range
     if entries.get("image.bitmappixelformat", "").lower() == "bgr8":
         preprocessing["channel_order"] = "bgr"
-    if entries.get("author") != "Ultralytics":
-        return preprocessing, ()
-    names = re.findall(r"""\d: (?:'([^']*)'|"([^"]*)")""", entries.get("names", ""))
-    return {"pixel_range": (0.0, 1.0), **preprocessing}, tuple(map("".join, names))
+    found = read_ultralytics({key: literal(text) for key, text in entries.items()}) or Metadata()
+    return found._replace(preprocessing={**found.preprocessing, **preprocessing})
 
 
-def _own(entries: dict[str, str]) -> tuple[dict[str, Any], tuple[str, ...]]:
+def _own(entries: dict[str, str]) -> Metadata:
     text = entries[f"{METADATA_PREFIX}preprocessing"]
     table = checked(text, _TABLE, "preprocessing") or {}
     keys = table.keys() & PixelKeys.model_fields.keys()
     settings = checked({key: table[key] for key in keys}, PixelKeys, "preprocessing")
     labels = checked(entries.get(f"{METADATA_PREFIX}labels", "[]"), _LABELS, "labels")
-    return {key: getattr(settings, key) for key in keys}, tuple(map(str, labels))
+    return Metadata({key: getattr(settings, key) for key in keys}, tuple(map(str, labels)))

@@ -5,14 +5,16 @@ initialisers, and they can read and write files.
 """
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pvc.errors import Refusal
+from pvc.formats.cuts import Cuts, FileLayer, Wiring
 from pvc.formats.limits import Allowance
-from pvc.formats.loaded import InputSize, LoadedModel
+from pvc.formats.loaded import InputSize, LoadedModel, Metadata
 from pvc.formats.savedmodel.converters import CONVERTERS, Call
-from pvc.formats.savedmodel.inline import FlatGraph, FlatNode
+from pvc.formats.savedmodel.inline import FlatGraph, FlatNode, Output
 from pvc.formats.savedmodel.parse import Checkpoint, Variable, attributes_of, serving_graph
 from pvc.formats.trace.input_specs import InputSpec
 from pvc.formats.trace.tracer import Tracer, Value, as_value
@@ -24,13 +26,39 @@ _SOURCES = ("Const", "Placeholder", "VarHandleOp", "VariableV2")
 _WAY_ROUND = "If TFLiteConverter can convert the model, give pvc the .tflite file."
 
 
-def read_saved_model(path: Path, size: InputSize | None = None) -> LoadedModel:
+def read_saved_model(path: Path, size: InputSize | None, cuts: Cuts) -> LoadedModel:
     folder = path if path.is_dir() else path.parent
     graph = serving_graph(folder)
     signature, flat = _signature(graph), FlatGraph(graph.graph_def)
     inputs, outputs = _in_order(signature.inputs), _in_order(signature.outputs)
-    starts, ends = ([flat.output(info.name) for _, info in side] for side in (inputs, outputs))
-    steps = flat.leading_to(ends)
+    specs = {
+        flat.output(info.name)[0]: _input_spec(name, info.tensor_shape) for name, info in inputs
+    }
+    ends = [(name, flat.output(info.name)) for name, info in outputs]
+    steps = flat.leading_to([end for _, end in ends])
+    layers = tuple(
+        FileLayer(n, step.node.op, step.node.name, tuple(s for s, _ in step.inputs), (step,))
+        for n, step in enumerate(steps)
+    )
+    whole = Wiring(layers, tuple(specs), tuple(step for _, (step, _) in ends))
+    part = whole.cut(replace(cuts, keeps_tail=True))
+    if cuts.stop_at is not None:
+        ends = [(step.node.name, (step, 0)) for step in part.outputs]
+    specs = {step: specs.get(step) or _inner_spec(step) for step in part.inputs}
+    with part.advising(whole):
+        loaded = _read_part(folder, flat, [steps[k.index] for k in part.layers], specs, ends, size)
+    return part.annotated(loaded, Metadata(), cuts)
+
+
+def _read_part(
+    folder: Path,
+    flat: FlatGraph,
+    steps: list[FlatNode],
+    specs: dict[FlatNode, InputSpec],
+    ends: list[tuple[str, Output]],
+    size: InputSize | None,
+) -> LoadedModel:
+    starts = [(step, 0) for step in specs]
     known = {*CONVERTERS, *_SOURCES}
     unsupported = [s for s in (*steps, *flat.updates(starts, steps)) if s.node.op not in known]
     refuse_unsupported(((step.node.op, step.node.name) for step in unsupported), _WAY_ROUND)
@@ -51,9 +79,9 @@ def read_saved_model(path: Path, size: InputSize | None = None) -> LoadedModel:
                 call = Call([_output(values, *source) for source in step.inputs], attributes[step])
                 result = checkpoint[variables[step]] if step in variables else _run(t, step, call)
                 values[step] = result if isinstance(result, list) else [result]
-        return [(name, _output(values, *end)) for (name, _), end in zip(outputs, ends, strict=True)]
+        return [(name, _output(values, *end)) for name, end in ends]
 
-    return trace_model("savedmodel", [_input_spec(name, info) for name, info in inputs], size, body)
+    return trace_model("savedmodel", list(specs.values()), size, body)
 
 
 def _stored(keys: FlatNode, place: int) -> Variable:
@@ -96,7 +124,13 @@ def _in_order(ends: Any) -> list[tuple[str, Any]]:
     return [(name, ends[name]) for name in sorted(ends, key=key)]
 
 
-def _input_spec(name: str, info: Any) -> InputSpec:
-    if info.tensor_shape.unknown_rank:
+def _inner_spec(step: FlatNode) -> InputSpec:
+    shapes = step.node.attr["_output_shapes"].list.shape
+    require(len(shapes) == 1, f"the file does not tell the shape of {step.node.name!r}")
+    return _input_spec(step.node.name, shapes[0])
+
+
+def _input_spec(name: str, shape: Any) -> InputSpec:
+    if shape.unknown_rank:
         raise Refusal(f"the input {name!r} has no shape. Export the model with an input signature")
-    return InputSpec(name, [None if dim.size < 0 else dim.size for dim in info.tensor_shape.dim])
+    return InputSpec(name, [None if dim.size < 0 else dim.size for dim in shape.dim])

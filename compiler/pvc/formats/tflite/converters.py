@@ -1,11 +1,9 @@
 """Which operators and types of a file pvc takes, and what to do about the others."""
 
-from collections.abc import Iterator
-
 from pvc.formats.tflite import numeric, shaping
 from pvc.formats.tflite.call import Converter
 from pvc.formats.tflite.records import DTYPES, File, FileOperator
-from pvc.formats.unsupported import CUSTOM, RECURRENT, grouped, reason_for
+from pvc.formats.unsupported import CUSTOM, RECURRENT, grouped, reason_for, refuse_layers
 
 CONVERTERS = numeric.CONVERTERS | shaping.CONVERTERS
 
@@ -31,13 +29,11 @@ def _objection(op: FileOperator) -> str | None:
     return None if op.outputs and op.inputs else "it has no input or no output"
 
 
-def unsupported(file: File) -> Iterator[str]:
-    """One line for each kind of operator that cannot be read, with its places."""
-    yield from grouped(
-        (op.code, place_of(index, op), objection)
-        for index, op in enumerate(file.operators)
-        if (objection := _objection(op))
-    )
+def refuse_unsupported(file: File) -> None:
+    """With one line for each kind of operator that cannot be read, and its places."""
+    found = [(n, op, why) for n, op in enumerate(file.operators) if (why := _objection(op))]
+    lines = list(grouped((op.code, place_of(index, op), why) for index, op, why in found))
     for tensor in (*file.inputs, *file.outputs):
         if tensor.type not in DTYPES:
-            yield f"{tensor.name!r} holds {tensor.type} values, and pvc takes numbers."
+            lines.append(f"{tensor.name!r} holds {tensor.type} values, and pvc takes numbers.")
+    refuse_layers(lines, (op.name for _, op, _ in found))

@@ -1,4 +1,4 @@
-"""What TensorFlow Lite's metadata tells: how pixels are scaled, and the names of the classes.
+"""What TensorFlow's or Ultralytics's metadata tells: how pixels are scaled, and the classes.
 
 The numbers are the places of fields in tflite-support's metadata_schema.fbs.
 """
@@ -12,13 +12,21 @@ import numpy as np
 from flatbuffers import encode, number_types, packer
 from flatbuffers.table import Table
 
+from pvc.formats.loaded import Metadata
+from pvc.formats.ultralytics import literal, read_ultralytics
 from pvc.formats.validate import parsed_by
 
 _SUBGRAPHS = 3  # of ModelMetadata
 _INPUTS, _OUTPUTS = 2, 3  # of SubGraphMetadata
 _PROCESS_UNITS, _FILES = 4, 6  # of TensorMetadata
 _NORMALIZATION = 1  # a ProcessUnit's kind
-_AXIS_LABELS = 2  # an AssociatedFile's kind
+_LABELS = (2, 3)  # an AssociatedFile's kinds: labels along an axis, and by value
+_ULTRALYTICS_FILES = (
+    "metadata.json",
+    "temp_meta.txt",
+    "meta.txt",
+    "TFLITE_ULTRALYTICS_METADATA.json",
+)
 _MOST_ENTRIES = 64
 _MAX_LABEL_BYTES = 1 << 22
 _DAMAGED = "its metadata is damaged. Copy or download the file again"
@@ -38,15 +46,15 @@ def _kind(table: Table, place: int) -> int:
     return int(table.GetSlot(4 + 2 * place, 0, number_types.Uint8Flags))
 
 
-def _of_first_tensor(metadata: bytes, end: int, place: int) -> Iterator[Table]:
+def _of_tensors(metadata: bytes, end: int, place: int, count: int | None = None) -> Iterator[Table]:
     model = Table(metadata, encode.Get(packer.uoffset, metadata, 0))
     for graph in list(_children(model, _SUBGRAPHS))[:1]:
-        for tensor in list(_children(graph, end))[:1]:
+        for tensor in list(_children(graph, end))[:count]:
             yield from _children(tensor, place)
 
 
 def _preprocessing(metadata: bytes) -> dict[str, Any]:
-    for unit in _of_first_tensor(metadata, _INPUTS, _PROCESS_UNITS):
+    for unit in _of_tensors(metadata, _INPUTS, _PROCESS_UNITS, 1):
         if _kind(unit, 0) == _NORMALIZATION:
             options = Table(metadata, unit.Indirect(unit.Pos + _field(unit, 1)))
             mean, std = (
@@ -66,22 +74,30 @@ def _preprocessing(metadata: bytes) -> dict[str, Any]:
     return {}
 
 
+def _packed_text(model: bytes, name: str) -> str:
+    """The files that go with a model are a zip archive at its end."""
+    if not zipfile.is_zipfile(io.BytesIO(model)):
+        return ""
+    with zipfile.ZipFile(io.BytesIO(model)) as archive:
+        if name not in archive.namelist():
+            return ""
+        with archive.open(name) as text:
+            return text.read(_MAX_LABEL_BYTES).decode("utf-8-sig", "replace").strip()
+
+
 def _labels(metadata: bytes, model: bytes) -> tuple[str, ...]:
-    """The files that the metadata names are a zip archive at the end of the model."""
-    for file in _of_first_tensor(metadata, _OUTPUTS, _FILES):
-        if _kind(file, 2) == _AXIS_LABELS and zipfile.is_zipfile(io.BytesIO(model)):
+    for file in _of_tensors(metadata, _OUTPUTS, _FILES):
+        if _kind(file, 2) in _LABELS:
             name = file.String(file.Pos + _field(file, 0)).decode(errors="replace")
-            with zipfile.ZipFile(io.BytesIO(model)) as archive, archive.open(name) as text:
-                lines = (
-                    text.read(_MAX_LABEL_BYTES).decode("utf-8-sig", "replace").strip().splitlines()
-                )
-            return tuple(line.strip() for line in lines)
+            return tuple(line.strip() for line in _packed_text(model, name).splitlines())
     return ()
 
 
-def read_metadata(metadata: bytes, model: bytes) -> tuple[dict[str, Any], tuple[str, ...]]:
-    """The preprocessing, by the keys of pvc.toml, and the labels."""
-    if not metadata:
-        return {}, ()
+def read_metadata(metadata: bytes, model: bytes) -> Metadata:
     with parsed_by("flatbuffers", "zipfile", problem=_DAMAGED):
-        return _preprocessing(metadata), _labels(metadata, model)
+        for name in _ULTRALYTICS_FILES:
+            if found := read_ultralytics(literal(_packed_text(model, name))):
+                return found
+        if not metadata:
+            return Metadata()
+        return Metadata(_preprocessing(metadata), _labels(metadata, model))

@@ -9,8 +9,9 @@ import numpy as np
 import tflite
 
 from pvc.errors import Refusal
-from pvc.formats.limits import MAX_LAYERS, check_shape
+from pvc.formats.limits import MAX_LAYERS, Allowance, check_shape
 from pvc.formats.tflite.records import DTYPES, File, FileOperator, FileTensor
+from pvc.formats.tflite.sparse import densified
 from pvc.formats.validate import named, parsed_by
 from pvc.ir import Array, Quantization
 from pvc.ir.ops.base import require
@@ -59,6 +60,7 @@ class _Parser:
         self._model = tflite.Model.GetRootAs(data)
         # Many tables can point at one long vector, which would then be copied for each.
         self._allowance = 4 * len(data) + 1_000_000
+        self._unpacked = Allowance()
 
     def _spend(self, size: int) -> None:
         self._allowance -= size
@@ -135,15 +137,17 @@ class _Parser:
         except Refusal as problem:
             raise Refusal(f"tensor {name!r}: {problem}") from None
         kind = _names(tflite.TensorType).get(table.Type(), f"type {table.Type()}")
-        if table.Sparsity():
-            kind = f"SPARSE {kind}"
         raw = self._buffer(table.Buffer())
         if kind == "INT4" and raw.size:
             self._spend(raw.size)
             nibbles = np.stack([raw << 4, raw], axis=-1).view(np.int8) >> 4
             kind, raw = "INT8", nibbles.ravel()[: math.prod(shape)]
         data = None
-        if kind in DTYPES and (raw.size or 0 in shape):
+        if kind in DTYPES and (sparsity := table.Sparsity()):
+            self._unpacked.spend(8 * math.prod(shape))
+            values = np.frombuffer(raw, DTYPES[kind], raw.size // DTYPES[kind].itemsize)
+            data = densified(values, shape, sparsity)
+        elif kind in DTYPES and (raw.size or 0 in shape):
             require(raw.size >= math.prod(shape) * DTYPES[kind].itemsize, DAMAGED)
             data = np.frombuffer(raw, DTYPES[kind], math.prod(shape)).reshape(shape)
         signature = self._list(table.ShapeSignatureAsNumpy())

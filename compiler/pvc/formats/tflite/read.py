@@ -3,18 +3,21 @@
 from dataclasses import replace
 from pathlib import Path
 
+from pvc.formats.cuts import Cuts
 from pvc.formats.loaded import InputSize, LoadedModel
 from pvc.formats.pixel_range import preprocessing_of_first_layers
+from pvc.formats.tflite.c_array import array_in
 from pvc.formats.tflite.call import NotExact
 from pvc.formats.tflite.channels_first import with_channels_last
-from pvc.formats.tflite.converters import unsupported
+from pvc.formats.tflite.converters import refuse_unsupported
 from pvc.formats.tflite.metadata import read_metadata
 from pvc.formats.tflite.parse import parse
 from pvc.formats.tflite.records import AUTHOR, File
 from pvc.formats.tflite.translate import ExactTranslator, RealTranslator
+from pvc.formats.tflite.wiring import part_of, steps_of, wiring_of
 from pvc.ir import Graph
 from pvc.ir.ops.base import require
-from pvc.ir.verifier import check_graph, refuse_all, violation
+from pvc.ir.verifier import check_graph, violation
 from pvc.passes import simplify
 
 _CONVERSIONS = ("CAST", "DEQUANTIZE", "FAKE_QUANT", "QUANTIZE")
@@ -24,32 +27,33 @@ def read_tflite(data: bytes) -> Graph:
     return load_tflite(data).graph
 
 
-def read_tflite_file(path: Path, input_size: InputSize | None = None) -> LoadedModel:
+def read_tflite_file(path: Path, input_size: InputSize | None, cuts: Cuts) -> LoadedModel:
     """A user's model, whose images get their channels last as in every other format."""
     data = path.read_bytes()
+    data = data if data[4:8] == b"TFL3" else array_in(data)
     file = parse(data)
-    loaded = _load_with_metadata(file, data, input_size)
+    whole = wiring_of(file)
+    part = whole.cut(cuts)
+    with part.advising(whole):
+        loaded = _load(part_of(file, part), input_size)
     if file.description != AUTHOR:
         loaded = with_channels_last(loaded)
-    preprocessing = preprocessing_of_first_layers(loaded.graph) if loaded.kind == "float" else {}
-    return replace(loaded, preprocessing={**preprocessing, **loaded.preprocessing})
+    if any(tensor.type == "UINT8" and not tensor.quantization for tensor in part.inputs):
+        loaded = replace(loaded, preprocessing={"pixel_range": (0.0, 255.0)})
+    elif loaded.kind == "float":
+        loaded = replace(loaded, preprocessing=preprocessing_of_first_layers(loaded.graph))
+    loaded = loaded.with_tail(steps_of(file, part))
+    return part.annotated(loaded, read_metadata(file.metadata, data), cuts)
 
 
 def load_tflite(data: bytes, input_size: InputSize | None = None) -> LoadedModel:
-    """The model in the file's own layout."""
-    return _load_with_metadata(parse(data), data, input_size)
-
-
-def _load_with_metadata(file: File, data: bytes, input_size: InputSize | None) -> LoadedModel:
-    refuse_all(list(unsupported(file)))
-    preprocessing, labels = read_metadata(file.metadata, data)
-    loaded = _load(file, input_size)
-    if "" in labels or (len(labels),) != loaded.graph.outputs[0].shape[-1:]:
-        labels = ()
-    return replace(loaded, preprocessing=preprocessing, labels=labels)
+    """The whole model, in the file's own layout."""
+    file = parse(data)
+    return _load(file, input_size).told(read_metadata(file.metadata, data))
 
 
 def _load(file: File, input_size: InputSize | None) -> LoadedModel:
+    refuse_unsupported(file)
     types = {tensor.type for op in file.operators for tensor in op.outputs if tensor.quantization}
     notes: tuple[str, ...] = ()
     if "INT8" in types or (not file.operators and file.inputs and file.inputs[0].quantization):

@@ -39,6 +39,10 @@ class FileOperator:
     options: Mapping[str, Any] = field(default_factory=dict)
     custom: bytes | None = None  # a custom operator's options
 
+    @property
+    def name(self) -> str:
+        return self.outputs[0].name if self.outputs else self.code
+
 
 @dataclass(frozen=True)
 class File:

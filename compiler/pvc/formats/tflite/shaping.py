@@ -202,6 +202,7 @@ CONVERTERS: dict[str, Converter] = {
     "BROADCAST_TO": _broadcast,
     "CAST": _cast,
     "CONCATENATION": _concatenate,
+    "DENSIFY": lambda c: c[0],  # the parser has unpacked it
     "DEPTH_TO_SPACE": lambda c: compose.depth_to_space(
         c.builder, c[0], c.option("BlockSize"), c.name
     ),

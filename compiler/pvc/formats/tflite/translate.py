@@ -13,12 +13,13 @@ from pvc.formats.tflite.call import Call, NotExact
 from pvc.formats.tflite.converters import converter_for, place_of
 from pvc.formats.tflite.numeric import ELEMENTWISE
 from pvc.formats.tflite.records import AUTHOR, DTYPES, File, FileOperator, FileTensor
+from pvc.formats.unsupported import refuse_layers
 from pvc.ir import Array, Graph, Quantization, Shape, Tensor, ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.ops.base import require, require_sane
 from pvc.ir.ops.fixedpoint import round_away
 from pvc.ir.quantization import dequantize, is_integer
-from pvc.ir.verifier import refuse_all, unsound
+from pvc.ir.verifier import unsound
 
 _FLOAT = np.dtype(np.float32)
 
@@ -55,15 +56,17 @@ class RealTranslator:
                 f"{format_shape(shapes[0])}. Leave the flag out, or export the model at that size"
             )
         problems: list[str] = []
+        refused = []
         for index, op in enumerate(self.file.operators):
             try:
                 with np.errstate(all="ignore"):
                     self.translate(op)
             except Refusal as problem:
                 problems.append(f"{op.code} at {place_of(index, op)}: {problem}.")
+                refused.append(op.name)
                 if not self._stand_in(op):
                     break
-        refuse_all(problems)
+        refuse_layers(problems, refused)
         return self.builder.finish([self.output(tensor) for tensor in self.file.outputs])
 
     def _stand_in(self, op: FileOperator) -> bool:

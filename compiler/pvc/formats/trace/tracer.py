@@ -12,6 +12,7 @@ from pvc.errors import Refusal
 from pvc.formats.limits import MAX_LAYERS, MAX_STEP, Allowance, check_shape
 from pvc.formats.trace.constants import rearranged, scales_of
 from pvc.formats.trace.strided_view import StridedView
+from pvc.formats.unsupported import LayerRefusal
 from pvc.ir import ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.compose import axis_of
@@ -20,10 +21,6 @@ from pvc.ir.ops.base import require
 
 Value = StridedView | Array
 """A tensor that depends on the model's inputs, or a constant."""
-
-
-class _Placed(Refusal):
-    """A refusal that names its layer already."""
 
 
 class Tracer:
@@ -44,11 +41,12 @@ class Tracer:
         try:
             with np.errstate(all="ignore"):
                 yield
-        except _Placed:
+        except LayerRefusal as refusal:  # of a layer inside this one
+            refusal.layers |= {self.name}
             raise
         except Refusal as refusal:
             cause = str(refusal).partition(f" {name!r}: ")[2] or refusal
-            raise _Placed(f"{kind} {name!r}: {cause}") from None
+            raise LayerRefusal(f"{kind} {name!r}: {cause}", [self.name]) from None
         finally:
             self.name = outer
 
