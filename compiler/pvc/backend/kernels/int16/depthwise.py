@@ -142,7 +142,7 @@ class Strip:
 
     @property
     def biases(self) -> Array:
-        return np.asarray(self.conv.bias_for(0) + self.requantizer.bias_offset) << BYTE_HEADROOM
+        return np.asarray((self.conv.bias_for(0) + self.requantizer.bias_offset) << BYTE_HEADROOM)
 
     @property
     def taps(self) -> Array:
