@@ -1,11 +1,10 @@
-"""Counts what an emulated call executes, through the QEMU plugin in templates/meter.c."""
+"""Counts what an emulated call executes, through the files of templates/meter.c."""
 
 import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
@@ -44,18 +43,14 @@ def symbol_addresses(program: Path) -> dict[str, int]:
         return {symbol.name: symbol["st_value"] for symbol in table.iter_symbols()}
 
 
-class Meter(Protocol):
-    options: list[str]  # for the emulator, straight after its name
+class Meter:
+    """Meters each call of `entry`, in an emulator that is started in `folder`.
 
-    def read(self) -> Reading:
-        """The counts of the next call, which must have returned."""
-
-
-class QemuMeter:
-    """Meters each call of `entry`, in a QEMU that is started in `folder`."""
+    `options` go straight after the emulator's name, and make it write `meter.out`.
+    """
 
     def __init__(
-        self, emulator: str, program: Path, folder: Path, entry: str, symbols: Sequence[str] = ()
+        self, options: list[str], program: Path, folder: Path, entry: str, symbols: Sequence[str]
     ) -> None:
         known = symbol_addresses(program)
         if absent := [name for name in (entry, *symbols) if name not in known]:
@@ -67,9 +62,10 @@ class QemuMeter:
         numbers = [known.get("__stubs", 0), len(self._metered), *self._metered]
         write_files(folder, {"meter.in": " ".join(map(str, numbers)), "meter.out": ""})
         self._log, self._read_up_to = folder / "meter.out", 0
-        self.options = ["-plugin", "file=" + str(_plugin(emulator)).replace(",", ",,")]
+        self.options = options
 
     def read(self) -> Reading:
+        """The counts of the next call, which must have returned."""
         with self._log.open("rb") as log:
             log.seek(self._read_up_to)
             frame_bytes, narrow_code_loads, *numbers = map(int, log.readline().split())
@@ -79,6 +75,10 @@ class QemuMeter:
         counts = {at: Counts(*numbers[4 * i : 4 * i + 4]) for i, at in enumerate(self._metered)}
         by_symbol = {name: counts[self._addresses[name]] for name in self._symbols}
         return Reading(counts[self._addresses[self._entry]], by_symbol, frame_bytes)
+
+
+def qemu_options(emulator: str) -> list[str]:
+    return ["-plugin", "file=" + str(_plugin(emulator)).replace(",", ",,")]
 
 
 def _plugin(emulator: str) -> Path:

@@ -12,7 +12,7 @@ from shutil import which
 
 from pvc.backend.core import Core, Emulation, load_core
 from pvc.device import zig
-from pvc.device.meter import Meter, QemuMeter
+from pvc.device.meter import Meter, qemu_options
 from pvc.device.tools import (
     SUPPORT,
     Files,
@@ -43,7 +43,7 @@ class Toolchain:
 
     def tools(self) -> dict[str, str]:
         """Each program that it needs, and its Debian package."""
-        return {self.emulation.command[0]: self.emulation.package}
+        return dict.fromkeys(self.emulation.command[:1], self.emulation.package)
 
     def compile(self, folder: Path, files: Files, flags: Words) -> list[str]:
         return zig.compile_objects(folder, files, [*flags, *self.core.target_flags, "-fno-pic"])
@@ -58,7 +58,7 @@ class Toolchain:
 
     def meter(self, program: Path, folder: Path, entry: str, symbols: Sequence[str]) -> Meter:
         """For a run of `program` that starts in `folder`."""
-        return QemuMeter(self.emulation.command[0], program, folder, entry, symbols)
+        return Meter(qemu_options(self.emulation.command[0]), program, folder, entry, symbols)
 
     def require_tools(self) -> None:
         if absent := {tool: package for tool, package in self.tools().items() if not which(tool)}:

@@ -23,6 +23,7 @@ def llvm_tool(name: str) -> str:
 
 class XtensaToolchain(Toolchain):
     cpu = "esp32"  # as LLVM names it
+    has_high_multiply = False  # in the emulator
 
     def tools(self) -> dict[str, str]:
         clang, llc, assembler = map(llvm_tool, ("clang", "llc", "llvm-mc"))
@@ -52,8 +53,10 @@ class XtensaToolchain(Toolchain):
     def assemble(self, assembly: str, output: Path) -> None:
         assembler = [llvm_tool("llvm-mc"), "-triple=xtensa", f"-mcpu={self.cpu}"]
         # This first pass expands macros, and refuses whatever the core does not have.
-        assembly = _lengthen_calls(_divert_high_multiplies(call(*assembler, text=assembly)))
-        call(*assembler, "-filetype=obj", "-o", output, text=assembly)
+        assembly = call(*assembler, text=assembly)
+        if not self.has_high_multiply:
+            assembly = _divert_high_multiplies(assembly)
+        call(*assembler, "-filetype=obj", "-o", output, text=_lengthen_calls(assembly))
 
     def link(self, folder: Path, words: Words) -> None:
         script = SUPPORT / str(self.emulation.linker_script)
