@@ -7,7 +7,7 @@ import inspect
 import textwrap
 from pathlib import Path
 
-from pvc.formats.tflite.converters import CONVERTERS
+from pvc.formats.tflite.converters import CONVERTERS, SEARCHES
 from pvc.formats.tflite.write import CODES
 from pvc.ir import ops
 from pvc.ir.verifier import GENERAL_CONSTRAINTS, rule
@@ -20,7 +20,10 @@ FAMILIES = {
     ops.Reduction: "Reductions",
     ops.Resize: "Resizing",
     ops.Movement: "Moving values",
+    ops.MatMul: "Products of matrices",
     ops.Softmax: "Softmax",
+    ops.VectorFunction: "Other functions along the last axis",
+    ops.PickBest: "Arg-max",
     ops.Tabulated: "Functions that become a table",
     ops.Unary: "Functions with a TFLite Micro kernel",
 }
@@ -57,7 +60,13 @@ Those that have no row above are rewritten, or computed when the model is built:
 | CAST from 8 bits to float | The stored integers as numbers, whatever their scale. |
 | Float functions of one tensor between DEQUANTIZE and QUANTIZE | One table. |
 | TILE and BROADCAST_TO | ResizeNearest; one for Keras 3's `UpSampling2D`. |
-| SPLIT, SPLIT_V, UNPACK, REVERSE_V2, MIRROR_PAD, GATHER of constant indices | Slice and Concat. |
+| SPLIT, SPLIT_V, UNPACK, REVERSE_V2, MIRROR_PAD | Slice and Concat. |
+| GATHER, GATHER_ND, DYNAMIC_UPDATE_SLICE at constant indices | Slice and Concat, or a resize. |
+| ARG_MAX or ARG_MIN, arithmetic on its indices, and GATHER or GATHER_ND there | PickBest. |
+| SELECT and the logical operators | Tables, Minimum and Maximum, on a mask of 0 and 1. |
+| ADD_N | Add; in int8, the last value of a CumSum. |
+| DENSIFY | Nothing: sparse weights are stored whole. |
+| FULLY_CONNECTED with computed weights | MatMul. |
 | DEPTH_TO_SPACE, SPACE_TO_DEPTH | Transpose. |
 | SPACE_TO_BATCH_ND, a convolution, BATCH_TO_SPACE_ND | A dilated convolution. |
 | BATCH_MATMUL with a constant matrix | FullyConnected. |
@@ -65,9 +74,8 @@ Those that have no row above are rewritten, or computed when the model is built:
 | TRANSPOSE to channels-first and back | Nothing. |
 | TRANSPOSE of a channels-first input or output | Nothing: the build has its channels last. |
 
-ADD_N, DIV, L2_NORMALIZATION, LOG_SOFTMAX, RSQRT and SQUARED_DIFFERENCE work in a float model. In an
-int8 model they are refused, because pvc does not round them as TFLite Micro does. Give the float
-model instead.
+Of TFLite Micro's int8 operators, pvc lacks those with state (SVDF, LSTM and variables), control
+flow, REDUCE_ALL, and gathers at indices that are neither constant nor an arg-max's.
 
 The dilated convolution is the one case where pvc departs from TFLite Micro's result for your file.
 With an open batch, TensorFlow stores too small a shape for SPACE_TO_BATCH_ND's output, and TFLite
@@ -100,7 +108,7 @@ def page() -> str:
     return TEXT.format(
         general="\n".join(f"- {rule(constraint)}" for constraint in GENERAL_CONSTRAINTS),
         families="\n\n".join(tables),
-        codes=textwrap.fill(f"pvc reads {', '.join(sorted(CONVERTERS))}.", 100),
+        codes=textwrap.fill(f"pvc reads {', '.join(sorted([*CONVERTERS, *SEARCHES]))}.", 100),
     )
 
 

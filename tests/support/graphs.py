@@ -8,6 +8,7 @@ from pvc.errors import Refusal
 from pvc.ir import Graph, Node, Tensor, ops
 from pvc.ir.ops import Activation
 from pvc.ir.ops.base import require_sane
+from pvc.ir.ops.pairwise import RELATIONS
 from pvc.ir.quantization import for_range, quantization_of
 from pvc.ir.verifier import check_graph, violation
 from support.grower import Grower, random_bytes
@@ -193,6 +194,46 @@ def _positive_only(op, g, x):
     return g.add(op, shifted)
 
 
+def _matmul(g, x):
+    depth = x.shape[-1]
+    batch = g.pick(*(n for n in (1, 2, 3) if x.size // depth % n == 0))
+    a = g.add(ops.Reshape((batch, x.size // depth // batch, depth)), x)
+    columns = range(g.between(1, min(a.shape[1], 70)))
+    b = g.add(ops.Slice((range(batch), columns, range(depth))), g.add(ops.Tanh(), a))
+    b = g.pick(b, b, b, g.constant(g.rng.normal(0.3, 1, (batch, g.between(1, 40), depth))))
+    return g.add(ops.MatMul(), *g.pick((a, b), (b, a)))
+
+
+def _divide(g, x):
+    """TFLite Micro fails on a divisor of zero."""
+    if (other := _partner(g, x)).data is not None:
+        raise _Unfit
+    divisor = g.add(ops.Add(), g.add(ops.Abs(), other), g.constant([2.0]))
+    divisor = g.pick(divisor, g.add(ops.Mul(), divisor, g.constant([-1.0])))
+    return g.add(ops.Divide(activation=_activation(g)), x, divisor)
+
+
+def _compare(g, x):
+    mask = g.add(ops.Compare(g.pick(*RELATIONS)), x, _partner(g, x))
+    return g.add(ops.Sub(), x, mask)
+
+
+def _pick_best(g, x):
+    scores = g.add(ops.Reshape((x.size // x.shape[-1], x.shape[-1])), x)
+    own = g.add(ops.Transpose((1, 0)), scores)
+    choices = g.pick(own, g.constant(g.rng.normal(size=(x.shape[-1], g.between(1, 20)))))
+    op = ops.PickBest(g.pick(False, True))
+    return g.add(op, scores, choices, quantization=choices.quantization)
+
+
+def _running_sum(g, x):
+    """TFLite Micro's starts from the byte 0, and wraps."""
+    if x.shape[-1] > 30:
+        raise _Unfit
+    x = g.add(ops.Requantize(), x, quantization=quantization_of(x.scale, 0))
+    return g.add(ops.CumSum(g.pick(False, True)), x)
+
+
 def _curve(g, x):
     xs = np.linspace(-128 - x.zero_point, 127 - x.zero_point, 9) * x.scale
     return g.add(ops.Curve(tuple(xs.tolist()), tuple(g.rng.normal(size=9).tolist())), x)
@@ -219,7 +260,16 @@ _BY_FAMILY = {
 }
 _STEPS = {kind: partial(step, kind) for step, kinds in _BY_FAMILY.items() for kind in kinds} | {
     ops.Clip: lambda g, x: g.add(ops.Clip(*np.percentile(g.real(x), [15, 90]).tolist()), x),
+    ops.Compare: _compare,
     ops.Concat: _concat,
+    ops.CumSum: _running_sum,
+    ops.Divide: _divide,
+    ops.L2Normalize: lambda g, x: g.add(ops.L2Normalize(), x),
+    ops.LogSoftmax: lambda g, x: g.add(ops.LogSoftmax(), x),
+    ops.MatMul: _matmul,
+    ops.PickBest: _pick_best,
+    ops.Rsqrt: partial(_positive_only, ops.Rsqrt()),
+    ops.SquaredDifference: lambda g, x: g.add(ops.SquaredDifference(), x, _partner(g, x)),
     ops.Curve: _curve,
     ops.Exp: _exp,
     ops.FullyConnected: _fully_connected,

@@ -229,7 +229,7 @@ def test_all_unsupported_operators_are_named_at_once():
         "WHILE",
         "MyLayer",
         *["COS"] * 5,
-        "ARG_MAX",
+        "TOPK_V2",
     ):
         y = s(code, y)
     with pytest.raises(Refusal) as refusal:
@@ -239,7 +239,7 @@ def test_all_unsupported_operators_are_named_at_once():
     assert "WHILE at operator 2 ('while_2_0'): it is control flow" in loop
     assert "MyLayer at operator 3" in custom and "custom operator" in custom
     assert "and 2 more" in cosine
-    assert "in the callback" in top
+    assert "post-processing" in top
 
 
 @pytest.mark.parametrize(

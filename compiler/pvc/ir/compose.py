@@ -7,7 +7,7 @@ import numpy as np
 
 from pvc.ir import ops
 from pvc.ir.builder import GraphBuilder
-from pvc.ir.graph import Tensor
+from pvc.ir.graph import Array, Quantization, Tensor
 from pvc.ir.ops.base import require, require_sane
 
 _MAX_PIECES = 4096
@@ -36,6 +36,9 @@ def gather(b: GraphBuilder, x: Tensor, axis: int, indices: Sequence[int], name: 
     """Constant indices along one axis, as slices: one for each run with an even step."""
     size = x.shape[axis_of(axis, len(x.shape))]
     require(all(-size <= index < size for index in indices), f"an index is not below {size}")
+    times = len(indices) // size
+    if times > 1 and np.array_equal(indices, np.arange(size).repeat(times)):
+        return repeat(b, x, axis, times, name)
     runs: list[range] = []
     for index in (int(index) % size for index in indices):
         step = index - runs[-1][-1] if runs else 0
@@ -44,6 +47,71 @@ def gather(b: GraphBuilder, x: Tensor, axis: int, indices: Sequence[int], name: 
         else:
             runs.append(range(index, index + 1))
     return join(b, [take(b, x, axis, run, name) for run in runs], axis, name)
+
+
+def gather_nd(b: GraphBuilder, x: Tensor, indices: Array, name: str = "") -> Tensor:
+    """Constant indices, whose last axis holds places along the first axes of `x`."""
+    count = indices.shape[-1] if indices.ndim else 0
+    require(indices.dtype.kind == "i" and 0 < count <= len(x.shape), "its indices do not fit")
+    sizes = np.array(x.shape[:count])
+    require(indices.size and (abs(indices + 0.5) < sizes).all(), "an index is outside its input")
+    shape, places = (*indices.shape[:-1], *x.shape[count:]), (indices % sizes).reshape(-1, count)
+    # Converters spell resizing in this way: all combinations of some rows and some columns.
+    grid = [size for size in indices.shape[:-1] if size > 1]
+    varying = np.flatnonzero(np.ptp(places, axis=0)).tolist()
+    if len(varying) == len(grid):
+        lists = [places[:1, axis] for axis in range(count)]
+        for n, axis in enumerate(varying):
+            lists[axis] = places[: math.prod(grid[n:]) : math.prod(grid[n + 1 :]), axis]
+        if (np.stack(np.meshgrid(*lists, indexing="ij"), -1).reshape(-1, count) == places).all():
+            for axis, taken in enumerate(lists):
+                x = gather(b, x, axis, taken.tolist(), name)
+            return b.reshape(x, shape, name)
+    rows = b.reshape(x, (int(sizes.prod()), *x.shape[count:]), name)
+    flat = np.ravel_multi_index(tuple(places.T), tuple(sizes))
+    return b.reshape(gather(b, rows, 0, flat.tolist(), name), shape, name)
+
+
+def transpose(b: GraphBuilder, x: Tensor, order: Sequence[int], name: str = "") -> Tensor:
+    """A reshape, where only axes of size 1 move."""
+    op, long = ops.Transpose(tuple(order)), [axis for axis in order if x.shape[axis] > 1]
+    if long == sorted(long):
+        return b.reshape(x, op.output_shape(x), name)
+    return b.add(op, x, name=name)
+
+
+def swap_last(b: GraphBuilder, x: Tensor, name: str = "") -> Tensor:
+    *leading, rows, columns = range(len(x.shape))
+    return transpose(b, x, (*leading, columns, rows), name)
+
+
+def multiply_rows(
+    b: GraphBuilder, x: Tensor, y: Tensor, name: str = "", scale: Quantization | None = None
+) -> Tensor:
+    """(..., rows, depth) times (..., columns, depth), whose leading axes broadcast."""
+    rank = max(len(x.shape), len(y.shape))
+    x, y = (b.reshape(t, (1,) * (rank - len(t.shape)) + t.shape, name) for t in (x, y))
+    pairs = list(zip(x.shape[:-2], y.shape[:-2], strict=True))
+    require(
+        x.shape[-1] == y.shape[-1] and all(m == n or 1 in (m, n) for m, n in pairs),
+        f"the rows of {list(x.shape)} and {list(y.shape)} do not multiply",
+    )
+    leading = [max(pair) for pair in pairs]
+    shape, batch = (*leading, x.shape[-2], y.shape[-2]), math.prod(y.shape[:-2])
+    if batch > 1:  # else all of `x` counts as one matrix
+        batch = math.prod(leading)
+        x, y = (tile(b, t, [*(np.array(leading) // t.shape[:-2]), 1, 1], name) for t in (x, y))
+    x, y = (
+        b.reshape(t, (batch, t.size // batch // t.shape[-1], t.shape[-1]), name) for t in (x, y)
+    )
+    return b.reshape(b.add(ops.MatMul(), x, y, name=name, quantization=scale), shape, name)
+
+
+def channel_window(size: int, before: int, after: int) -> Array:
+    """The weights of a dense layer that adds each channel's neighbours to it."""
+    require_sane((size, size))
+    distances = np.arange(size) - np.arange(size)[:, None]
+    return np.asarray((distances >= -before) & (distances <= after), np.float32)
 
 
 def repeat(b: GraphBuilder, x: Tensor, axis: int, times: int, name: str = "") -> Tensor:

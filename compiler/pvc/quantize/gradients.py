@@ -117,6 +117,18 @@ def _backward(node: Node, values: list[Array], output: Array, grad: Array) -> li
                 return [grad.reshape(kept) * (source == output.reshape(kept))]
             share = 1 / op.count(node) if isinstance(op, ops.Mean) else 1
             return [np.broadcast_to(grad.reshape(kept) * share, source.shape)]
+        case ops.MatMul():
+            return [grad @ values[1], grad.swapaxes(-1, -2) @ source]
+        case ops.PickBest():
+            chosen = op.places(source)[:, None] == np.arange(source.shape[-1])[:, None]
+            return [np.zeros_like(source), chosen @ grad]
+        case ops.CumSum():
+            return [op.run_float(node, grad[..., ::-1])[..., ::-1]]
+        case ops.LogSoftmax():
+            return [grad - np.exp(output) * grad.sum(axis=-1, keepdims=True)]
+        case ops.L2Normalize():
+            across = grad - output * (grad * output).sum(axis=-1, keepdims=True)
+            return [across / np.linalg.norm(source, axis=-1, keepdims=True).clip(1e-6)]
         case ops.Softmax():
             return [op.beta * output * (grad - (grad * output).sum(axis=-1, keepdims=True))]
     return _through_elements(node, values, grad)

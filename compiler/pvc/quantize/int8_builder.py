@@ -90,6 +90,9 @@ class Int8Builder:
         if relabelled := self._relabelled(node):
             return relabelled
         inputs = [self._operand(tensor) for tensor in node.inputs]
+        if isinstance(op, ops.PickBest):
+            inputs[1] = self._operand(node.inputs[1], node.output.quantization)
+            return self._add(op, *inputs, name=name, scale=inputs[1].quantization)
         scale = self._scales[node.output]
         if isinstance(op, ops.Additive | ops.Unary):
             ratio = _FINEST_RATIO.get(type(op), _FINEST_USUAL_RATIO)
@@ -129,7 +132,8 @@ class Int8Builder:
         op, output = node.op, node.output
         present = {self._new[t].quantization if t.data is None else None for t in node.inputs}
         needs_room = isinstance(op, ops.Pad) and op.value
-        shared = self._scales[output] if len(present) > 1 or needs_room else None
+        is_join = op.keeps_scale and len(present) > 1
+        shared = self._scales[output] if is_join or needs_room else None
         inputs = [self._operand(tensor, shared) for tensor in node.inputs]
         if output.quantization in (None, op.fixed_output or inputs[0].quantization):
             return self._add(op, *inputs, name=output.name, scale=None)

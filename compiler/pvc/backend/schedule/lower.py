@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pvc.backend.core import Core
-from pvc.backend.kernels import elementwise, movement, pooling, resize
+from pvc.backend.kernels import elementwise, movement, pooling, rare, resize
 from pvc.backend.kernels.conv import Conv
 from pvc.backend.kernels.convolution import Convolution, StreamedDense
 from pvc.backend.kernels.elementwise import BYTES
 from pvc.backend.kernels.kernel_set import menu
 from pvc.backend.kernels.layer import Buffer, Kernel, Layer, Operation
+from pvc.backend.kernels.matmul import MatrixProduct
 from pvc.backend.kernels.softmax import Softmax
 from pvc.backend.schedule.tables import table_of
 from pvc.backend.schedule.weighted import as_conv, interleaving
@@ -22,6 +23,10 @@ from pvc.ir.graph import Array, Graph, Node, Shape, Tensor
 
 _MOST_POOLED = 4
 _OPERATIONS: dict[type, Callable[..., Operation]] = {
+    ops.MatMul: MatrixProduct.of,
+    ops.PickBest: rare.PickBest.of,
+    ops.VectorFunction: rare.VectorFunction.of,
+    **dict.fromkeys((ops.SquaredDifference, ops.Divide, ops.Compare), rare.Pairwise.of),
     ops.Binary: elementwise.Binary.of,
     ops.Pool: pooling.pool,
     ops.Reduction: pooling.Reduction.of,

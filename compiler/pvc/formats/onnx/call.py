@@ -25,7 +25,6 @@ _NO_EFFECT = [
     "round_mode",
     "saturate",
     "seed",
-    "spatial",
     "stash_type",
     "storage_order",
     "num_outputs",
@@ -36,9 +35,12 @@ _FLAGS = [
     "ceil_mode",
     "channels_last",
     "count_include_pad",
+    "exclusive",
     "fmod",
     "keepdims",
+    "spatial",
     "noop_with_empty_axes",
+    "reverse",
     "training_mode",
     "transA",
     "transB",
@@ -46,6 +48,7 @@ _FLAGS = [
 _WORDS = [
     "approximate",
     "coordinate_transformation_mode",
+    "equation",
     "keep_aspect_ratio_policy",
     "mode",
     "nearest_mode",
@@ -54,9 +57,11 @@ _WORDS = [
 _ATTRIBUTE_TYPES: dict[str, Any] = {
     **dict.fromkeys(_NO_EFFECT, Any),
     **dict.fromkeys((*_FLAGS, "axis", "start", "end", "p", "opset", "value_int"), Integer),
-    **dict.fromkeys(("to", "output_dtype", "block_size"), Count),
-    **dict.fromkeys(("group", "blocksize", "num_groups"), Positive),
-    **dict.fromkeys(("alpha", "beta", "gamma", "epsilon", "min", "max", "value_float"), float),
+    **dict.fromkeys(("to", "output_dtype", "block_size", "batch_dims"), Count),
+    **dict.fromkeys(("group", "blocksize", "num_groups", "size"), Positive),
+    **dict.fromkeys(
+        ("alpha", "beta", "gamma", "bias", "epsilon", "min", "max", "value_float"), float
+    ),
     **dict.fromkeys(_WORDS, str),
     **dict.fromkeys(("axes", "perm", "pads", "starts", "ends", "split", "shape"), list[Integer]),
     **dict.fromkeys(("steps", "repeats", "sizes", "value_ints"), list[Integer]),

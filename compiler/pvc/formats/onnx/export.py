@@ -33,6 +33,7 @@ _PLAIN = {
     ops.Minimum: "Min",
     ops.Mish: "Mish",
     ops.Mul: "Mul",
+    ops.Divide: "Div",
     ops.PRelu: "PRelu",
     ops.ReduceMax: "ReduceMax",
     ops.ReduceMin: "ReduceMin",
@@ -44,6 +45,14 @@ _PLAIN = {
     ops.Tanh: "Tanh",
 }
 
+_RELATIONS = {
+    "==": "Equal",
+    "!=": "Equal",
+    "<": "Less",
+    "<=": "LessOrEqual",
+    ">": "Greater",
+    ">=": "GreaterOrEqual",
+}
 _Written = tuple[str, bool]  # the result's name, and whether it is planar
 
 
@@ -194,7 +203,35 @@ def _bilinear(op: ops.ResizeBilinear, w: Writer, node: Node) -> _Written:
 @_write.register
 def _binary(op: ops.Binary, w: Writer, node: Node) -> _Written:
     planar, _ = _axis_order(w, node)
-    return w.node(_PLAIN[type(op)], *(w.get(x, planar) for x in node.inputs)), planar
+    a, b = (w.get(x, planar) for x in node.inputs)
+    if isinstance(op, ops.SquaredDifference):
+        return w.node("Pow", w.node("Sub", a, b), _float(2)), planar
+    if isinstance(op, ops.Compare):
+        mask = w.node(_RELATIONS[op.relation], a, b)
+        mask = w.node("Not", mask) if op.relation == "!=" else mask
+        return w.node("Cast", mask, to=onnx.TensorProto.FLOAT), planar
+    return w.node(_PLAIN[type(op)], a, b), planar
+
+
+@_write.register
+def _matmul(op: ops.MatMul, w: Writer, node: Node) -> _Written:
+    rows, columns = map(w.get, node.inputs)
+    return w.node("MatMul", rows, w.node("Transpose", columns, perm=(0, 2, 1))), False
+
+
+@_write.register
+def _pick(op: ops.PickBest, w: Writer, node: Node) -> _Written:
+    scores, choices = map(w.get, node.inputs)
+    places = w.node("ArgMin" if op.smallest else "ArgMax", scores, axis=1, keepdims=0)
+    return w.node("Gather", choices, places), False
+
+
+@_write.register
+def _vector_function(op: ops.VectorFunction, w: Writer, node: Node) -> _Written:
+    x = w.get(node.inputs[0])
+    if isinstance(op, ops.CumSum):
+        return w.node("CumSum", x, _longs(-1), exclusive=int(op.exclusive)), False
+    return w.node("LogSoftmax" if isinstance(op, ops.LogSoftmax) else "LpNormalization", x), False
 
 
 @_write.register
@@ -273,6 +310,8 @@ def _function(op: ops.Unary, w: Writer, x: str) -> str:
             return w.node("Mul", x, w.node("Sigmoid", x))
         case ops.Power():
             return w.node("Pow", x, _float(op.exponent))
+        case ops.Rsqrt():
+            return w.node("Pow", x, _float(-0.5))
         case ops.Gelu():
             return _gelu(w, x, op.approximate)
         case ops.Curve():

@@ -10,10 +10,11 @@ from pvc.formats.onnx.shaping import flatten
 from pvc.formats.trace import arithmetic, arrange, nn
 from pvc.formats.trace.arithmetic import fold, number
 from pvc.formats.trace.strided_view import StridedView
-from pvc.formats.trace.tracer import Tracer, Value
+from pvc.formats.trace.tracer import Tracer, Value, integer, known
 from pvc.ir import ops
 from pvc.ir.compose import axis_of
 from pvc.ir.ops.base import require
+from pvc.ir.ops.pairwise import Relation
 
 
 def _unary(op: ops.Unary) -> Converter:
@@ -105,7 +106,10 @@ def _batch_norm(t: Tracer, call: Call) -> Value:
         not call.get("training_mode") and call.outputs == 1,
         "it was exported in training. Call model.eval() first",
     )
-    return arithmetic.batch_norm(t, call[0], [1], call.inputs[1:], call.get("epsilon", 1e-5))
+    axes = [1] if call.get("spatial", 1) else range(1, call[0].ndim)
+    return arithmetic.batch_norm(
+        t, call[0], axes if call[1].ndim > 1 else [1], call.inputs[1:], call.get("epsilon", 1e-5)
+    )
 
 
 def _instance_norm(t: Tracer, call: Call) -> Value:
@@ -135,7 +139,40 @@ def _lp_norm(t: Tracer, call: Call) -> Value:
     return arithmetic.l2_normalize(t, call[0], [call.get("axis", -1)])
 
 
+def _rms_norm(t: Tracer, call: Call) -> Value:
+    x = call[0]
+    axes = range(axis_of(call.get("axis", -1), x.ndim), x.ndim)
+    mean = arithmetic.reduction(t, ops.Mean, arithmetic.power(t, x, number(2)), axes, True)
+    mean = arithmetic.add(t, mean, number(call.get("epsilon", 1e-5)))
+    x = arithmetic.multiply(t, x, arithmetic.power(t, mean, number(-0.5)))
+    return arithmetic.multiply(t, x, call[1])
+
+
+def _comparison(relation: Relation) -> Converter:
+    return lambda t, call: arithmetic.compare(t, relation, *call.values(2))
+
+
+def _running_sum(t: Tracer, call: Call) -> Value:
+    """As a dense layer, since TFLite Micro's own is off by the input's zero point."""
+    x, axis = call[0], integer(call[1], "axis")
+    size, gap = x.shape[axis_of(axis, x.ndim)], call.get("exclusive", 0)
+    t.reserve((size, size))
+    weights = np.tri(size, k=-gap, dtype=np.float32)
+    weights = weights.T if call.get("reverse") else weights
+    sums = arrange.move_axis(t, nn.dense(t, arrange.move_axis(t, x, axis, -1), weights), -1, axis)
+    return sums if isinstance(sums, StridedView) else sums.astype(known(x, "input").dtype)
+
+
 CONVERTERS: dict[str, Converter] = {
+    "Equal": _comparison("=="),
+    "Less": _comparison("<"),
+    "LessOrEqual": _comparison("<="),
+    "Greater": _comparison(">"),
+    "GreaterOrEqual": _comparison(">="),
+    "Where": lambda t, call: arithmetic.select(t, *call.values(3)),
+    "CumSum": _running_sum,
+    "Einsum": lambda t, call: nn.einsum(t, call.attributes["equation"], call.values()),
+    "RMSNormalization": _rms_norm,
     "Add": _over_all(arithmetic.add),
     "Sum": _over_all(arithmetic.add),
     "Sub": _over_all(arithmetic.subtract),

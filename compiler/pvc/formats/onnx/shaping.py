@@ -9,6 +9,7 @@ from pvc.formats.trace import arithmetic, arrange
 from pvc.formats.trace.arithmetic import fold, number
 from pvc.formats.trace.strided_view import StridedView
 from pvc.formats.trace.tracer import Tracer, Value, known, require_length
+from pvc.ir import compose
 from pvc.ir.compose import axis_of
 from pvc.ir.ops.base import require
 
@@ -106,6 +107,14 @@ def _scatter(t: Tracer, call: Call) -> Value:
     return target
 
 
+def _gather_nd(t: Tracer, call: Call) -> Value:
+    require(not call.get("batch_dims"), "it has batch axes")
+    taken = compose.gather_nd(t.builder, t.tensor(call[0]), known(call[1], "index"), t.name)
+    return (
+        t.result(taken) if taken.data is None else taken.data.astype(known(call[0], "input").dtype)
+    )
+
+
 MOVEMENTS: dict[str, Converter] = {
     "Identity": _identity,
     "Reshape": _reshape,
@@ -116,6 +125,7 @@ MOVEMENTS: dict[str, Converter] = {
     "Slice": _slice,
     "Split": _split,
     "Gather": lambda t, call: arrange.gather(t, call[0], call[1], call.get("axis", 0)),
+    "GatherND": _gather_nd,
     "Tile": lambda t, call: arrange.tile(t, call[0], call.integers("repeats", 1)),
     "Expand": lambda t, call: arrange.broadcast(t, call[0], _shape(call)),
     "Shape": lambda t, call: arrange.shape_of(call[0])[call.get("start") : call.get("end")],
@@ -144,13 +154,7 @@ ON_CONSTANTS: dict[str, Converter] = {
     "Sign": _folded(np.sign),
     "Sin": _folded(np.sin),
     "Cos": _folded(np.cos),
-    "Equal": _folded(np.equal),
-    "Less": _folded(np.less),
-    "LessOrEqual": _folded(np.less_equal),
-    "Greater": _folded(np.greater),
-    "GreaterOrEqual": _folded(np.greater_equal),
     "Not": _folded(np.logical_not),
     "And": _folded(np.logical_and),
     "Or": _folded(np.logical_or),
-    "Where": lambda t, call: fold(t, np.where, *call.values(3)),
 }

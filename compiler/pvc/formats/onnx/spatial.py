@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from pvc.formats.limits import MAX_STEP
-from pvc.formats.onnx.call import Call, Converter
+from pvc.formats.onnx.call import Call, Converter, attributes
 from pvc.formats.trace import arithmetic, arrange, nn
 from pvc.formats.trace.strided_view import inverse
 from pvc.formats.trace.tracer import Tracer, Value, known, order_of, require_length
@@ -14,6 +15,8 @@ from pvc.ir import ops
 from pvc.ir.compose import axis_of
 from pvc.ir.graph import Array
 from pvc.ir.ops.base import require, require_sane
+
+_BY_AXIS = ("pads", "kernel_shape", "strides", "dilations")
 
 
 def _planar(function: Callable[[Tracer, Call, Value], Value]) -> Converter:
@@ -47,12 +50,18 @@ def _widths(call: Call, x: Value, window: nn.Sizes) -> nn.Widths:
     return widths if mode == "SAME_UPPER" else [pair[::-1] for pair in widths]
 
 
+def _require_window(call: Call, window: nn.Sizes) -> None:
+    stated = call.get("kernel_shape", list(window))
+    require(stated == list(window), f"its kernel_shape, {stated}, is not that of its weights")
+
+
 def _convolution(t: Tracer, call: Call, x: Value) -> Value:
     kernel = arrange.move_axis(t, call[1], 1, -1)
     require(
         kernel.shape[-1] * call.get("group", 1) == x.shape[-1],
         f"weights of shape {list(call[1].shape)} do not fit {x.shape[-1]} input channels",
     )
+    _require_window(call, kernel.shape[1:-1])
     widths = _widths(call, x, kernel.shape[1:-1])
     return nn.convolve(t, x, kernel, call.optional(2), *_steps(call, x), widths)
 
@@ -60,6 +69,7 @@ def _convolution(t: Tracer, call: Call, x: Value) -> Value:
 def _transposed(t: Tracer, call: Call, x: Value) -> Value:
     nn.require_geometry(x, call[1].shape[2:])
     groups, (inputs, outputs, *window) = call.get("group", 1), call[1].shape
+    _require_window(call, window)
     by_group = t.reshape(call[1], (groups, inputs // groups, outputs, *window))
     kernel = t.reshape(arrange.move_axis(t, by_group, 1, -1), (groups * outputs, *window, -1))
     stride, dilation = _steps(call, x)
@@ -78,8 +88,25 @@ def _transposed(t: Tracer, call: Call, x: Value) -> Value:
     return nn.convolve_transposed(t, x, kernel, call.optional(2), stride, dilation, crop)
 
 
+def _has_idle_axes(call: Call, x: Value) -> bool:
+    """Whether a pool in three dimensions moves along the first alone."""
+    pads, steps = call.get("pads", []), (call.get(name, [])[1:] for name in _BY_AXIS[1:])
+    return x.ndim == 5 and not any(pads[1:3] + pads[4:]) and all(set(s) <= {1} for s in steps)
+
+
+def _response_norm(t: Tracer, call: Call, x: Value) -> Value:
+    size = call.attributes["size"]
+    factors = call.get("bias", 1.0), call.get("alpha", 1e-4) / size, call.get("beta", 0.75)
+    return nn.response_norm(t, x, ((size - 1) // 2, size // 2), *factors)
+
+
 def _pool(kind: type[ops.Pool]) -> Converter:
     def pool(t: Tracer, call: Call, x: Value) -> Value:
+        if _has_idle_axes(call, x):  # as in PyTorch's local response normalisation
+            kept = {n: call.get(n)[::3] for n in _BY_AXIS if call.get(n)}
+            along_one = replace(call, attributes=attributes({**call.attributes.values, **kept}))
+            pooled = pool(t, along_one, t.reshape(x, (*x.shape[:2], -1)))
+            return t.reshape(pooled, (*pooled.shape[:2], *x.shape[2:]))
         window, (stride, dilation) = call.attributes["kernel_shape"], _steps(call, x)
         nn.require_geometry(x, window)
         require(set(dilation) == {1}, "pvc lacks dilated pools")
@@ -190,6 +217,7 @@ CONVERTERS: dict[str, Converter] = {
     "AveragePool": _pool(ops.AveragePool2D),
     "GlobalMaxPool": _global_pool(ops.ReduceMax),
     "GlobalAveragePool": _global_pool(ops.Mean),
+    "LRN": _planar(_response_norm),
     "Resize": _resize,
     "Upsample": _resize,
     "DepthToSpace": _in_blocks(arrange.depth_to_space),

@@ -12,6 +12,7 @@ from pvc.ir import Array, Tensor
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.ops import Activation, Operator
 from pvc.ir.ops.base import require
+from pvc.ir.ops.pairwise import MASK
 from pvc.ir.quantization import is_integer
 
 _MAX_INDICES = 1 << 16
@@ -88,14 +89,19 @@ class Call:
             dtype=declared.dtype if is_integer(declared) else None,
         )
 
-    def require_real(self, micro_runs_it: bool = False) -> None:
-        """For an operator with no int8 form here. Bytes that TFLite Micro defines must be kept."""
+    @property
+    def keeps_form(self) -> bool:
+        """Whether the file has settled the scales. If not, simpler operators quantise better."""
+        return bool(self[0].quantization and self.declared[0].quantization)
+
+    def require_real(self) -> None:
+        """For an operator with no int8 form."""
         if is_integer(self[0]):
-            require(
-                not micro_runs_it,
-                "pvc takes it in float but not in int8. Give the float model and --calibration",
-            )
-            raise NotExact(f"TFLite Micro has no int8 {self.record.code}")
+            raise NotExact(f"TFLite Micro has no such int8 {self.record.code}")
+
+    def mask(self, values: Array) -> Tensor:
+        declared = self.declared[0]
+        return self.builder.constant(values.astype(declared.dtype), self.name, MASK)
 
     def scalar(self, value: float) -> Tensor:
         return self.builder.constant(np.float32(value))

@@ -6,6 +6,7 @@ from pvc.formats.tflite.records import DTYPES, File, FileOperator
 from pvc.formats.unsupported import CUSTOM, RECURRENT, grouped, reason_for, refuse_layers
 
 CONVERTERS = numeric.CONVERTERS | shaping.CONVERTERS
+SEARCHES = ("ARG_MAX", "ARG_MIN")  # which `indices` follows
 
 
 def converter_for(op: FileOperator) -> Converter | None:
@@ -18,7 +19,7 @@ def place_of(index: int, op: FileOperator) -> str:
 
 def _objection(op: FileOperator) -> str | None:
     tensors = [tensor for tensor in (*op.inputs, *op.outputs) if tensor]
-    if converter_for(op) is None:
+    if converter_for(op) is None and (op.custom is not None or op.code not in SEARCHES):
         if op.custom is not None:
             return reason_for(op.code, f"{CUSTOM}. Export the model with built-in operators alone")
         return reason_for(op.code, "pvc lacks this operator; docs/operators.md lists those it has")

@@ -79,7 +79,9 @@ def _many_axes(site: RewriteSite) -> Tensor | None:
         merged = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
         return site.step(ops.Reshape(merged), x)
 
-    if isinstance(op, ops.Slice):
+    if isinstance(op, ops.L2Normalize):
+        x = site.step(op, site.step(ops.Reshape((x.size // shape[-1], shape[-1])), x))
+    elif isinstance(op, ops.Slice):
         for axis, taken in enumerate(op.ranges):
             if taken != range(shape[axis]):
                 x = around(axis)

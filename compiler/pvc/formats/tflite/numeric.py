@@ -9,11 +9,12 @@ import numpy as np
 from pvc.errors import Refusal
 from pvc.formats.limits import check_shape
 from pvc.formats.tflite.call import Call, Converter
-from pvc.formats.tflite.records import OWN_OPERATOR, SAME
+from pvc.formats.tflite.records import OWN_OPERATOR, RELATIONS, SAME
 from pvc.formats.trace.tracer import broadcast_shape
 from pvc.ir import Array, Shape, Tensor, compose, ops
 from pvc.ir.ops.base import require, require_image
 from pvc.ir.ops.fixedpoint import round_away
+from pvc.ir.ops.pairwise import Relation
 from pvc.ir.quantization import dequantize, is_integer, quantization_of, quantize
 
 
@@ -58,24 +59,56 @@ def _fully_connected(call: Call) -> Tensor:
     source, width = call[0], call[1].shape[-1]
     if not (call.options.get("KeepNumDims") and source.shape[-1:] == (width,)):
         source = call.builder.reshape(source, (source.size // width, width), f"{call.name}/flat")
+    if call[1].data is None:  # how converters write the product of two computed matrices
+        return _dense_product(call, source)
     op = ops.FullyConnected(activation=call.activation)
     return _weighted(call, op, source, call.optional(2))
 
 
+def _dense_product(call: Call, source: Tensor) -> Tensor:
+    b, scale, bias = call.builder, call.declared[0].quantization, call.optional(2)
+    rows = b.reshape(source, (source.size // source.shape[-1], source.shape[-1]), call.name)
+    if bias and (bias.data is None or bias.data.any()):
+        call.require_real()
+        product = compose.multiply_rows(b, rows, call[1], f"{call.name}/product")
+        return call.emit(ops.Add(activation=call.activation), product, bias)
+    product = compose.multiply_rows(b, rows, call[1], call.name, scale)
+    if call.activation is ops.Activation.NONE:
+        return product
+    return call.emit(ops.Clip(*call.activation.value), product)
+
+
 def _batch_matmul(call: Call) -> Tensor:
-    source, data = call[0], call.constant(1)
-    require(
-        data.ndim >= 2 and data.size == data.shape[-1] * data.shape[-2] and len(source.shape) >= 2,
-        "its second input must be one constant matrix",
-    )
+    b, source, other = call.builder, call[0], call[1]
+    require(min(len(source.shape), len(other.shape)) >= 2, "its inputs are no matrices")
     if call.options.get("AdjX"):
-        *leading, rows, columns = range(len(source.shape))
-        source = call.step(ops.Transpose((*leading, columns, rows)), source)
-    matrix = data.reshape(data.shape[-2:])
+        source = compose.swap_last(b, source, f"{call.name}/transpose")
+    is_offset = other.quantization and any(other.quantization.zero_points)
+    if other.data is None or other.size > other.shape[-1] * other.shape[-2] or is_offset:
+        if not call.options.get("AdjY"):
+            other = compose.swap_last(b, other, f"{call.name}/transpose")
+        return compose.multiply_rows(b, source, other, call.name, call.declared[0].quantization)
+    matrix = other.data.reshape(other.shape[-2:])
     matrix = matrix if call.options.get("AdjY") else matrix.T
-    quantization = call[1].quantization and replace(call[1].quantization, axis=0)
-    weights = call.builder.constant(matrix, call[1].name, quantization)
-    return call.emit(ops.FullyConnected(), source, weights)
+    quantization = other.quantization and replace(other.quantization, axis=0)
+    return call.emit(ops.FullyConnected(), source, b.constant(matrix, other.name, quantization))
+
+
+def _l2_pool(call: Call) -> Tensor:
+    call.require_real()
+    squares = replace(call, inputs=(call.step(ops.Power(2.0), call[0]),))
+    require(call.activation in (ops.Activation.NONE, ops.Activation.RELU), "it has an upper limit")
+    return call.emit(ops.Power(0.5), _pool(ops.AveragePool2D, squares))
+
+
+def _response_norm(call: Call) -> Tensor:
+    call.require_real()
+    require_image(call[0])
+    b, size, radius = call.builder, call[0].shape[-1], call.option("Radius")
+    weights = b.constant(compose.channel_window(size, radius, radius) * call.option("Alpha"))
+    bias = b.constant(np.full(size, call.option("Bias")))
+    sums = call.step(ops.FullyConnected(), call.step(ops.Power(2.0), call[0]), weights, bias)
+    return call.emit(ops.Mul(), call[0], call.step(ops.Power(-call.option("Beta")), sums))
 
 
 def _pool(kind: type[ops.Pool], call: Call) -> Tensor:
@@ -111,7 +144,8 @@ def _unary(op: ops.Operator, call: Call) -> Tensor:
 
 
 def _divide(call: Call) -> Tensor:
-    call.require_real(micro_runs_it=True)
+    if is_integer(call[0]):
+        return call.emit(ops.Divide(activation=call.activation), call[0], call[1])
     if call[0].dtype.kind == "i":
         a, b = call.constant(0), call.constant(1)
         check_shape(broadcast_shape(a.shape, b.shape))
@@ -121,13 +155,61 @@ def _divide(call: Call) -> Tensor:
 
 
 def _squared_difference(call: Call) -> Tensor:
-    call.require_real(micro_runs_it=True)
+    if call.keeps_form:
+        return call.emit(ops.SquaredDifference(), call[0], call[1])
     return call.emit(ops.Power(2.0), call.step(ops.Sub(), call[0], call[1]))
 
 
 def _add_n(call: Call) -> Tensor:
-    call.require_real(micro_runs_it=True)
-    return reduce(partial(call.step, ops.Add()), call.operands)
+    """In int8, TFLite Micro adds as it does in a running sum, and in the first input's scale."""
+    if not is_integer(call[0]):
+        return reduce(partial(call.step, ops.Add()), call.operands)
+    b, column, count = call.builder, ops.Reshape((call[0].size, 1)), len(call.inputs)
+    parts = [
+        b.add(column, x, name=x.name, quantization=call[0].quantization) for x in call.operands
+    ]
+    sums = call.emit(ops.CumSum(), compose.join(b, parts, 1, f"{call.name}/join"))
+    return compose.take(b, sums, 1, range(count - 1, count), call.name)
+
+
+def _running_sum(call: Call) -> Tensor:
+    b, x, name = call.builder, call[0], call.name
+    axis = compose.axis_of(call.integers(1, 1)[0], len(x.shape))
+    order = [*(other for other in range(len(x.shape)) if other != axis), axis]
+    taken = range(x.shape[axis])[:: -1 if call.options.get("Reverse") else 1]
+    x = compose.take(b, compose.transpose(b, x, order, name), -1, taken, name)
+    sums = call.emit(ops.CumSum(bool(call.options.get("Exclusive"))), x)
+    return compose.transpose(
+        b, compose.take(b, sums, -1, taken, name), np.argsort(order).tolist(), name
+    )
+
+
+def _compare(relation: Relation, call: Call) -> Tensor:
+    if call[0].dtype.kind == "i" and not is_integer(call[0]):  # of shapes
+        return call.mask(ops.Compare(relation).function(call.constant(0), call.constant(1)))
+    return call.emit(ops.Compare(relation), call[0], call[1])
+
+
+def _select(call: Call) -> Tensor:
+    """In int8 it takes bytes, whatever their scales."""
+    mask, b, scale = call[0], call.builder, call.declared[0].quantization
+    if call.record.code == "SELECT" and len(mask.shape) == 1:  # it picks along the first axis
+        mask = b.reshape(mask, (mask.size, *[1] * (len(call[1].shape) - 1)), call.name)
+    if all(tensor.data is not None for tensor in call.operands):
+        check_shape(broadcast_shape(*(tensor.shape for tensor in (mask, call[1], call[2]))))
+        chosen = np.where(mask.data, call.constant(1), call.constant(2))
+        return b.constant(chosen, call.name, scale)
+    if not is_integer(call[1]):
+        masks = mask, call.step(ops.Curve((0.0, 1.0), (1.0, 0.0)), mask)
+        return call.emit(ops.Add(), *map(partial(call.step, ops.Mul()), masks, call.operands[1:]))
+    assert scale
+    ends = tuple(dequantize(np.array([-128, 127]), scale).tolist())
+    kept = []
+    for x, limits in zip(call.operands[1:], (ends, ends[::-1]), strict=True):
+        limit = b.add(ops.Curve((0.0, 1.0), limits), mask, name=call.name, quantization=scale)
+        relabelled = b.add(ops.Reshape(x.shape), x, name=call.name, quantization=scale)
+        kept.append(call.step(ops.Minimum(), relabelled, limit))
+    return call.emit(ops.Maximum(), *kept)
 
 
 def _negate(call: Call) -> Tensor:
@@ -143,18 +225,19 @@ def _power(call: Call) -> Tensor:
 
 
 def _reciprocal_root(call: Call) -> Tensor:
-    call.require_real(micro_runs_it=True)
-    return call.emit(ops.Power(-0.5), call[0])
+    return call.emit(ops.Rsqrt() if call.keeps_form else ops.Power(-0.5), call[0])
 
 
 def _log_softmax(call: Call) -> Tensor:
-    call.require_real(micro_runs_it=True)
+    if call.keeps_form:
+        return call.emit(ops.LogSoftmax(), call[0])
     return compose.log_softmax(call.builder, call[0], name=call.name)
 
 
 def _l2_normalize(call: Call) -> Tensor:
-    call.require_real(micro_runs_it=True)
     require(call.activation is ops.Activation.NONE, "it has a fused activation")
+    if call.keeps_form:
+        return call.emit(ops.L2Normalize(), call[0])
     return compose.l2_normalize(call.builder, call[0], name=call.name)
 
 
@@ -248,6 +331,15 @@ CONVERTERS: dict[str, Converter] = ELEMENTWISE | {
     "AVERAGE_POOL_2D": partial(_pool, ops.AveragePool2D),
     "BATCH_MATMUL": _batch_matmul,
     "CONV_2D": partial(_convolution, ops.Conv2D),
+    **{code: partial(_compare, relation) for code, relation in RELATIONS.items()},
+    "CUMSUM": _running_sum,
+    "L2_POOL_2D": _l2_pool,
+    "LOCAL_RESPONSE_NORMALIZATION": _response_norm,
+    "LOGICAL_AND": partial(_binary, ops.Minimum()),
+    "LOGICAL_NOT": partial(_unary, ops.Curve((0.0, 1.0), (1.0, 0.0))),
+    "LOGICAL_OR": partial(_binary, ops.Maximum()),
+    "SELECT": _select,
+    "SELECT_V2": _select,
     "DEPTHWISE_CONV_2D": partial(_convolution, ops.DepthwiseConv2D),
     "DEQUANTIZE": _convert,
     "FAKE_QUANT": _fake_quantize,

@@ -15,6 +15,7 @@ from pvc.formats.tflite.sparse import densified
 from pvc.formats.validate import named, parsed_by
 from pvc.ir import Array, Quantization
 from pvc.ir.ops.base import require
+from pvc.ir.ops.pairwise import MASK
 
 DAMAGED = "the file is damaged or cut short. Copy or download it again"
 
@@ -153,6 +154,7 @@ class _Parser:
         signature = self._list(table.ShapeSignatureAsNumpy())
         open_axes = tuple(axis for axis, size in enumerate(signature[: len(shape)]) if size < 0)
         quantization = self._quantization(table.Quantization(), len(shape))
+        quantization = MASK if kind == "BOOL" else quantization
         return FileTensor(name, shape, kind, quantization, data, open_axes, table.IsVariable())
 
     def _quantization(self, table: Any, rank: int) -> Quantization | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pvc.ir import Array, Quantization, Shape
 from pvc.ir.ops import Activation
+from pvc.ir.ops.pairwise import Relation
 
 AUTHOR = "pvc"  # the description of the files that pvc writes
 OWN_OPERATOR = "pvc."  # starts the custom name of a float function that tflite has no code for
@@ -16,6 +17,14 @@ ACTIVATIONS = (Activation.NONE, Activation.RELU, Activation.RELU1, Activation.RE
 DTYPES: dict[str, np.dtype[Any]] = {
     name.upper(): np.dtype(name)
     for name in ("float16", "float32", "float64", "int8", "uint8", "int16", "int32", "int64")
+} | {"BOOL": np.dtype(np.int8)}  # a mask of zeros and ones
+RELATIONS: dict[str, Relation] = {
+    "EQUAL": "==",
+    "NOT_EQUAL": "!=",
+    "LESS": "<",
+    "LESS_EQUAL": "<=",
+    "GREATER": ">",
+    "GREATER_EQUAL": ">=",
 }
 
 

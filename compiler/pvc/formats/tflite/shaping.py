@@ -14,6 +14,7 @@ from pvc.formats.tflite.call import Call, Converter
 from pvc.formats.trace.tracer import broadcast_shape
 from pvc.ir import Tensor, compose, ops
 from pvc.ir.ops.base import require
+from pvc.ir.ops.pairwise import MASK
 from pvc.ir.quantization import is_integer, to_real
 
 
@@ -139,6 +140,45 @@ def _gather(call: Call) -> Tensor:
     return _shaped(call, taken, (*shape[:axis], *call[1].shape, *shape[axis + 1 :]))
 
 
+def _update_slice(call: Call) -> Tensor:
+    """The update goes in along one axis after another, the last first."""
+    b, whole, part = call.builder, call[0], call[1]
+    require(len(whole.shape) == len(part.shape), "its update has other axes than its input")
+    spare = np.subtract(whole.shape, part.shape)
+    require((spare >= 0).all(), "its update is larger than its input")
+    starts = np.clip(call.integers(2, len(spare)), 0, spare).tolist()
+    spans = [range(start, start + size) for start, size in zip(starts, part.shape, strict=True)]
+    part = b.add(ops.Reshape(part.shape), part, name=call.name, quantization=whole.quantization)
+    for axis in reversed(range(len(spans))):
+        sides = range(spans[axis].start), range(spans[axis].stop, whole.shape[axis])
+        before, after = (
+            [
+                call.step(
+                    ops.Slice((*spans[:axis], side, *map(range, whole.shape[axis + 1 :]))), whole
+                )
+            ]
+            if side
+            else []
+            for side in sides
+        )
+        part = compose.join(b, [*before, part, *after], axis, call.name)
+    return part
+
+
+def _zeros_like(call: Call) -> Tensor:
+    """TFLite Micro writes bytes of zero, whatever the zero point."""
+    declared = call.declared[0]
+    return replace(declared, shape=call[0].shape, data=np.zeros(call[0].shape, declared.dtype))
+
+
+def _range(call: Call) -> Tensor:
+    require(all(call[n].size == 1 for n in range(3)), "its bounds must be single numbers")
+    start, stop, step = (call.constant(n).item() for n in range(3))
+    require(step and math.isfinite((stop - start) / step), "its range has no end")
+    check_shape([max(int((stop - start) / step), 0)])
+    return _known(call, np.arange(start, stop, step))
+
+
 def _broadcast(call: Call) -> Tensor:
     shape = call.integers(1)
     require(call[0].size and len(shape) >= len(call[0].shape), f"its input cannot become {shape}")
@@ -161,10 +201,14 @@ def _cast(call: Call) -> Tensor:
     assert stored
     if (stored.type, stored.quantization) == (wanted.type, wanted.quantization):
         return source
+    if stored.type == "BOOL" and (wanted.quantization == MASK or wanted.type.startswith("FLOAT")):
+        return source
     to_float = wanted.type.startswith("FLOAT")
     require(to_float or not wanted.quantization, f"pvc cannot cast to {wanted.type} with a scale")
     if source.dtype.kind == "f" and not stored.type.startswith("FLOAT"):  # held as real values
-        assert stored.quantization
+        if not stored.quantization:  # an input's bytes
+            require(to_float, f"pvc cannot cast it to {wanted.type}")
+            return source
         scales, zero_points = stored.quantization.scales, stored.quantization.zero_points
         require(to_float and len(scales) == 1 and scales[0], f"pvc cannot cast it to {wanted.type}")
         steps = call.step(ops.Mul(), source, call.scalar(1 / scales[0]))
@@ -206,15 +250,19 @@ CONVERTERS: dict[str, Converter] = {
     "DEPTH_TO_SPACE": lambda c: compose.depth_to_space(
         c.builder, c[0], c.option("BlockSize"), c.name
     ),
+    "DYNAMIC_UPDATE_SLICE": _update_slice,
+    "EMBEDDING_LOOKUP": lambda c: compose.gather(c.builder, c[1], 0, c.integers(0), c.name),
     "EXPAND_DIMS": lambda c: _with_axis(c, c[0], c.integers(1, 1)[0]),
     "FILL": _fill,
     "FLOOR_DIV": partial(_folded, np.floor_divide),
     "FLOOR_MOD": partial(_folded, np.mod),
     "GATHER": _gather,
+    "GATHER_ND": lambda c: compose.gather_nd(c.builder, c[0], c.constant(1), c.name),
     "MIRROR_PAD": _mirror_pad,
     "PACK": _pack,
     "PAD": _pad,
     "PADV2": _pad,
+    "RANGE": _range,
     "RANK": lambda c: _known(c, len(c[0].shape)),
     "REDUCE_PROD": _product,
     "RESHAPE": _reshape,
@@ -232,4 +280,5 @@ CONVERTERS: dict[str, Converter] = {
     "TILE": lambda c: compose.tile(c.builder, c[0], c.integers(1), c.name),
     "TRANSPOSE": _transpose,
     "UNPACK": _unpack,
+    "ZEROS_LIKE": _zeros_like,
 }

@@ -9,8 +9,10 @@ from pvc.common.units import format_shape
 from pvc.errors import Refusal
 from pvc.formats.limits import Allowance
 from pvc.formats.loaded import InputSize
+from pvc.formats.tflite import indices
 from pvc.formats.tflite.call import Call, NotExact
-from pvc.formats.tflite.converters import converter_for, place_of
+from pvc.formats.tflite.converters import SEARCHES, converter_for, place_of
+from pvc.formats.tflite.indices import Indexed
 from pvc.formats.tflite.numeric import ELEMENTWISE
 from pvc.formats.tflite.records import AUTHOR, DTYPES, File, FileOperator, FileTensor
 from pvc.formats.unsupported import refuse_layers
@@ -18,7 +20,8 @@ from pvc.ir import Array, Graph, Quantization, Shape, Tensor, ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.ops.base import require, require_sane
 from pvc.ir.ops.fixedpoint import round_away
-from pvc.ir.quantization import dequantize, is_integer
+from pvc.ir.ops.pairwise import MASK
+from pvc.ir.quantization import dequantize, is_integer, quantization_of
 from pvc.ir.verifier import unsound
 
 _FLOAT = np.dtype(np.float32)
@@ -44,6 +47,7 @@ class RealTranslator:
         self._input_size = input_size
         self._resized = False
         self._allowance = Allowance()
+        self._indexed: dict[FileTensor, Indexed] = {}
 
     def graph(self) -> Graph:
         for tensor in self.file.inputs:
@@ -96,6 +100,8 @@ class RealTranslator:
         return (shape[0], *self._input_size, shape[3])
 
     def input(self, tensor: FileTensor) -> Tensor:
+        if tensor.type in ("UINT8", "INT8") and not tensor.quantization:  # bytes are numbers
+            tensor = replace(tensor, quantization=quantization_of(1))
         declared = self.declared(tensor)
         require(
             declared.dtype == _FLOAT or is_integer(declared),
@@ -105,6 +111,15 @@ class RealTranslator:
         return self.builder.input(tensor.name, shape, declared.dtype, declared.quantization)
 
     def output(self, tensor: FileTensor) -> Tensor:
+        if x := self._indexed.get(tensor):
+            # Up to 256 whole numbers are held exactly.
+            low, high = x.table.min(), x.table.max()
+            require(
+                x.table.dtype.kind == "i" and 0 <= low <= high < 256,
+                f"its output {tensor.name!r} holds indices, which pvc gives only up to 255",
+            )
+            held = replace(tensor, type="INT8", quantization=quantization_of(1, -128))
+            return self._looked_up(x, held)
         value = self.value(tensor)
         if value.data is None and value not in self.builder.producer and self.file.operators:
             return self.builder.add(ops.Reshape(value.shape), value, name=tensor.name)
@@ -141,11 +156,45 @@ class RealTranslator:
         results = converter(Call(self.builder, op, inputs, tuple(map(self.declared, op.outputs))))
         return results if isinstance(results, list) else [results]
 
+    def uses_indices(self, op: FileOperator) -> bool:
+        return op.code in SEARCHES or any(tensor in self._indexed for tensor in op.inputs)
+
+    def _looked_up(self, x: Indexed, tensor: FileTensor) -> Tensor:
+        """`tensor` is what the values are rounded to."""
+        declared = self.declared(tensor)
+        require(declared.quantization, f"{tensor.name!r} has no scale")
+        assert declared.quantization
+        steps = round_away(x.table / np.float32(declared.scale)) + declared.zero_point
+        table = steps.clip(-128, 127).astype(np.int8)
+        table = table if is_integer(declared) else dequantize(table, declared.quantization)
+        constant = replace(declared, shape=table.shape, data=table)
+        return indices.as_tensor(self.builder, x, constant, tensor.name)
+
+    def _follow_indices(self, op: FileOperator) -> list[Tensor] | list[Indexed]:
+        operands = [self._indexed.get(t) or self.value(t) if t else None for t in op.inputs]
+        inputs = tuple(None if isinstance(x, Indexed) else x for x in operands)
+        call = Call(self.builder, op, inputs, tuple(map(self.declared, op.outputs)))
+        if op.code in SEARCHES:
+            return [indices.best_place(call)]
+        if op.code == "QUANTIZE" and isinstance(operands[0], Indexed):
+            return [self._looked_up(operands[0], op.outputs[0])]
+        along_first = not (op.options.get("Axis") or op.options.get("BatchDims"))
+        if op.code in ("GATHER", "GATHER_ND") and along_first and isinstance(operands[-1], Indexed):
+            return [indices.gathered(call, operands[-1], op.code == "GATHER_ND")]
+        require(indices.can_follow(op.code), "pvc cannot do that with the indices of an arg-max")
+        return indices.followed(call, operands, lambda moved: self.convert(op, moved.inputs))
+
     def translate(self, op: FileOperator) -> None:
-        results = self.convert(op, tuple(self.operand(tensor) for tensor in op.inputs))
+        if self.uses_indices(op):
+            results = self._follow_indices(op)
+        else:
+            results = self.convert(op, tuple(self.operand(tensor) for tensor in op.inputs))
         require(len(results) == len(op.outputs), f"it has {len(op.outputs)} outputs")
         for tensor, result in zip(op.outputs, results, strict=True):
-            self.values[tensor] = self._as_declared(result, tensor)
+            if isinstance(result, Indexed):
+                self._indexed[tensor] = result
+            else:
+                self.values[tensor] = self._as_declared(result, tensor)
 
     def _as_declared(self, result: Tensor, tensor: FileTensor) -> Tensor:
         """A result in the shape and with the scale that the file gives it."""
@@ -233,13 +282,20 @@ class ExactTranslator(RealTranslator):
             return  # the input's own
         if any(tensor in self._lookups for tensor in op.inputs):
             self._continue_lookup(op)
-        elif op.code in ("DEQUANTIZE", "CAST") and (first := op.inputs[0]) and first.quantization:
-            self._leave_integers(op, self.value(first))
+        elif self.uses_indices(op) or (op.code == "CAST" and op.outputs[0].quantization == MASK):
+            super().translate(op)
+        elif op.code in ("DEQUANTIZE", "CAST") and is_integer(source := self._first(op)):
+            self._leave_integers(op, source)
         else:
             operands = [self.value(tensor) for tensor in op.inputs if tensor]
             if any(t.dtype == _FLOAT for t in operands) and any(t.data is None for t in operands):
                 raise NotExact(f"its {op.code} computes in float")
             super().translate(op)
+
+    def _first(self, op: FileOperator) -> Tensor:
+        require(op.inputs[0], "its input is missing")
+        assert op.inputs[0]
+        return self.value(op.inputs[0])
 
     def _leave_integers(self, op: FileOperator, source: Tensor) -> None:
         output = op.outputs[0]
@@ -289,8 +345,14 @@ class ExactTranslator(RealTranslator):
             raise NotExact(f"its {op.code} computes in float")
 
     def _end_lookup(self, source: Tensor, integers: Array, output: FileTensor) -> None:
-        if source.dtype != np.int8 or output.type != "INT8":
+        if output.type != "INT8":
             raise NotExact(f"{output.name!r} is computed in float")
+        if source.dtype == np.uint8:
+            signed = quantization_of(source.scale, source.zero_point - 128)
+            source = self.builder.add(
+                ops.Requantize(), source, name=source.name, quantization=signed, dtype=np.int8
+            )
+            integers = np.roll(integers, 128)
         declared = self.declared(output)
         require_sane(declared.shape)
         xs = (_BYTES.astype(int) - source.zero_point) * source.scale

@@ -9,24 +9,39 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pvc.formats.tflite.expand import expand, padding_code
-from pvc.formats.tflite.records import ACTIVATIONS, OWN_OPERATOR, File, FileOperator, FileTensor
+from pvc.formats.tflite.records import (
+    ACTIVATIONS,
+    OWN_OPERATOR,
+    RELATIONS,
+    File,
+    FileOperator,
+    FileTensor,
+)
 from pvc.formats.tflite.serialize import serialize
 from pvc.ir import Graph, Node, Quantization, Tensor, ops
 from pvc.ir.quantization import is_integer
+
+_INT32 = 2  # a TensorType
 
 # Each operator's code, and the table of its options.
 CODES: dict[type[ops.Operator], tuple[str, str]] = {
     ops.Abs: ("ABS", "NONE"),
     ops.Add: ("ADD", "AddOptions"),
     ops.AveragePool2D: ("AVERAGE_POOL_2D", "Pool2DOptions"),
+    ops.Compare: ("LESS, EQUAL and so on", "NONE"),
     ops.Concat: ("CONCATENATION", "ConcatenationOptions"),
     ops.Conv2D: ("CONV_2D", "Conv2DOptions"),
+    ops.CumSum: ("CUMSUM", "CumsumOptions"),
     ops.DepthwiseConv2D: ("DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions"),
+    ops.Divide: ("DIV", "DivOptions"),
     ops.Elu: ("ELU", "NONE"),
     ops.FullyConnected: ("FULLY_CONNECTED", "FullyConnectedOptions"),
     ops.HardSwish: ("HARD_SWISH", "NONE"),
+    ops.L2Normalize: ("L2_NORMALIZATION", "L2NormOptions"),
     ops.LeakyRelu: ("LEAKY_RELU", "LeakyReluOptions"),
+    ops.LogSoftmax: ("LOG_SOFTMAX", "NONE"),
     ops.Logistic: ("LOGISTIC", "NONE"),
+    ops.MatMul: ("BATCH_MATMUL", "BatchMatMulOptions"),
     ops.MaxPool2D: ("MAX_POOL_2D", "Pool2DOptions"),
     ops.Maximum: ("MAXIMUM", "NONE"),
     ops.Mean: ("MEAN", "ReducerOptions"),
@@ -34,16 +49,19 @@ CODES: dict[type[ops.Operator], tuple[str, str]] = {
     ops.Mul: ("MUL", "MulOptions"),
     ops.PRelu: ("PRELU", "NONE"),
     ops.Pad: ("PAD", "NONE"),
+    ops.PickBest: ("ARG_MAX or ARG_MIN, GATHER", "NONE"),
     ops.ReduceMax: ("REDUCE_MAX", "ReducerOptions"),
     ops.ReduceMin: ("REDUCE_MIN", "ReducerOptions"),
-    ops.Relu: ("RELU", "NONE"),
     ops.Relu6: ("RELU6", "NONE"),
+    ops.Relu: ("RELU", "NONE"),
     ops.Requantize: ("QUANTIZE", "NONE"),
     ops.Reshape: ("RESHAPE", "NONE"),
     ops.ResizeBilinear: ("RESIZE_BILINEAR", "ResizeBilinearOptions"),
     ops.ResizeNearest: ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighborOptions"),
+    ops.Rsqrt: ("RSQRT", "NONE"),
     ops.Slice: ("STRIDED_SLICE", "StridedSliceOptions"),
     ops.Softmax: ("SOFTMAX", "SoftmaxOptions"),
+    ops.SquaredDifference: ("SQUARED_DIFFERENCE", "NONE"),
     ops.Sub: ("SUB", "SubOptions"),
     ops.Sum: ("SUM", "ReducerOptions"),
     ops.Tanh: ("TANH", "NONE"),
@@ -87,6 +105,20 @@ def _operators(node: Node, inputs: Sequence[FileTensor], output: FileTensor) -> 
             return _lookup(np.roll(op.table(node), 128), inputs[0], output)
         options = json.dumps(asdict(op)).encode()
         return [FileOperator(OWN_OPERATOR + op.kind, (inputs[0],), (output,), custom=options)]
+    if isinstance(op, ops.Compare):
+        code = next(code for code, relation in RELATIONS.items() if relation == op.relation)
+        mask = FileTensor(f"{output.name}/mask", output.shape, "BOOL")
+        return [
+            FileOperator(code, tuple(inputs), (mask,)),
+            FileOperator("CAST", (mask,), (output,)),
+        ]
+    if isinstance(op, ops.PickBest):
+        places = FileTensor(f"{output.name}/place", output.shape[:1], "INT32")
+        code, table = ("ARG_MIN", "ArgMinOptions") if op.smallest else ("ARG_MAX", "ArgMaxOptions")
+        return [
+            FileOperator(code, (inputs[0], _constant(1)), (places,), table, {"OutputType": _INT32}),
+            FileOperator("GATHER", (inputs[1], places), (output,), "GatherOptions"),
+        ]
     code, table = CODES[type(op)]
     operands = (*inputs, *_parameters(node))
     if isinstance(op, ops.TransposeConv):
@@ -116,6 +148,8 @@ def _parameters(node: Node) -> list[FileTensor]:
             return [_constant(op.perm)]
         case ops.Reduction():
             return [_constant(op.axes)]
+        case ops.CumSum():
+            return [_constant(len(node.output.shape) - 1)]
         case ops.Resize():
             return [_constant(op.size)]
         case ops.Slice():
@@ -137,7 +171,7 @@ def _parameters(node: Node) -> list[FileTensor]:
 def _options(node: Node) -> dict[str, Any]:
     op = node.op
     options: dict[str, Any] = {}
-    if isinstance(op, ops.Weighted | ops.Pool | ops.Arithmetic):
+    if isinstance(op, ops.Weighted | ops.Pool | ops.Arithmetic | ops.Divide):
         options["FusedActivationFunction"] = ACTIVATIONS.index(op.activation)
     if isinstance(op, ops.Convolution | ops.TransposeConv | ops.Pool):
         options |= {"Padding": padding_code(node), "StrideH": op.stride[0], "StrideW": op.stride[1]}
@@ -150,6 +184,10 @@ def _options(node: Node) -> dict[str, Any]:
             options["KeepNumDims"] = len(node.output.shape) != 2
         case ops.Pool():
             options |= {"FilterHeight": op.window[0], "FilterWidth": op.window[1]}
+        case ops.MatMul():
+            options["AdjY"] = True
+        case ops.CumSum():
+            options["Exclusive"] = op.exclusive
         case ops.Concat():
             options["Axis"] = op.axis
         case ops.LeakyRelu():

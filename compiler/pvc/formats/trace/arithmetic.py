@@ -15,6 +15,7 @@ from pvc.formats.trace.tracer import Tracer, Value, broadcast_shape, known, orde
 from pvc.ir import compose, ops
 from pvc.ir.graph import Array, Shape
 from pvc.ir.ops.base import require
+from pvc.ir.ops.pairwise import RELATIONS, Relation
 
 Binary = Callable[[Tracer, Value, Value], Value]
 
@@ -166,6 +167,20 @@ def clip(t: Tracer, x: Value, low: float = -math.inf, high: float = math.inf) ->
         return x
     own = {ops.Activation.RELU.value: ops.Relu(), ops.Activation.RELU6.value: ops.Relu6()}
     return t.apply(own.get((low, high), ops.Clip(min(low, high), high)), x)
+
+
+def compare(t: Tracer, relation: Relation, a: Value, b: Value) -> Value:
+    """A computed mask holds 0 and 1."""
+    if _are_constant(a, b):
+        return fold(t, RELATIONS[relation], a, b)
+    return binary(t, ops.Compare(relation), a, b)
+
+
+def select(t: Tracer, mask: Value, a: Value, b: Value) -> Value:
+    if _are_constant(mask, a, b):
+        return fold(t, np.where, mask, a, b)
+    mask = cast(t, mask, "float32")
+    return add(t, multiply(t, mask, a), multiply(t, subtract(t, number(1), mask), b))
 
 
 def combine(t: Tracer, function: Binary, values: Sequence[Value]) -> Value:

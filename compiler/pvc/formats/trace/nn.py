@@ -3,6 +3,8 @@
 A value with three axes is a sequence, which becomes an image of one row.
 """
 
+import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,15 +13,14 @@ from pvc.errors import Refusal
 from pvc.formats.trace import arithmetic, arrange
 from pvc.formats.trace.constants import rearranged
 from pvc.formats.trace.strided_view import StridedView
-from pvc.formats.trace.tracer import Tracer, Value, broadcast_shape, known, order_of, require_length
-from pvc.ir import ops
+from pvc.formats.trace.tracer import Tracer, Value, known, order_of, require_length
+from pvc.ir import compose, ops
 from pvc.ir.builder import GraphBuilder
 from pvc.ir.graph import Array, Tensor
 from pvc.ir.ops.base import require
 
 Sizes = Sequence[int]  # one for each axis that a window moves along
 Widths = Sequence[Sequence[int]]  # before and after, likewise
-_MAX_PRODUCTS = 2**22
 
 
 def require_geometry(x: Value, *sizes: Sizes) -> None:
@@ -185,14 +186,43 @@ def matmul(t: Tracer, a: Value, b: Value) -> Value:
         return dense(t, a, t.transpose(t.reshape(b, b.shape[-2:])))
     if not isinstance(a, StridedView) and a.ndim == 2:
         return arrange.move_axis(t, dense(t, arrange.move_axis(t, b, -2, -1), a), -1, -2)
-    rows, columns = arrange.expand_dims(t, a, [-1]), arrange.expand_dims(t, b, [-3])
-    count = int(np.prod(broadcast_shape(rows.shape, columns.shape), dtype=float))
-    require(
-        count <= _MAX_PRODUCTS,
-        f"it multiplies two computed matrices with {count:,} products; the limit is "
-        f"{_MAX_PRODUCTS:,}",
-    )
-    return arithmetic.reduction(t, ops.Sum, arithmetic.multiply(t, rows, columns), [-2])
+    columns = t.tensor(arrange.move_axis(t, b, -1, -2))
+    return t.result(compose.multiply_rows(t.builder, t.tensor(a), columns, t.name))
+
+
+def einsum(t: Tracer, equation: str, operands: Sequence[Value]) -> Value:
+    """Of two operands, as one product of matrices."""
+    found = re.fullmatch(r"(\w+),(\w+)->(\w*)", equation.replace(" ", ""))
+    require(found and len(operands) == 2, f"pvc lacks the equation {equation[:60]!r}")
+    assert found
+    (first, second, result), (a, b) = found.groups(), operands
+    sizes = dict(zip(first + second, a.shape + b.shape, strict=False))
+    batch = [n for n in result if n in first and n in second]
+    summed = [n for n in first if n not in result]
+    rows, columns = ([n for n in result if n not in other] for other in (second, first))
+
+    def matrices(x: Value, names: str, *groups: list[str]) -> Value:
+        order = [name for group in groups for name in group]
+        fits = sorted(order) == sorted(set(names)) and x.shape == tuple(sizes[n] for n in names)
+        require(fits, f"pvc lacks the equation {equation[:60]!r} for these shapes")
+        shape = [math.prod(sizes[name] for name in group) for group in groups]
+        return t.reshape(t.transpose(x, [names.index(name) for name in order]), shape)
+
+    a, b = matrices(a, first, batch, rows, summed), matrices(b, second, batch, summed, columns)
+    order = [*batch, *rows, *columns]
+    product = t.reshape(matmul(t, a, b), [sizes[name] for name in order])
+    return t.transpose(product, [order.index(name) for name in result])
+
+
+def response_norm(
+    t: Tracer, x: Value, reach: tuple[int, int], bias: float, alpha: float, beta: float
+) -> Value:
+    """Local response normalisation, over the channels before and after each one."""
+    require(x.ndim, "its input has no channels")
+    weights = compose.channel_window(x.shape[-1], *reach) * np.float32(alpha)
+    squares = arithmetic.power(t, x, arithmetic.number(2))
+    sums = dense(t, squares, weights, np.full(x.shape[-1], bias, np.float32))
+    return arithmetic.multiply(t, x, arithmetic.power(t, sums, arithmetic.number(-beta)))
 
 
 def resize(t: Tracer, op: ops.Resize, x: Value) -> Value:

@@ -14,7 +14,10 @@ from pvc.ir.ops.binary import (
     Sub,
 )
 from pvc.ir.ops.fixedpoint import Multiplier
+from pvc.ir.ops.matmul import MatMul
 from pvc.ir.ops.movement import Concat, Movement, Pad, Reshape, Slice, Transpose
+from pvc.ir.ops.pairwise import Compare, Divide, SquaredDifference
+from pvc.ir.ops.pick import PickBest
 from pvc.ir.ops.pool import AveragePool2D, MaxPool2D, Pool
 from pvc.ir.ops.reduce import Mean, ReduceMax, ReduceMin, Reduction, Sum, Summation
 from pvc.ir.ops.resize import BILINEAR_ONE, Resize, ResizeBilinear, ResizeNearest
@@ -43,9 +46,11 @@ from pvc.ir.ops.unary import (
     Relu,
     Relu6,
     Requantize,
+    Rsqrt,
     Tanh,
     Unary,
 )
+from pvc.ir.ops.vector import CumSum, L2Normalize, LogSoftmax, VectorFunction
 from pvc.ir.ops.weighted import (
     Conv2D,
     Convolution,
@@ -68,11 +73,14 @@ __all__ = [
     "AveragePool2D",
     "Binary",
     "Clip",
+    "Compare",
     "Concat",
     "Conv2D",
     "Convolution",
+    "CumSum",
     "Curve",
     "DepthwiseConv2D",
+    "Divide",
     "Elu",
     "Erf",
     "Exp",
@@ -80,9 +88,12 @@ __all__ = [
     "Gelu",
     "HardSigmoid",
     "HardSwish",
+    "L2Normalize",
     "LeakyRelu",
     "Log",
+    "LogSoftmax",
     "Logistic",
+    "MatMul",
     "MaxPool2D",
     "Maximum",
     "Mean",
@@ -96,6 +107,7 @@ __all__ = [
     "Pad",
     "Padding",
     "Pair",
+    "PickBest",
     "Pool",
     "Power",
     "ReduceMax",
@@ -109,10 +121,12 @@ __all__ = [
     "Resize",
     "ResizeBilinear",
     "ResizeNearest",
+    "Rsqrt",
     "ScaledElu",
     "Slice",
     "Softmax",
     "Softplus",
+    "SquaredDifference",
     "Sub",
     "Sum",
     "Summation",
@@ -122,6 +136,7 @@ __all__ = [
     "Transpose",
     "TransposeConv",
     "Unary",
+    "VectorFunction",
     "Weighted",
     "image_widths",
     "same_padding",

@@ -103,3 +103,47 @@ def two_over_one_plus(values: Array) -> Array:
 def input_radius(integer_bits: int, shift: int) -> int:
     """The largest input that still fits `integer_bits` bits after a left shift."""
     return int(((1 << integer_bits) - 1) * 2.0 ** (31 - integer_bits - shift))
+
+
+def bit_length(values: Array) -> Array:
+    return np.asarray(np.frexp(values)[1], np.int64)
+
+
+def rescale(values: Array, mantissa: Array, shift: Array) -> Array:
+    """As `Multiplier.times`, for a multiplier of any shape and values that do not overflow."""
+    return shift_right(high_multiply(values << shift.clip(0), mantissa), (-shift).clip(0))
+
+
+def one_over_one_plus(values: Array) -> Array:
+    """In Q0.31."""
+    return shift_left(two_over_one_plus(values), 1)
+
+
+def inverse_root(values: Array) -> tuple[Array, Array]:
+    """`1 / sqrt(x)` as a mantissa and a shift, for x below 2^29, by five Newton-Raphson steps."""
+    pairs = (29 - bit_length(values.clip(2))) // 2
+    half = shift_right(values.clip(2) << 2 * pairs >> 1, 1)
+    x = np.full_like(half, 1 << 28)  # in Q3.28
+    for _ in range(5):
+        cube = shift_left(high_multiply(high_multiply(x, x), x), 6)
+        x = shift_left(high_multiply(x, 3 << 27) - high_multiply(half, cube), 3)
+    mantissa = high_multiply(x, _q31(0.5**0.5)) << (pairs - 11).clip(0)
+    return np.where(values > 1, mantissa, INT32_MAX), np.where(values > 1, pairs - 11, 0).clip(
+        None, 0
+    )
+
+
+def logarithm(values: Array) -> Array:
+    """gemmlowp's, from Q12.19 of at least 1 to Q5.26. It takes the nearest half power of two."""
+    root, fourth_root = _q31(0.5**0.5), 2**0.25
+    spare, halved_spare = (31 - bit_length(x) for x in (values, high_multiply(values, root)))
+    first = shift_left(high_multiply(values << spare, root), 1)
+    r = np.minimum(first, np.minimum(values << halved_spare, INT32_MAX))
+    power = np.maximum(((11 - spare) << 25) + (1 << 23), ((12 - halved_spare) << 25) - (1 << 23))
+    p, q = (r + _q31(1 / fourth_root) + 1) >> 1, 2 * (r - _q31(1 / fourth_root))
+    square = high_multiply(q, q)
+    cubic = high_multiply(high_multiply(q, square), _q31(11 / 240 * fourth_root))
+    series = _q31(2 / fourth_root - fourth_root) + q + high_multiply(square, _q31(fourth_root / 20))
+    divisor = high_multiply(p, series) + high_multiply(q, _q31(fourth_root / 4))
+    rest = high_multiply(shift_right(high_multiply(q, r) + cubic, 6), one_over_one_plus(divisor))
+    return shift_left(high_multiply(power, _q31(np.log(2))) + rest, 1)

@@ -51,9 +51,9 @@ class Softmax(Operator):
         x = values[0].astype(np.int16)
         powers = self.exponentials(node)[x.max(axis=-1, keepdims=True) - x]
         total = fixed.shift_right(powers, 12).sum(axis=-1, keepdims=True)  # in Q12.19
-        bits = np.frexp(total)[1].astype(np.int64)
+        bits = fixed.bit_length(total)
         fraction = ((total << 32) >> bits) - (1 << 31)
-        reciprocal = fixed.shift_left(fixed.two_over_one_plus(fraction), 1)
+        reciprocal = fixed.one_over_one_plus(fraction)
         # TFLite Micro aborts where this shift passes 31. Every probability then rounds to zero.
         steps = fixed.shift_right(fixed.high_multiply(reciprocal, powers), bits + 3)
         return np.asarray(np.minimum(steps - 128, 127), np.int8)

@@ -137,6 +137,21 @@ class Abs(Unary):
         return _ratio(source, output).times(np.abs(x)) + output.zero_point
 
 
+@dataclass(frozen=True)
+class Rsqrt(Unary):
+    """One over the square root. In int8, zero and anything below it give the largest byte."""
+
+    def function(self, x: Array) -> Array:
+        return np.asarray(1 / np.sqrt(x))
+
+    def _integers(self, x: Array, source: Tensor, output: Tensor) -> Array:
+        mantissa, shift = fixed.inverse_root(x)
+        roots = fixed.rescale(np.ones_like(x), mantissa, shift + 20)
+        mantissa, shift = Multiplier.of(1 / (math.sqrt(source.scale) * output.scale))
+        steps = fixed.rescale(roots, mantissa, (shift - 20).clip(-31, 10))
+        return np.where(x > 0, steps + output.zero_point, 127)
+
+
 def output_scale_not_too_fine(node: Node) -> str | None:
     """The input's scale is less than 128 times the output's."""
     ratio = node.inputs[0].scale / node.output.scale
@@ -206,7 +221,7 @@ class Logistic(Sigmoidal):
         return np.asarray(1 / (1 + np.exp(-x)))
 
     def _fixed_point(self, x: Array) -> Array:
-        upper = fixed.shift_left(fixed.two_over_one_plus(fixed.exp_of_negative(-np.abs(x), 4)), 1)
+        upper = fixed.one_over_one_plus(fixed.exp_of_negative(-np.abs(x), 4))
         return np.select([x > 0, x < 0], [upper, fixed.INT32_MAX - upper], 1 << 30)
 
 
