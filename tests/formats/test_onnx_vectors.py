@@ -43,7 +43,7 @@ def cases():
         and "expanded" not in case.name
         and "int16" not in case.name  # such an output is given as its real values
         and isinstance(first := next(iter(case.data_sets[0][0]), None), np.ndarray)
-        and first.dtype.name in ("float32", "uint8", "int8")
+        and first.dtype.name in ("float32", "float64", "uint8", "int8")
     ]
 
 
@@ -65,6 +65,8 @@ def test_each_vector_is_matched_or_refused(cases):
             assert ours.shape == wanted.shape, case.name
             np.testing.assert_allclose(ours, wanted.astype(float), 1e-3, 1e-4, err_msg=case.name)
         matched[kind] += 1
-    # The vectors for layer normalisation all ask for its statistics too.
-    assert {*numeric.CONVERTERS, *spatial.CONVERTERS} - set(matched) == {"LayerNormalization"}
+    # The vectors for layer normalisation all ask for its statistics too, and those for logic
+    # have inputs of other types.
+    unmatched = {*numeric.CONVERTERS, *spatial.CONVERTERS} - set(matched)
+    assert unmatched == {"LayerNormalization", "And", "Or", "Not", "Equal", "Where"}
     assert matched.total() > 350

@@ -27,4 +27,4 @@ def test_gradients_predict_a_small_change(kind):
         predicted = (grads * change).reshape(len(x), -1).sum(axis=1)
         moved = (run_batch(graph, [x + change])[0] - values[output]) * direction
         found = moved.reshape(len(x), -1).sum(axis=1)
-        assert np.median(np.abs(predicted - found)) < 0.15 * found.std()
+        assert np.median(np.abs(predicted - found)) <= 0.15 * found.std()

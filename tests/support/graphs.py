@@ -214,7 +214,9 @@ def _divide(g, x):
 
 
 def _compare(g, x):
-    mask = g.add(ops.Compare(g.pick(*RELATIONS)), x, _partner(g, x))
+    """With a level between two steps, since each runtime rounds near ties in its own way."""
+    level = g.constant([x.scale * (g.between(-9, 9) + 0.5)])
+    mask = g.add(ops.Compare(g.pick(*RELATIONS)), *g.pick((x, level), (level, x)))
     return g.add(ops.Sub(), x, mask)
 
 

@@ -250,7 +250,7 @@ def test_all_unsupported_operators_are_named_at_once():
         (one("RELU", shape=(1, 4, 6, 9)), "the file says"),
         (one("FULLY_CONNECTED", None), "input 1 is missing"),
         (lambda s: s("MEAN", s.x, s.x), "must be a constant"),
-        (one("CAST", kind="BOOL"), "BOOL"),
+        (one("CAST", kind="STRING"), "STRING"),
     ],
 )
 def test_nonsense_is_refused_with_its_cause(build, cause):

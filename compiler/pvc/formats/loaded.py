@@ -41,8 +41,8 @@ class LoadedModel:
     def told(self, metadata: Metadata) -> "LoadedModel":
         """With what the file's metadata tells, which wins over what its layers show."""
         labels, shapes = metadata.labels, [output.shape for output in self.graph.outputs]
-        is_classifier = not self.tail and len(shapes) == 1 and len(shapes[0]) <= 2
-        if "" in labels or (is_classifier and shapes[0][-1:] not in ((len(labels),), (1,))):
+        is_classifier = not (self.tail or metadata.entries) and [len(s) for s in shapes] == [2]
+        if "" in labels or (is_classifier and shapes[0][-1] != len(labels)):
             labels = ()
         preprocessing = {**self.preprocessing, **metadata.preprocessing}
         return replace(self, preprocessing=preprocessing, labels=labels, metadata=metadata.entries)

@@ -41,6 +41,7 @@ _FLAGS = [
     "spatial",
     "noop_with_empty_axes",
     "reverse",
+    "select_last_index",
     "training_mode",
     "transA",
     "transB",

@@ -148,6 +148,22 @@ def _rms_norm(t: Tracer, call: Call) -> Value:
     return arithmetic.multiply(t, x, call[1])
 
 
+def _best_place(smallest: bool) -> Converter:
+    def convert(t: Tracer, call: Call) -> Value:
+        require(not call.get("select_last_index"), "pvc takes the first of equal values")
+        places = arrange.best_place(t, call[0], call.get("axis", 0), smallest)
+        kept = [axis_of(call.get("axis", 0), call[0].ndim)] if call.get("keepdims", 1) else []
+        return arrange.expand_dims(t, places, kept)
+
+    return convert
+
+
+def _not(t: Tracer, call: Call) -> Value:
+    if isinstance(call[0], StridedView):
+        return t.apply(ops.Curve((0.0, 1.0), (1.0, 0.0)), call[0])
+    return fold(t, np.logical_not, call[0])
+
+
 def _comparison(relation: Relation) -> Converter:
     return lambda t, call: arithmetic.compare(t, relation, *call.values(2))
 
@@ -169,6 +185,11 @@ CONVERTERS: dict[str, Converter] = {
     "LessOrEqual": _comparison("<="),
     "Greater": _comparison(">"),
     "GreaterOrEqual": _comparison(">="),
+    "Not": _not,
+    "And": _over_all(arithmetic.minimum),
+    "Or": _over_all(arithmetic.maximum),
+    "ArgMax": _best_place(smallest=False),
+    "ArgMin": _best_place(smallest=True),
     "Where": lambda t, call: arithmetic.select(t, *call.values(3)),
     "CumSum": _running_sum,
     "Einsum": lambda t, call: nn.einsum(t, call.attributes["equation"], call.values()),

@@ -154,7 +154,4 @@ ON_CONSTANTS: dict[str, Converter] = {
     "Sign": _folded(np.sign),
     "Sin": _folded(np.sin),
     "Cos": _folded(np.cos),
-    "Not": _folded(np.logical_not),
-    "And": _folded(np.logical_and),
-    "Or": _folded(np.logical_or),
 }

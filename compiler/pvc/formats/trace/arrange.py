@@ -22,6 +22,9 @@ from pvc.ir import compose, ops
 from pvc.ir.compose import axis_of
 from pvc.ir.graph import Array, Node
 from pvc.ir.ops.base import require
+from pvc.ir.quantization import quantization_of
+
+_MOST_PLACES = 256
 
 
 def shape_of(x: Value) -> Array:
@@ -113,7 +116,38 @@ def stack(t: Tracer, parts: Sequence[Value], axis: int) -> Value:
     return concatenate(t, [expand_dims(t, part, [axis]) for part in parts], axis)
 
 
+def best_place(t: Tracer, x: Value, axis: int, smallest: bool = False) -> Value:
+    """An arg-max or an arg-min. Its indices are plain numbers, so they must fit a byte."""
+    x = move_axis(t, x, axis, -1)
+    op, count = ops.PickBest(smallest), x.shape[-1]
+    require(x.size, "its input is empty")
+    if not isinstance(x, StridedView):
+        return op.places(x)
+    require(count <= _MOST_PLACES, f"pvc gives indices only up to {_MOST_PLACES - 1}")
+    scores, whole = t.tensor(x, shape=(x.size // count, count)), quantization_of(1, -128)
+    numbers = t.builder.constant(np.arange(count, dtype=np.float32)[:, None], t.name, whole)
+    places = t.builder.add(op, scores, numbers, name=t.name, quantization=whole)
+    return t.reshape(t.result(places), x.shape[:-1])
+
+
+def _gives_places(search: Node) -> bool:
+    choices = search.inputs[1].data
+    return choices is not None and np.array_equal(choices, np.arange(len(choices))[:, None])
+
+
 def gather(t: Tracer, x: Value, indices: Value, axis: int) -> Value:
+    search = isinstance(indices, StridedView) and t.builder.producer.get(indices.stored)
+    if (
+        search
+        and isinstance(search.op, ops.PickBest)
+        and axis == 0
+        and x.ndim
+        and _gives_places(search)
+    ):
+        require(isinstance(indices, StridedView) and indices.is_contiguous, "its indices are moved")
+        rows = t.tensor(t.reshape(x, (x.shape[0], -1)))
+        picked = t.result(t.add(search.op, search.inputs[0], rows))
+        return t.reshape(picked, (*indices.shape, *x.shape[1:]))
     axis, chosen = axis_of(axis, x.ndim), known(indices, "index")
     size = x.shape[axis]
     require(chosen.dtype.kind in "iu", "its indices are not whole numbers")

@@ -179,7 +179,8 @@ class Conv2D(Convolution):
     """
 
     def _fits(self, channels: int, weights: Shape) -> bool:
-        return channels % weights[3] == 0 and weights[0] % (channels // weights[3]) == 0
+        groups, rest = divmod(channels, max(weights[3], 1))
+        return weights[3] > 0 and rest == 0 and weights[0] % groups == 0
 
     def accumulate(self, values: Array, weights: Array) -> Array:
         view = self.windows(values, weights.shape)
