@@ -1,4 +1,4 @@
-/* The order of the steps, the check for unusable frames, and quantisation. */
+/* The order of the steps, the check for unusable frames, bars, YUV and quantisation. */
 #include "pvc_image.h"
 
 enum {
@@ -30,15 +30,17 @@ static int32_t exposure(const uint8_t *values, int32_t count) {
     return enough_between(values, count, 0, BRIGHT_LEVEL) ? PVC_FRAME_USABLE : PVC_FRAME_BRIGHT;
 }
 
-void pvc_picture(const pvc_preprocessing *spec, const pvc_frame *frame, uint8_t *picture,
-                 pvc_view *view) {
-    int32_t pixels = spec->width * spec->height;
+/* The filled part alone, with no gaps between its rows. Bars would pass for a usable frame. */
+static void fill(const pvc_preprocessing *spec, const pvc_frame *frame, const pvc_box *part,
+                 uint8_t *picture, pvc_view *view) {
+    int32_t pixels = part->width * part->height;
     int32_t channels = spec->binarize || frame->format == PVC_GREY ? 1 : spec->channels;
     pvc_resize(spec, frame, channels, picture);
     view->quality = exposure(picture, pixels * channels);
     view->track.x = view->track.y = view->track.width = view->track.height = 0;
     if (spec->binarize) {
-        pvc_binarize(picture, spec->width, spec->height, spec->binarize, &view->track);
+        pvc_binarize(picture, part->width, part->height, spec->binarize, &view->track);
+        if (view->track.width) view->track.x += part->x, view->track.y += part->y;
         /* A thin line on a black or a white floor is all that a line follower needs. */
         if (view->track.width) view->quality = PVC_FRAME_USABLE;
     } else if (view->quality == PVC_FRAME_USABLE && !varies(picture, pixels * channels, channels)) {
@@ -48,6 +50,49 @@ void pvc_picture(const pvc_preprocessing *spec, const pvc_frame *frame, uint8_t 
     PVC_UNROLL
     for (int32_t i = pixels - 1; i >= 0; i--)
         picture[3 * i] = picture[3 * i + 1] = picture[3 * i + 2] = picture[i];
+}
+
+static void paint(uint8_t *from, const uint8_t *to, uint8_t level) {
+    PVC_UNROLL
+    while (from != to) *from++ = level;
+}
+
+/* Move the rows of the filled part to their places, the last one first, and paint the rest. */
+static void add_bars(const pvc_preprocessing *spec, const pvc_box *part, uint8_t *picture) {
+    const int32_t whole = spec->width * spec->channels, filled = part->width * spec->channels;
+    const uint8_t level = spec->binarize ? 0 : (uint8_t)spec->padding;
+    uint8_t *const top = picture + part->y * whole, *painted = picture + spec->height * whole;
+    for (int32_t y = part->height - 1; y >= 0; y--) {
+        uint8_t *from = top + y * filled, *to = top + y * whole + part->x * spec->channels;
+        if (to != from) {
+            PVC_UNROLL
+            for (int32_t i = filled - 1; i >= 0; i--) to[i] = from[i];
+        }
+        paint(to + filled, painted, level);
+        painted = to;
+    }
+    paint(picture, painted, level);
+}
+
+/* BT.601 with the analogue weights for U and V, as OpenCV's RGB2YUV has them, in 16,384ths. */
+static void to_yuv(uint8_t *pixel, int32_t pixels) {
+    for (const uint8_t *end = pixel + 3 * pixels; pixel != end; pixel += 3) {
+        const int32_t red = pixel[0], blue = pixel[2], middle = (128 << 14) + 8192;
+        const int32_t y = (4899 * red + 9617 * pixel[1] + 1868 * blue + 8192) >> 14;
+        const int32_t v = (14369 * (red - y) + middle) >> 14;
+        pixel[0] = (uint8_t)y;
+        pixel[1] = (uint8_t)((8061 * (blue - y) + middle) >> 14);
+        pixel[2] = (uint8_t)(v < 0 ? 0 : v > 255 ? 255 : v);
+    }
+}
+
+void pvc_picture(const pvc_preprocessing *spec, const pvc_frame *frame, uint8_t *picture,
+                 pvc_view *view) {
+    pvc_box part;
+    pvc_filled_part(spec, frame, &part);
+    fill(spec, frame, &part, picture + part.y * spec->width * spec->channels, view);
+    if (spec->letterbox) add_bars(spec, &part, picture);
+    if (spec->yuv && spec->channels == 3) to_yuv(picture, spec->width * spec->height);
 }
 
 void pvc_quantize(const pvc_preprocessing *spec, uint8_t *picture) {

@@ -48,6 +48,11 @@ typedef struct {
     int32_t bgr;      /* blue comes first */
     int32_t stretch;  /* keep the whole frame, where the default crops its centre to shape */
     int32_t binarize;
+    int32_t letterbox; /* keep the whole frame and its shape, with bars beside it */
+    int32_t padding;   /* the grey level of those bars */
+    int32_t yuv;       /* the channels are Y, U and V */
+    /* What is left out of the upright frame at its left, top, right and bottom, in 65,536ths. */
+    int32_t margins[4];
     uint8_t table[3][256]; /* the input's byte, by channel and pixel value */
 } pvc_preprocessing;
 
@@ -75,8 +80,15 @@ void pvc_quantize(const pvc_preprocessing *spec, uint8_t *picture);
 /* Turn a box in the input's pixels into one in the frame's own, to draw it there. */
 void pvc_box_to_frame(const pvc_preprocessing *spec, const pvc_frame *frame, pvc_box *box);
 
-/* Two steps of pvc_picture. A grey frame gives one channel. Binarising takes one byte a pixel, and
- * leaves the line as 255 on 0. */
+/* The same for a box in 16ths of those pixels. It is rounded, and cut off at the frame's edges. */
+#define PVC_FINE 16
+void pvc_fine_box_to_frame(const pvc_preprocessing *spec, const pvc_frame *frame, pvc_box *box);
+
+/* The part of the input that the frame fills: all of it, but for a letterbox's bars. */
+void pvc_filled_part(const pvc_preprocessing *spec, const pvc_frame *frame, pvc_box *part);
+
+/* Two steps of pvc_picture. Resizing writes the filled part alone, row after row, and a grey frame
+ * gives one channel. Binarising takes one byte a pixel, and leaves the line as 255 on 0. */
 void pvc_resize(const pvc_preprocessing *spec, const pvc_frame *frame, int32_t channels,
                 uint8_t *picture);
 void pvc_binarize(uint8_t *grey, int32_t width, int32_t height, int32_t mode, pvc_box *track);

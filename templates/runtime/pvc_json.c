@@ -98,22 +98,27 @@ void pvc_json_place(const pvc_json *json, const pvc_box *box, pvc_box *place) {
     if (json->in_frame && json->frame->width) pvc_box_to_frame(json->spec, json->frame, place);
 }
 
-void pvc_json_box(pvc_json *json, const char *key, const pvc_box *box) {
-    pvc_box place;
-    pvc_json_place(json, box, &place);
+void pvc_json_frame_box(pvc_json *json, const char *key, const pvc_box *box) {
     pvc_json_open(json, key, '[');
-    pvc_json_number(json, 0, place.x, 0);
-    pvc_json_number(json, 0, place.y, 0);
-    pvc_json_number(json, 0, place.width, 0);
-    pvc_json_number(json, 0, place.height, 0);
+    pvc_json_number(json, 0, box->x, 0);
+    pvc_json_number(json, 0, box->y, 0);
+    pvc_json_number(json, 0, box->width, 0);
+    pvc_json_number(json, 0, box->height, 0);
     pvc_json_close(json, ']');
 }
 
-void pvc_json_mark(pvc_json *json, const pvc_mark *mark) {
-    static const char kinds[][8] = {"top", "bottom", "object", "track"};
+void pvc_json_box(pvc_json *json, const char *key, const pvc_box *box) {
+    pvc_box place;
+    pvc_json_place(json, box, &place);
+    pvc_json_frame_box(json, key, &place);
+}
+
+static void put_mark(pvc_json *json, const pvc_mark *mark, const pvc_box *place) {
+    static const char kinds[][8] = {"top", "bottom", "object", "track", "area"};
     pvc_json_open(json, 0, '{');
     pvc_json_text(json, "kind", kinds[mark->kind]);
-    if (mark->box) pvc_json_box(json, "box", mark->box);
+    if (mark->box) pvc_json_frame_box(json, "box", place);
+    if (mark->kind == PVC_MARK_AREA) pvc_json_index(json, "index", mark->digits);
     if (mark->unsure) pvc_json_flag(json, "unsure", 1);
     if (mark->text) {
         begin(json, "text");
@@ -128,3 +133,11 @@ void pvc_json_mark(pvc_json *json, const pvc_mark *mark) {
     }
     pvc_json_close(json, '}');
 }
+
+void pvc_json_mark(pvc_json *json, const pvc_mark *mark) {
+    pvc_box place;
+    if (mark->box) pvc_json_place(json, mark->box, &place);
+    put_mark(json, mark, &place);
+}
+
+void pvc_json_frame_mark(pvc_json *json, const pvc_mark *mark) { put_mark(json, mark, mark->box); }

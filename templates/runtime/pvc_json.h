@@ -38,20 +38,25 @@ void pvc_json_index(pvc_json *json, const char *key, int32_t index);
 void pvc_json_number(pvc_json *json, const char *key, int32_t digits, int32_t places);
 /* A box in the input's pixels, as [x, y, width, height]. */
 void pvc_json_box(pvc_json *json, const char *key, const pvc_box *box);
-/* Where that box lies for this reader. */
+/* The same for a box that is in the frame's pixels already. */
+void pvc_json_frame_box(pvc_json *json, const char *key, const pvc_box *box);
+/* Where a box in the input's pixels lies for this reader. */
 void pvc_json_place(const pvc_json *json, const pvc_box *box, pvc_box *place);
 
-/* One thing to draw on a frame. Captions stack from the top or from the bottom. */
-enum { PVC_MARK_TOP, PVC_MARK_BOTTOM, PVC_MARK_OBJECT, PVC_MARK_TRACK };
+/* One thing to draw on a frame. Captions stack from the top or from the bottom. An area is a
+ * part of a mask, and its `digits` are its class. */
+enum { PVC_MARK_TOP, PVC_MARK_BOTTOM, PVC_MARK_OBJECT, PVC_MARK_TRACK, PVC_MARK_AREA };
 typedef struct {
     int32_t kind;
     const char *text;   /* or NULL */
-    const pvc_box *box; /* of an object or a track */
+    const pvc_box *box; /* of an object, a track or an area */
     int32_t unsure;
     const char *unit; /* unless it is NULL, the text goes on with the number and this */
     int32_t digits, places;
 } pvc_mark;
 void pvc_json_mark(pvc_json *json, const pvc_mark *mark);
+/* The same for a mark whose box is in the frame's pixels already. */
+void pvc_json_frame_mark(pvc_json *json, const pvc_mark *mark);
 
 #ifdef __cplusplus
 }

@@ -62,14 +62,14 @@ int32_t pvc_loop_look(pvc_loop *loop) {
     if (runs) step->inference_us = (uint32_t)microseconds;
     step->must_stop = must_stop(&loop->app, step);
     const int decodes = runs && (step->status == PVC_OK || task->decodes_any_frame);
-    task->decode(&loop->app, decodes ? loop->outputs : 0, step->answer);
+    task->decode(&loop->app, decodes ? loop->outputs : 0, step);
     return 1;
 }
 
 void pvc_loop_conclude(pvc_loop *loop) {
     const pvc_app *app = &loop->app;
     pvc_step *step = &loop->step;
-    if (step->status != PVC_OK) app->task.decode(app, 0, step->answer);
+    if (step->status != PVC_OK) app->task.decode(app, 0, step);
     if (step->status >= PVC_STARTING) pvc_loop_reset(loop);
     else if (app->task.smooth) app->task.smooth(app, loop->history, step->answer);
     step->is_smoothed = 1;

@@ -17,14 +17,29 @@ typedef struct {
     int32_t size;        /* of the frame */
     int32_t first, kept; /* the crop */
     int32_t count;       /* of output pixels */
+    int32_t bar;         /* the input's pixels before those, in a letterbox */
     int32_t reversed;
     int32_t step; /* between output pixels, in 65,536ths of the frame's */
     int32_t lead; /* where the first one's box begins, in the same unit */
     int32_t box;  /* in 256ths */
 } axis;
 
+/* `margins` holds the upright picture's first one on this axis, and its last two places on. */
+static void start_axis(axis *a, int32_t size, int32_t count, const int32_t *margins) {
+    const int32_t before = (margins[a->reversed ? 2 : 0] * size + 32768) >> 16;
+    const int32_t after = (margins[a->reversed ? 0 : 2] * size + 32768) >> 16;
+    a->size = size, a->count = count, a->bar = 0;
+    a->first = before < size ? before : size - 1;
+    a->kept = size - a->first > after ? size - a->first - after : 1;
+}
+
+/* `length` * `times` / `over`, rounded, and at least 1. */
+static int32_t in_proportion(int32_t length, int32_t times, int32_t over) {
+    const int32_t rounded = (length * times + over / 2) / over;
+    return rounded ? rounded : 1;
+}
+
 static void finish_axis(axis *a) {
-    a->first = (a->size - a->kept) / 2;
     a->step = (a->kept << 16) / a->count;
     a->lead = a->step >= 1 << 16 ? 0 : a->step / 2 - (1 << 15) + 128;
     a->box = a->step > 1 << 16 ? a->step >> 8 : 256;
@@ -33,17 +48,20 @@ static void finish_axis(axis *a) {
 static void plan(const pvc_preprocessing *spec, const pvc_frame *frame, axis *x, axis *y) {
     int32_t turns = frame->orientation.quarter_turns & 3, sideways = turns & 1;
     int32_t mirror = frame->orientation.mirror != 0, flip = frame->orientation.flip != 0;
-    x->size = x->kept = frame->width;
-    y->size = y->kept = frame->height;
-    x->count = sideways ? spec->height : spec->width;
-    y->count = sideways ? spec->width : spec->height;
     x->reversed = (turns >= 2) ^ (sideways ? flip : mirror);
     y->reversed = (turns == 1 || turns == 2) ^ (sideways ? mirror : flip);
-    if (!spec->stretch) {
-        int wide = x->size * y->count > y->size * x->count;
-        axis *cut = wide ? x : y, *whole = wide ? y : x;
-        cut->kept = (whole->size * cut->count + whole->count / 2) / whole->count;
-        if (cut->kept == 0) cut->kept = 1;
+    start_axis(x, frame->width, sideways ? spec->height : spec->width, spec->margins + sideways);
+    start_axis(y, frame->height, sideways ? spec->width : spec->height, spec->margins + !sideways);
+    const int wide = x->kept * y->count > y->kept * x->count;
+    axis *longer = wide ? x : y, *shorter = wide ? y : x;
+    if (spec->letterbox) {
+        const int32_t count = in_proportion(longer->count, shorter->kept, longer->kept);
+        shorter->bar = (shorter->count - count) / 2;
+        shorter->count = count;
+    } else if (!spec->stretch) {
+        const int32_t kept = in_proportion(shorter->kept, longer->count, shorter->count);
+        longer->first += (longer->kept - kept) / 2;
+        longer->kept = kept;
     }
     finish_axis(x);
     finish_axis(y);
@@ -282,8 +300,8 @@ void pvc_resize(const pvc_preprocessing *spec, const pvc_frame *frame, int32_t c
     j.first_channel = blue_first == (spec->bgr != 0) ? 0 : 2;
     j.first_luma = blue_first ? BLUE_LUMA : RED_LUMA;
     j.last_luma = blue_first ? RED_LUMA : BLUE_LUMA;
-    j.pixel_step = sideways ? spec->width * channels : channels;
-    int32_t row_step = sideways ? channels : spec->width * channels;
+    j.pixel_step = sideways ? j.y.count * channels : channels;
+    int32_t row_step = sideways ? channels : j.x.count * channels;
     if (j.x.reversed) picture += (j.x.count - 1) * j.pixel_step, j.pixel_step = -j.pixel_step;
     if (j.y.reversed) picture += (j.y.count - 1) * row_step, row_step = -row_step;
 
@@ -296,15 +314,41 @@ void pvc_resize(const pvc_preprocessing *spec, const pvc_frame *frame, int32_t c
     }
 }
 
-static void span_to_frame(const axis *a, int32_t *start, int32_t *length) {
-    int32_t from = a->reversed ? a->count - *start - *length : *start;
-    int32_t low = from * a->kept / a->count;
-    int32_t high = ((from + *length) * a->kept + a->count - 1) / a->count;
-    *start = a->first + low;
-    *length = *length ? high - low : 0;
+void pvc_filled_part(const pvc_preprocessing *spec, const pvc_frame *frame, pvc_box *part) {
+    axis x, y;
+    plan(spec, frame, &x, &y);
+    const int sideways = frame->orientation.quarter_turns & 1;
+    const axis *across = sideways ? &y : &x, *down = sideways ? &x : &y;
+    part->x = across->bar, part->width = across->count;
+    part->y = down->bar, part->height = down->count;
 }
 
-void pvc_box_to_frame(const pvc_preprocessing *spec, const pvc_frame *frame, pvc_box *box) {
+static int32_t within(int32_t place, const axis *a) {
+    return place < 0 ? 0 : place > a->size ? a->size : place;
+}
+
+/* Whole pixels: the span covers every one of the frame's that it touches. */
+static void span_to_frame(const axis *a, int32_t *start, int32_t *length) {
+    int32_t from = a->reversed ? a->count + a->bar - *start - *length : *start - a->bar;
+    int32_t low = from * a->kept / a->count;
+    int32_t high = ((from + *length) * a->kept + a->count - 1) / a->count;
+    *start = within(a->first + low, a);
+    *length = *length ? within(a->first + high, a) - *start : 0;
+}
+
+static int32_t fine_place(const axis *a, int32_t place) {
+    const int64_t offset = ((int64_t)place * a->step + (PVC_FINE << 15)) >> 20;
+    return offset > a->size ? a->size : offset < -a->size ? 0 : within(a->first + (int32_t)offset, a);
+}
+
+static void fine_span_to_frame(const axis *a, int32_t *start, int32_t *length) {
+    const int32_t from = a->reversed ? (a->count + a->bar) * PVC_FINE - *start - *length
+                                     : *start - a->bar * PVC_FINE;
+    *start = fine_place(a, from);
+    *length = fine_place(a, from + *length) - *start;
+}
+
+static void to_frame(const pvc_preprocessing *spec, const pvc_frame *frame, pvc_box *box, int fine) {
     axis x, y;
     plan(spec, frame, &x, &y);
     if (frame->orientation.quarter_turns & 1) {
@@ -312,6 +356,19 @@ void pvc_box_to_frame(const pvc_preprocessing *spec, const pvc_frame *frame, pvc
         box->x = box->y, box->width = box->height;
         box->y = left, box->height = width;
     }
-    span_to_frame(&x, &box->x, &box->width);
-    span_to_frame(&y, &box->y, &box->height);
+    if (fine) {
+        fine_span_to_frame(&x, &box->x, &box->width);
+        fine_span_to_frame(&y, &box->y, &box->height);
+    } else {
+        span_to_frame(&x, &box->x, &box->width);
+        span_to_frame(&y, &box->y, &box->height);
+    }
+}
+
+void pvc_box_to_frame(const pvc_preprocessing *spec, const pvc_frame *frame, pvc_box *box) {
+    to_frame(spec, frame, box, 0);
+}
+
+void pvc_fine_box_to_frame(const pvc_preprocessing *spec, const pvc_frame *frame, pvc_box *box) {
+    to_frame(spec, frame, box, 1);
 }

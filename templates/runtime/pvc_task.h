@@ -32,7 +32,7 @@ typedef enum {
 typedef struct {
     int32_t label;
     int32_t confidence; /* 0 to PVC_CERTAIN */
-    int32_t x, y;       /* the centre of its box, in the input's pixels */
+    int32_t x, y;       /* the centre of its box */
     pvc_box box;
 } pvc_point;
 
@@ -61,8 +61,8 @@ typedef struct pvc_app pvc_app;
 
 /* A task's `pvc_KIND_task(pvc_task *)` fills one in. Only `decode` and `write` are required. */
 typedef struct {
-    /* From all the model's outputs to an answer. Without outputs, it gives the empty answer. */
-    void (*decode)(const pvc_app *app, const void *const outputs[], void *answer);
+    /* From all the model's outputs to the step's answer. Without outputs, that is the empty one. */
+    void (*decode)(const pvc_app *app, const void *const outputs[], pvc_step *step);
     /* Start the history afresh; and add an answer to it, and fill in that answer's smoothed part. */
     void (*forget)(const pvc_app *app, uint16_t *history);
     void (*smooth)(const pvc_app *app, uint16_t *history, void *answer);

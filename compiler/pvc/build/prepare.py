@@ -5,16 +5,16 @@ from pathlib import Path
 
 from pvc.build.request import Request
 from pvc.build.semantics import Semantics
+from pvc.build.shorten import Shortened, shorten
 from pvc.calibration.data import CalibrationData, from_arrays, from_images, holds_images
 from pvc.calibration.held_out import held_out_note
 from pvc.calibration.pixel_scaling import ASK_FOR_RANGE, Pixels
 from pvc.calibration.preprocessing_trial import PreprocessingTrial
 from pvc.common.diagnostics import Diagnostics
-from pvc.common.units import counted, format_shape
+from pvc.common.units import counted
 from pvc.errors import CheckFailed, Refusal
 from pvc.formats import LoadedModel
-from pvc.formats.cuts import Cuts
-from pvc.formats.load import load_model, naming
+from pvc.formats.load import naming
 from pvc.ir.graph import Graph
 from pvc.ir.quantization import is_integer
 from pvc.platforms.registry import ONNX_FLAGS
@@ -25,6 +25,8 @@ from pvc.quantize import needs_calibration, to_int8
 from pvc.quantize.output_parts import coarse_scores
 from pvc.quantize.samples import require_affordable
 from pvc.runtime.app import App, TensorSpec
+from pvc.tasks.detect import Detect
+from pvc.tasks.detect.cutting import with_sigmoids, without_sigmoids
 from pvc.tasks.endings import endings_of
 from pvc.tasks.task import Task
 from pvc.vision import Preprocessing
@@ -136,22 +138,12 @@ def _try_on_images(
         diagnostics.warnings.append(doubt)
 
 
-def _load(request: Request) -> LoadedModel:
-    settings, size = request.settings, request.settings.input_size
-    last = None if settings.stop_at is None else str(settings.stop_at)
-    loaded = load_model(request.model, size, Cuts(settings.start_at, last, keeps_tail=True))
-    images = [tensor.shape[1:3] for tensor in loaded.graph.inputs if len(tensor.shape) == 4]
-    if size and images and size not in images:
-        raise Refusal(
-            f"{request.model}: its input is fixed at {format_shape(images[0])}, so leave out "
-            "--input-size; frames are resized to fit"
-        )
-    return loaded
-
-
-def prepare(request: Request, diagnostics: Diagnostics) -> Prepared:
-    settings, path = request.settings, request.model
-    loaded = _load(request)
+def prepare(
+    request: Request, diagnostics: Diagnostics, shortened: Shortened | None = None
+) -> Prepared:
+    """`shortened` spares reading the model again."""
+    settings, path, shortened = request.settings, request.model, shortened or shorten(request)
+    loaded = shortened.loaded
     graph, source = loaded.graph, settings.calibration
     stays_float = settings.runtime == "onnx" and source is None
     if not stays_float:  # the trial and the self-test run the graph in NumPy too
@@ -164,7 +156,8 @@ def prepare(request: Request, diagnostics: Diagnostics) -> Prepared:
             "--stop-at, or export scores and boxes as separate outputs."
         )
     diagnostics.notes += loaded.notes
-    semantics = Semantics(request, loaded, *specs_of(graph), endings_of(graph), diagnostics)
+    endings, findings = endings_of(graph), shortened.findings
+    semantics = Semantics(request, loaded, *specs_of(graph), endings, findings, diagnostics)
     pixels, trial = semantics.pixels, None
     if source and holds_images(source) and pixels.draft:
         named = semantics.labels if settings.labels or loaded.labels else ()
@@ -175,7 +168,11 @@ def prepare(request: Request, diagnostics: Diagnostics) -> Prepared:
         data = _calibration(settings, path, loaded, pixels, trial)
         if data and data.is_blank:
             raise Refusal(f"{source}: every value in it is the same; calibrate with {_FORMATS}")
-        graph, float_graph, fidelity = _quantized(path, graph, semantics.task, data, diagnostics)
+        task = semantics.task
+        judged = with_sigmoids(graph, task.levels) if isinstance(task, Detect) else graph
+        graph, float_graph, fidelity = _quantized(path, judged, task, data, diagnostics)
+        if isinstance(task, Detect):
+            graph, float_graph = without_sigmoids(graph), without_sigmoids(float_graph)
     elif source and not trial:
         diagnostics.notes.append("The model is int8 already, so the calibration data is not used.")
 

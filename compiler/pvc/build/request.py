@@ -14,7 +14,10 @@ from pvc.project.boards import Board
 from pvc.project.naming import build_name, default_folder
 from pvc.project.settings import FILE_NAME, Settings, load_settings
 
-_ABOUT_A_MODEL = {"labels", "calibration", "task", "input", "input_size", *PixelKeys.model_fields}
+_ABOUT_A_MODEL = {
+    *("labels", "calibration", "task", "head", "anchors", "regress", "input", "input_size"),
+    *PixelKeys.model_fields,
+}
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from pvc.build.request import Request
-from pvc.build.task import choose_task
+from pvc.build.task import Findings, choose_task
 from pvc.calibration.pixel_scaling import Pixels
 from pvc.common.diagnostics import Diagnostics
 from pvc.errors import Refusal
@@ -34,6 +34,7 @@ class Semantics:
         inputs: TensorSpecs,
         outputs: TensorSpecs,
         endings: tuple[Ending, ...],
+        findings: Findings,
         diagnostics: Diagnostics,
     ) -> None:
         self._request, self._diagnostics = request, diagnostics
@@ -41,8 +42,9 @@ class Semantics:
         image = self.pixels.draft.shape if self.pixels.draft else None
         shapes = [end.shape for end in outputs]
         self.task, self.labels = choose_task(
-            request.settings, endings, shapes, image, metadata.labels, diagnostics
+            request.settings, endings, shapes, image, metadata.labels, findings, diagnostics
         )
+        self.pixels.default_to(self.task.usual_pixels)
 
     def app(self, inputs: TensorSpecs, outputs: TensorSpecs) -> App:
         """With the inputs and outputs of the model that will run."""
@@ -50,10 +52,9 @@ class Semantics:
         preprocessing = self.pixels.settle(inputs[0], self._diagnostics)
         uart = None
         if given := settings.uart:
-            if not self.task.can_steer or preprocessing is None:
-                raise Refusal(
-                    "[uart]: commands come from a classifier of images; remove that table"
-                )
+            self.task.require_steering()
+            if preprocessing is None:
+                raise Refusal("[uart]: commands come from a model of images; remove that table")
             uart = Uart(
                 given.port, given.pin, given.baud, command_letters(self.labels, given.commands)
             )

@@ -50,7 +50,7 @@ def usual_preprocessings(spec: Preprocessing) -> list[Preprocessing]:
 
 def as_flags(spec: Preprocessing) -> str:
     flags = [f"--pixel-range {format_range(spec.pixel_range)}"]
-    for key in ("mean", "std"):
+    for key in ("mean", "std", "region"):
         if (values := getattr(spec, key)) != getattr(Preprocessing, key):
             flags.append(f"--{key} " + ",".join(f"{value:g}" for value in values))
     for key in ("channel_order", "resize", "binarize"):
@@ -140,6 +140,11 @@ class Pixels:
                 "--mean and --std apply after --pixel-range, so give that too: 0:1 for a mean such "
                 "as 0.485, or 0:255 for one such as 123.68"
             )
+
+    def default_to(self, usual: Mapping[str, Any]) -> None:
+        """Take a task's usual keys, such as a detector's letterbox, where nothing else is said."""
+        if self.draft:
+            self.draft = replace(self.draft, **{k: usual[k] for k in usual.keys() - self.stated})
 
     def settle(self, end: TensorSpec, diagnostics: Diagnostics) -> Preprocessing | None:
         """The preprocessing for the finished model's input, or None if it takes no image."""

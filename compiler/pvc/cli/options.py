@@ -43,14 +43,18 @@ _model_keys = keys(
     ("--pixel-range", "LOW:HIGH", "What black and white were in training, such as 0:1."),
     ("--mean", "R,G,B", "Subtracted after --pixel-range."),
     ("--std", "R,G,B", "Divided by after --mean."),
-    ("--channel-order", "rgb|bgr", "[default: rgb]"),
-    ("--resize", "crop|stretch", "How a frame of another shape is fitted.  [default: crop]"),
+    ("--channel-order", "rgb|bgr|yuv", "[default: rgb]"),
+    ("--resize", "crop|stretch|letterbox", "How a frame is fitted.  [default: by the task]"),
+    ("--padding", "LEVEL", "The grey of a letterbox's bars.  [default: 114]"),
+    ("--region", "LEFT,TOP,RIGHT,BOTTOM", "The part of the frame to use, such as 0,0.5,1,1."),
     ("--binarize", "off|auto|dark|light", "Threshold the frame to a line.  [default: off]"),
     INPUT_SIZE,
     ("--start-at", "LAYER", "Build from this layer on, by its name in the file."),
     ("--stop-at", "LAYER", "Build up to this layer: its name, or its number in `pvc inspect`."),
     ("--input", "image|array", "What the model takes.  [default: by its shape]"),
     ("--task", "|".join(KINDS), "What its output means, if the file does not tell."),
+    ("--head", "NAME", "How a detector's outputs hold its boxes, if the file does not tell."),
+    ("--anchors", "W,H,...", "That head's anchors in the input's pixels, finest grid first."),
 )
 
 
@@ -68,6 +72,8 @@ build_options = keys(
     ("--out", "DIR", "The build folder.  [default: firmware-out/NAME-TARGET]"),
     ("--optimize", "balanced|speed|ram", "What the schedule favours.  [default: balanced]"),
     ("--runtime", "c|onnx", "onnx needs an operating system, and may stay in float.  [default: c]"),
-    ("--window", "N", "Frames in the majority vote.  [default: 5]"),
-    ("--threshold", "SHARE", "The confidence below which a frame votes unknown.  [default: 0.5]"),
+    ("--window", "N", "Frames that an answer is smoothed over.  [default: 5]"),
+    ("--threshold", "SHARE", "The least confidence that counts.  [default: 0.5; 0.25 for boxes]"),
+    ("--overlap", "SHARE", "Boxes that overlap by more are one object.  [default: by the head]"),
+    ("--most-boxes", "N", "The most objects in a frame.  [default: 32; 100 for large models]"),
 )

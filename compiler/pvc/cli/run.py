@@ -25,6 +25,7 @@ _MOST_VALUES_IN_JSON = 4096
 @click.option(
     "--emulate", is_flag=True, help="Run the chip's code in QEMU, and count instructions."
 )
+@click.option("--threshold", metavar="SHARE", help="The least confidence, in place of the build's.")
 @click.option("--video", type=Path, metavar="FILE", help="Write an annotated .mp4 or .avi.")
 @click.option("--outputs", type=Path, metavar="FILE", help="Save raw outputs as .npy or .npz.")
 @click.option("--frames", type=click.IntRange(1), metavar="N", help="Stop after this many.")
@@ -34,6 +35,7 @@ def command(
     folder: Path,
     sources: tuple[str, ...],
     emulate: bool,
+    threshold: str | None,
     video: Path | None,
     outputs: Path | None,
     frames: int | None,
@@ -54,13 +56,18 @@ def command(
     from pvc.evaluate.inputs import count_results, run_sources
     from pvc.evaluate.recording import recording
     from pvc.project.folder import open_build
+    from pvc.project.settings import Settings
+    from pvc.tomlfile import parse_flags
 
     build = open_build(folder)
+    given = parse_flags(Settings, {"threshold": threshold})
     records: list[dict[str, Any]] = []
     times: list[float] = []
     with ExitStack() as stack:
         record = stack.enter_context(recording(build.report, sources, video, outputs, fps))
         model = stack.enter_context(built_model(build, emulate=emulate))
+        if given:
+            model.decode_with(**given)
         results: Iterable[Result]
         results = islice(stack.enter_context(closing(run_sources(model, sources))), frames)
         if any(map(is_camera, sources)):

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,9 +57,11 @@ def collect(
         time.sleep(max(due - time.monotonic(), 0))
         due = time.monotonic() + interval
         frame, name = rig.capture(), f"frame-{number:05}.png"
-        preprocessor = Preprocessor(spec, orientation=frame.orientation)
+        preprocessor = Preprocessor(
+            replace(spec, channel_order="rgb"), orientation=frame.orientation
+        )
         picture, quality, _ = preprocessor.picture(frame.pixels, frame.pixel_format)
         _save(folder / name, upright(frame))
         if seen:
-            _save(seen / name, picture[..., ::-1] if spec.channel_order == "bgr" else picture)
+            _save(seen / name, picture)
         yield Saved(folder / name, quality)

@@ -10,9 +10,10 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 from pvc.backend.compiled import Optimize
 from pvc.common import units
 from pvc.common.files import relative_path, write_atomically
-from pvc.formats.pixel_keys import PixelKeys
+from pvc.formats.pixel_keys import PerChannel, PixelKeys
 from pvc.project.boards import Size, Target, board_file, read_board
 from pvc.tasks import KINDS
+from pvc.tasks.detect import MOST_BOXES, Head
 from pvc.tasks.labels import checked_labels
 from pvc.tomlfile import FilePath, Table, from_file_folder, load_toml, nearest, parse_flags
 
@@ -22,6 +23,15 @@ Runtime = Literal["c", "onnx"]
 Time = Annotated[float, BeforeValidator(units.parse_time)]
 Share = Annotated[float, BeforeValidator(units.parse_share)]
 ImageSize = Annotated[tuple[int, int], BeforeValidator(units.parse_image_size)]
+
+
+def _parse_anchors(value: object) -> tuple[float, ...]:
+    """Widths and heights in turn, with whatever brackets and separators their source has."""
+    parts = re.findall(r"[^\s,;:xX()\[\]{}'\"]+", str(value))
+    sizes = units.parse_numbers(parts)
+    if not sizes or len(sizes) % 2 or min(sizes) <= 0:
+        raise ValueError("give a width and a height above 0 for each anchor, such as 10,13,16,30")
+    return sizes
 
 
 class CameraSettings(Table):
@@ -39,6 +49,15 @@ class UartSettings(Table):
     pin: Annotated[int, Field(ge=0, le=48)] | None = None  # where the chip can choose
     baud: int = Field(default=115200, gt=0)
     commands: dict[str, str] = Field(default_factory=dict)  # by label
+
+
+class RegressSettings(Table):
+    """A value is its output * `scale` + `offset`. Each holds one number, or one for each value."""
+
+    scale: PerChannel = (1.0,)
+    offset: PerChannel = (0.0,)
+    steering: str | None = None  # the label of the value that goes to the [uart]
+    full_lock: PerChannel | None = None  # that value at the hardest left, then at the hardest right
 
 
 class CheckSettings(Table):
@@ -70,7 +89,11 @@ class Settings(PixelKeys):
     stop_at: str | int | None = None  # a layer's name or number
 
     window: int = Field(default=5, ge=1, le=255)
-    threshold: Share = 0.5
+    threshold: Share = 0.5  # a detector has a default of its own
+    head: Head | None = None
+    anchors: Annotated[tuple[float, ...], BeforeValidator(_parse_anchors)] | None = None
+    overlap: Share | None = None
+    most_boxes: Annotated[int, Field(ge=1, le=MOST_BOXES)] | None = None
 
     ram: Size | None = None
     flash: Size | None = None
@@ -78,6 +101,7 @@ class Settings(PixelKeys):
 
     camera: CameraSettings = CameraSettings()
     uart: UartSettings | None = None
+    regress: RegressSettings = RegressSettings()
     check: CheckSettings = CheckSettings()
 
     @field_validator("name")

@@ -42,7 +42,10 @@ def describe_ends(ends: Sequence[TensorSpec]) -> str:
 def describe_pixels(spec: Preprocessing) -> str:
     """All of it, defaults included."""
     parts = [spec.channel_order.upper() if spec.channels == 3 else "grey"]
-    parts.append("centre crop" if spec.resize == "crop" else "stretched")
+    if spec.region != Preprocessing.region:
+        left, top, right, bottom = (f"{100 * share:.3g}%" for share in spec.region)
+        parts.append(f"{left} to {right} across, {top} to {bottom} down")
+    parts.append({"crop": "centre crop", "stretch": "stretched"}.get(spec.resize, spec.resize))
     if spec.binarize != "off":
         parts.append(f"binarised ({spec.binarize})")
     parts.append(f"pixels {format_range(spec.pixel_range)}")

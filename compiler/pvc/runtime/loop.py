@@ -91,6 +91,11 @@ def steering_of(prediction: Prediction) -> tuple[int, int, int]:
     return step.command, step.confidence, step.offset
 
 
+def frame_of(prediction: Prediction) -> native.Frame:
+    """The size and the orientation of its frame, without the pixels."""
+    return _Step.from_buffer_copy(prediction.state).frame
+
+
 def _guarded(work: Callable[[], None], errors: list[BaseException]) -> Generator[int, Any, None]:
     """A hook's body. ctypes drops what a callback raises, even Ctrl-C, so it is kept in `errors`.
 

@@ -4,6 +4,7 @@ import ctypes
 import time
 from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -14,7 +15,7 @@ from pvc.data.frames import Frame, is_camera, read_frames
 from pvc.data.images import read_image
 from pvc.errors import Refusal
 from pvc.runtime.app import App, TensorSpec
-from pvc.runtime.loop import Loop
+from pvc.runtime.loop import Loop, frame_of
 from pvc.tasks.prediction import Prediction
 from pvc.vision import Preprocessor
 
@@ -37,7 +38,12 @@ class Model:
         self.labels = description.labels
         # A lock here makes threads take turns at the engine, and keeps the wait out of its time.
         self.turn: AbstractContextManager[object] = nullcontext()
-        self._loop = Loop(description, library)
+        self._library, self._loop = library, Loop(description, library)
+
+    def decode_with(self, **keys: Any) -> None:
+        """Change the task's keys, such as its `threshold`. The smoother starts again."""
+        self.description = replace(self.description, task=replace(self.description.task, **keys))
+        self._loop = Loop(self.description, self._library)
 
     def run(self, *inputs: Array) -> Prediction:
         """One inference on tensors of the model's own type, or on real numbers to quantise."""
@@ -84,6 +90,12 @@ class Model:
         with closing(read_frames(source, self.description.sensor)) as frames:
             for frame in frames:
                 yield frame, self.step(frame.pixels, camera=camera)
+
+    def mask_in_frame(self, prediction: Prediction) -> Array:
+        """A segmentation's mask at its frame's size. It is -1 where the model did not look."""
+        if not isinstance(mask := getattr(prediction, "mask", None), np.ndarray):
+            raise Refusal(f"{self.description.name} gives no mask: its task is not `segment`")
+        return self.preprocessor().mask_to_frame(mask, frame_of(prediction))
 
     def preprocessor(self, *, camera: bool = False) -> Preprocessor:
         if not self.description.preprocessing or len(self.description.inputs) > 1:

@@ -19,6 +19,13 @@ class Found(NamedTuple):
     box: Box
 
 
+def _plain(member: Any) -> Any:
+    """For JSON, where each object of a list has its members by name."""
+    if isinstance(member, tuple) and member and hasattr(member[0], "_asdict"):
+        return [each._asdict() for each in member]
+    return member
+
+
 @dataclass(frozen=True, eq=False)
 class Prediction:
     """Every prediction has these members. A task with further ones subclasses it."""
@@ -53,8 +60,8 @@ class Prediction:
             "confidence": self.confidence,
             "trusted": None if self.label is None else self.trusted,
             "smoothed": self.smoothed,
-            "points": self.points and [point._asdict() for point in self.points],
-            **{member.name: getattr(self, member.name) for member in added},
+            "points": _plain(self.points),
+            **{member.name: _plain(getattr(self, member.name)) for member in added if member.repr},
             "track": self.track,
             "quality": self.quality,
             "command": self.command,

@@ -18,6 +18,7 @@ from pvc.vision.encoding import Array, Encoding
 MOST_LABELS = 32_767
 Scores = Literal["probabilities", "logits"]
 
+_FINEST_CELL = 4  # pixels
 _KINDS = ("probabilities", "logits", "binary", "words")  # in the order of the C enum
 _HEADING = re.compile(
     r"#.*|.*:|((class|label|category)[ _-]?)?(labels?|names?|class(es)?|categor(y|ies))",
@@ -43,6 +44,12 @@ def is_vector(shape: Shape) -> bool:
     return math.prod(shape) == max(shape, default=1) and 0 < math.prod(shape) <= MOST_LABELS
 
 
+def has_coarse_cells(evidence: Evidence) -> bool:
+    """FOMO's cells are much coarser than the image, and a mask's are not."""
+    sides = zip(evidence.shapes[0][1:3], evidence.image or (), strict=False)
+    return all(_FINEST_CELL * cells <= pixels for cells, pixels in sides)
+
+
 def has_softmax(evidence: Evidence) -> bool:
     return evidence.endings[0] in ("softmax", "log_softmax")
 
@@ -65,13 +72,45 @@ def refusal(kind: str, needs: str, evidence: Evidence) -> Refusal:
     return Refusal(f"--task {kind} needs {needs}; the first output is {shape}")
 
 
+def labels_for(given: tuple[str, ...], classes: int, values: int) -> tuple[str, ...]:
+    """One for each class, where the model gives so many values for each answer."""
+    if not given:
+        return tuple(map(str, range(classes)))
+    if len(given) == classes:
+        return given
+    if len(given) == classes + 1 and is_title(given[0]):
+        return given[1:]
+    if values < classes:
+        way_out = "its one output tells two classes apart, so name the low one, then the high one"
+    elif len(given) + 1 == classes:
+        way_out = "if its first class is a background, as in many ImageNet models, name that too"
+    elif len(given) == classes + 1:
+        way_out = f"if {given[0]!r} is a title, remove it"
+    else:
+        way_out = "give one label a line, in the order of the model's outputs"
+    count = f"{len(given):,} label{'s' if len(given) > 1 else ''}"
+    raise ValueError(f"{count}, but the model has {classes} classes; {way_out}")
+
+
+def logit(share: float) -> float:
+    """The inverse of a sigmoid, which stays finite at 0 and 1."""
+    return math.log(share / (1 - share)) if 0 < share < 1 else math.copysign(12, share - 0.5)
+
+
+def sign_of(encoding: Encoding) -> int:
+    """What turns a stored byte into 0 to 255, by exclusive or. It is -1 for any other type."""
+    return {"int8": 128, "uint8": 0}.get(encoding.dtype, -1)
+
+
+def require_numbers(values: Array) -> Array:
+    if np.isnan(values.min()):
+        raise Refusal("the model gave NaN: check its weights and its inputs")
+    return values
+
+
 def smoother_words(classes: int, window: int) -> int:
     """`PVC_SMOOTHER_WORDS`."""
     return 6 + 3 * (classes + 1) + 2 * window
-
-
-def _is_byte(encoding: Encoding) -> bool:
-    return encoding.dtype in ("int8", "uint8")
 
 
 @dataclass(frozen=True)
@@ -108,9 +147,8 @@ class ScoredTask(Task):
 
     def decoding(self, outputs: Sequence[Output]) -> Decoding:
         encoding, threshold = outputs[0].encoding, round(self.threshold * native.CERTAIN)
-        if not _is_byte(encoding):
+        if (sign := sign_of(encoding)) < 0:
             return Decoding(_KINDS.index("words"), self.classes, 0, threshold, 1, 1)
-        sign = 128 if encoding.dtype == "int8" else 0
         real = encoding.decode(np.arange(256) - sign)
         if self._table_kind == "logits":
             table = 0xFFFF * np.exp(real[0] - real)
@@ -127,33 +165,13 @@ class ScoredTask(Task):
                 f"the output is {self.values * self._cells} of {encoding.dtype}, "
                 f"and this is {first.size} of {first.dtype}"
             )
-        if _is_byte(encoding):
+        if sign_of(encoding) >= 0:
             return values
-        if np.isnan(shares := self.probabilities(first, encoding)).any():
-            raise Refusal("the model gave NaN: check its weights and its inputs")
+        shares = require_numbers(self.probabilities(first, encoding))
         return [np.rint(shares * (native.CERTAIN << 16)).astype(np.uint32)]
 
     def labels(self, given: tuple[str, ...]) -> tuple[str, ...]:
-        if not given:
-            return tuple(map(str, range(self.classes)))
-        if len(given) == self.classes:
-            return given
-        if len(given) == self.classes + 1 and is_title(given[0]):
-            return given[1:]
-        if self.values < self.classes:
-            way_out = (
-                "its one output tells two classes apart, so name the low one, then the high one"
-            )
-        elif len(given) + 1 == self.classes:
-            way_out = (
-                "if its first class is a background, as in many ImageNet models, name that too"
-            )
-        elif len(given) == self.classes + 1:
-            way_out = f"if {given[0]!r} is a title, remove it"
-        else:
-            way_out = "give one label a line, in the order of the model's outputs"
-        count = f"{len(given):,} label{'s' if len(given) > 1 else ''}"
-        raise ValueError(f"{count}, but the model has {self.classes} classes; {way_out}")
+        return labels_for(given, self.classes, self.values)
 
     def _vote_over(self, window: int) -> str:
         return f"a vote over {window} frame{'s' if window > 1 else ''}"

@@ -2,16 +2,26 @@
 
 import ctypes
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Protocol, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Protocol, Self, TypeAlias
 
+from pvc.errors import Refusal
 from pvc.tasks.prediction import Prediction
 from pvc.vision.encoding import Array, Encoding
 
 Shape = tuple[int, ...]
 Ending = Literal["softmax", "log_softmax", "sigmoid", "linear", "other"]
 """The last step before an output that decides what its values are."""
+
+
+Words: TypeAlias = "ctypes.Array[ctypes.c_int32]"
+
+
+def words(numbers: Iterable[float]) -> Words:
+    """A C array of `int32_t`. Each number is rounded, and held to that type's range."""
+    held = [round(min(max(number, 1 - 2**31), 2**31 - 1)) for number in numbers]
+    return (ctypes.c_int32 * len(held))(*held)
 
 
 class Output(Protocol):
@@ -32,6 +42,8 @@ class Evidence:
     labels_are_its_own: bool = False  # they come from the model's file
     folders: tuple[tuple[str, ...], ...] = ()  # the class names in each folder of the user's images
     threshold: float = 0.5
+    picks_class: bool = False  # the file ends in an arg-max over the first output's last axis
+    options: Mapping[str, Any] = field(default_factory=dict)  # the tables of `pvc.toml`, by name
 
 
 @dataclass(frozen=True)
@@ -50,7 +62,6 @@ class Task(ABC):
     acts_how: ClassVar[str]  # a sentence on what that member holds
     decoding_type: ClassVar[str]  # the C type of `decoding`
     uses: ClassVar[tuple[str, ...]] = ()  # other tasks, whose C this one's calls
-    can_steer: ClassVar[bool] = False  # its C has a `steer`, so it may have a [uart] table
     ranks_channels: ClassVar[bool] = False  # only which channel is highest counts, not each value
     prediction_type: ClassVar[type[Prediction]] = Prediction
 
@@ -75,6 +86,15 @@ class Task(ABC):
         """What the summary says when pvc took this task without being told."""
         return ()
 
+    @property
+    def usual_pixels(self) -> Mapping[str, Any]:
+        """The keys of the preprocessing that stand where neither the file nor the user says."""
+        return {}
+
+    def require_steering(self) -> None:
+        """Raises Refusal unless its C has a `steer` that can fill a [uart]'s commands."""
+        raise Refusal("[uart]: commands come from a classifier or a regressor; remove that table")
+
     @abstractmethod
     def labels(self, given: tuple[str, ...]) -> tuple[str, ...]:
         """All its labels, from those given, if any. Raises ValueError if they do not fit."""
@@ -88,8 +108,11 @@ class Task(ABC):
     # Its C.
 
     @abstractmethod
-    def decoding(self, outputs: Sequence[Output]) -> ctypes.Structure:
-        """The constants that its C reads. They hold no pointers, so they suit every target."""
+    def decoding(self, outputs: Sequence[Output]) -> "ctypes.Structure | Words":
+        """The constants that its C reads. They hold no pointers, so they suit every target.
+
+        Where their number varies with the model, they are `words`.
+        """
 
     @property
     @abstractmethod

@@ -23,7 +23,11 @@ class Frame(ctypes.Structure):
 
 
 class Preprocessing(ctypes.Structure):
-    _fields_ = (*words("width height channels bgr stretch binarize"), ("table", c_uint8 * 768))
+    _fields_ = (
+        *words("width height channels bgr stretch binarize letterbox padding yuv"),
+        ("margins", c_int32 * 4),
+        ("table", c_uint8 * 768),
+    )
 
 
 class Box(ctypes.Structure):

@@ -12,6 +12,11 @@ from pvc.vision.encoding import FLOAT, Array, Encoding
 
 _FORMAT_CODES = {name: code for code, name in enumerate(native.FORMATS)}
 _USUAL_FORMATS = {1: "grey", 3: "rgb", 4: "rgbx"}
+_WHOLE_SIDE = 65_536
+
+ChannelOrder = Literal["rgb", "bgr", "yuv"]
+Resize = Literal["crop", "stretch", "letterbox"]
+Region = tuple[float, float, float, float]  # left, top, right, bottom: shares of the upright frame
 
 
 @dataclass(frozen=True)
@@ -24,9 +29,11 @@ class Preprocessing:
     pixel_range: tuple[float, float] = (0.0, 255.0)
     mean: tuple[float, ...] = (0.0,)  # one for all channels, or one each in the model's order
     std: tuple[float, ...] = (1.0,)
-    channel_order: Literal["rgb", "bgr"] = "rgb"
-    resize: Literal["crop", "stretch"] = "crop"
+    channel_order: ChannelOrder = "rgb"
+    resize: Resize = "crop"
     binarize: Literal["off", "auto", "dark", "light"] = "off"
+    region: Region = (0.0, 0.0, 1.0, 1.0)
+    padding: int = 114  # the grey level of a letterbox's bars
 
     def __post_init__(self) -> None:
         if self.channels not in (1, 3):
@@ -52,6 +59,8 @@ class Preprocessing:
         table = np.tile(np.arange(256, dtype=np.uint8), (3, 1))  # a float input keeps its pixels
         if not encoding.is_float:
             table[: self.channels] = encoding.encode(self.levels()).view(np.uint8)
+        left, top, right, bottom = self.region
+        margins = (round(share * _WHOLE_SIDE) for share in (left, top, 1 - right, 1 - bottom))
         return native.Preprocessing(
             self.width,
             self.height,
@@ -59,6 +68,10 @@ class Preprocessing:
             self.channel_order == "bgr",
             self.resize == "stretch",
             native.BINARIZE_MODES.index(self.binarize),
+            self.resize == "letterbox",
+            self.padding,
+            self.channel_order == "yuv",
+            (ctypes.c_int32 * 4)(*margins),
             (ctypes.c_uint8 * table.size).from_buffer_copy(table.tobytes()),
         )
 
@@ -158,6 +171,23 @@ class Preprocessor:
         moved = native.Box(*box)
         self._library.pvc_box_to_frame(self._struct, ctypes.byref(frame), ctypes.byref(moved))
         return Box.of(moved)
+
+    def mask_to_frame(self, mask: Array, frame: native.Frame) -> Array:
+        """Classes that cover the input, for each pixel of the frame. Those outside it get -1."""
+        if not frame.width:
+            return mask.astype(np.int16)
+        part = native.Box()
+        self._library.pvc_filled_part(self._struct, ctypes.byref(frame), ctypes.byref(part))
+        seen = self.to_frame(Box.of(part), frame)
+        sides = (seen.width, seen.height) if frame.turns % 2 else (seen.height, seen.width)
+        spans = (part.y, part.height, self.spec.height), (part.x, part.width, self.spec.width)
+        for axis, (side, (start, length, whole)) in enumerate(zip(sides, spans, strict=True)):
+            centres = start + (np.arange(side) + 0.5) * length / side
+            mask = mask.take((centres * mask.shape[axis] / whole).astype(int), axis)
+        mask = np.rot90(mask[:: -1 if frame.flip else 1, :: -1 if frame.mirror else 1], frame.turns)
+        result = np.full((frame.height, frame.width), -1, np.int16)
+        result[seen.y : seen.y + seen.height, seen.x : seen.x + seen.width] = mask
+        return result
 
     def describe(self, frame: Array, pixel_format: str | None) -> tuple[Array, native.Frame]:
         """The C value for a frame, and the array that must outlive it."""

@@ -6,6 +6,7 @@ from pvc.errors import Refusal
 from pvc.project.boards import Board
 from pvc.runtime.app import App
 from pvc.tomlfile import nearest
+from pvc.vision import Preprocessing
 
 _BUFFERS = 2
 _DMA_BYTES = 32_768  # the most that the driver takes in one piece of internal RAM
@@ -73,12 +74,17 @@ class Capture:
         return f"{mode.width}x{mode.height} {kind} frames of {view}, in {place}"
 
 
-def _smallest_mode(width: int, height: int, stretch: bool) -> Mode:
+def _smallest_mode(image: Preprocessing, is_sideways: bool) -> Mode:
     """The first with the field of view that training had, and at least as many pixels."""
-    needs_full_width = stretch or width > height
+    left, top, right, bottom = image.region
+    sides = image.width / (right - left), image.height / (bottom - top)
+    width, height = sides[::-1] if is_sideways else sides
+    is_whole = image.region == Preprocessing.region
+    needs_full_width = image.resize != "crop" or width > height or not is_whole
+    fills = any if image.resize == "letterbox" else all
     modes = [MODES[name] for name in _CHOSEN_UNASKED]
     modes = [mode for mode in modes if mode.width > mode.height or not needs_full_width]
-    return next((m for m in modes if m.width >= width and m.height >= height), modes[-1])
+    return next((m for m in modes if fills((m.width >= width, m.height >= height))), modes[-1])
 
 
 def camera_for(app: App, board: Board) -> Capture | None:
@@ -91,8 +97,7 @@ def camera_for(app: App, board: Board) -> Capture | None:
             f"camera.exposure: the OV2640 takes 0 to {_LONGEST_EXPOSURE}, not {settings.exposure}"
         )
     if settings.frame_size is None:
-        sides = (image.height, image.width) if settings.rotation % 180 else image.shape[1::-1]
-        mode = _smallest_mode(sides[0], sides[1], image.resize == "stretch")
+        mode = _smallest_mode(image, settings.rotation % 180 > 0)
     else:
         name = settings.frame_size.strip().upper().removeprefix("FRAMESIZE_")
         by_name = MODES | {f"{mode.width}X{mode.height}": mode for mode in MODES.values()}

@@ -22,7 +22,6 @@ class Classify(scores.ScoredTask):
     meaning = "one class is the answer"
     acts_on = "smoothed"
     acts_how = 'It is the majority of the last frames, or "unknown".'
-    can_steer = True
     ranks_channels = True
 
     @property
@@ -41,6 +40,7 @@ class Classify(scores.ScoredTask):
     def must_be(cls, evidence: Evidence) -> bool:
         ending, values = evidence.endings[0], math.prod(evidence.shapes[0])
         is_told = scores.has_softmax(evidence) or scores.has_class_folders(evidence)
+        is_told |= evidence.picks_class
         if len(evidence.shapes) > 1:
             return is_told and bool(evidence.labels)
         if ending == "sigmoid":
@@ -57,12 +57,15 @@ class Classify(scores.ScoredTask):
         return cls(threshold=evidence.threshold, scores=scores.scores_of(evidence), values=values)
 
     def notes(self, evidence: Evidence) -> Sequence[str]:
-        if evidence.endings[0] != "linear" or evidence.labels:
+        if evidence.endings[0] != "linear" or evidence.labels or evidence.picks_class:
             return ()
         return [
             "The model ends without a softmax, so its outputs are taken as class logits. "
             "If they are not, give --task raw."
         ]
+
+    def require_steering(self) -> None:
+        """Each label has a command."""
 
     def summary(
         self, labels: Sequence[str], window: int, listed: Callable[[Sequence[str]], str]

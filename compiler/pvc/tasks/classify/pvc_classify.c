@@ -34,8 +34,8 @@ void pvc_classify(const pvc_decoding *spec, const void *output, pvc_class *resul
     result->vote = result->confidence >= spec->threshold ? result->label : PVC_UNKNOWN;
 }
 
-static void decode(const pvc_app *app, const void *const outputs[], void *stored) {
-    pvc_classify_answer *answer = stored;
+static void decode(const pvc_app *app, const void *const outputs[], pvc_step *step) {
+    pvc_classify_answer *answer = step->answer;
     answer->found.label = answer->found.vote = answer->smoothed = PVC_UNKNOWN;
     answer->found.confidence = 0;
     if (outputs) pvc_classify(app->decoding, outputs[0], &answer->found);

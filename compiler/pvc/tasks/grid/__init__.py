@@ -14,7 +14,6 @@ from pvc.vision.encoding import Array
 
 _BACKGROUND = "background"
 _MOST_POINTS, _POINT_WORDS = 32, 8  # PVC_MOST_POINTS, and a pvc_point
-_FINEST_CELL = 4  # pixels. FOMO's cells are much coarser than the image; a segmentation's are not.
 
 
 def _has_cells(evidence: Evidence) -> bool:
@@ -40,10 +39,9 @@ class Grid(scores.ScoredTask):
 
     @classmethod
     def could_be(cls, evidence: Evidence) -> bool:
-        shape, image = evidence.shapes[0], evidence.image
-        if not (image and _has_cells(evidence) and len(evidence.shapes) == shape[0] == 1):
+        if not (_has_cells(evidence) and len(evidence.shapes) == evidence.shapes[0][0] == 1):
             return False
-        return _FINEST_CELL * shape[1] <= image[0] and _FINEST_CELL * shape[2] <= image[1]
+        return scores.has_coarse_cells(evidence) and not evidence.picks_class
 
     @classmethod
     def must_be(cls, evidence: Evidence) -> bool:

@@ -69,8 +69,8 @@ int32_t pvc_find_points(const pvc_decoding *spec, const void *output, pvc_point 
     return count;
 }
 
-static void decode(const pvc_app *app, const void *const outputs[], void *stored) {
-    pvc_grid_answer *answer = stored;
+static void decode(const pvc_app *app, const void *const outputs[], pvc_step *step) {
+    pvc_grid_answer *answer = step->answer;
     answer->count = outputs ? pvc_find_points(app->decoding, outputs[0], answer->points, PVC_MOST_POINTS) : 0;
 }
 

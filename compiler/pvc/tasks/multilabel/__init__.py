@@ -42,7 +42,8 @@ class Multilabel(scores.ScoredTask):
     @classmethod
     def must_be(cls, evidence: Evidence) -> bool:
         has_sigmoids = evidence.endings == ("sigmoid",) and math.prod(evidence.shapes[0]) > 1
-        return has_sigmoids and bool(evidence.labels) and not scores.has_class_folders(evidence)
+        picks_one = evidence.picks_class or scores.has_class_folders(evidence)
+        return has_sigmoids and bool(evidence.labels) and not picks_one
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:

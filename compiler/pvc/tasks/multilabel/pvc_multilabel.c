@@ -11,8 +11,8 @@ void pvc_classify_label(const pvc_decoding *spec, const void *output, int32_t la
     result->vote = result->confidence >= spec->threshold ? label : PVC_UNKNOWN;
 }
 
-static void decode(const pvc_app *app, const void *const outputs[], void *stored) {
-    pvc_multilabel_answer *answers = stored;
+static void decode(const pvc_app *app, const void *const outputs[], pvc_step *step) {
+    pvc_multilabel_answer *answers = step->answer;
     for (int32_t i = 0; i < app->labels; i++) {
         pvc_class found = {i, 0, PVC_UNKNOWN};
         if (outputs) pvc_classify_label(app->decoding, outputs[0], i, &found);

@@ -2,9 +2,9 @@
 
 enum { PAST_SIX_DIGITS = 1000000 };
 
-static void decode(const pvc_app *app, const void *const outputs[], void *stored) {
+static void decode(const pvc_app *app, const void *const outputs[], pvc_step *step) {
     const pvc_raw_decoding *spec = app->decoding;
-    pvc_raw_answer *answer = stored;
+    pvc_raw_answer *answer = step->answer;
     answer->outputs = outputs ? spec->outputs : 0;
     for (int32_t n = 0; n < answer->outputs; n++)
         for (int32_t i = 0; i < spec->values[n]; i++) answer->bytes[n][i] = ((const uint8_t *)outputs[n])[i];

@@ -1,8 +1,8 @@
 #include "pvc_level.h"
 
-static void decode(const pvc_app *app, const void *const outputs[], void *stored) {
+static void decode(const pvc_app *app, const void *const outputs[], pvc_step *step) {
     const pvc_level_decoding *spec = app->decoding;
-    pvc_level_answer *answer = stored;
+    pvc_level_answer *answer = step->answer;
     answer->level = outputs ? ((const int8_t *)outputs[0])[spec->position] + 128 : 0;
     answer->mean = 0;
 }
