@@ -58,6 +58,7 @@ class Portable:
     ram_bytes: int  # the weights and the activations, without ONNX Runtime's own
     preprocessing: Mapping[str, Any] = field(default_factory=dict)
     labels: tuple[str, ...] = ()
+    metadata: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     is_compilable: bool = True  # and so can be quantised
 
@@ -115,9 +116,11 @@ def _unread(model: onnx.ModelProto, size: InputSize | None) -> Portable:
     shapes = [next(fixed) if spec in images else spec.unbatched for spec in specs]
     planar = {i: channels_last(4) for i, spec in enumerate(specs) if spec.is_planar_image}
     wrap(model, shapes, planar, {})
-    preprocessing, labels = read_metadata(model)
+    preprocessing, labels, entries = read_metadata(model)
     portable = _portable(model, tuple(_ending(model, o) for o in model.graph.output))
-    return replace(portable, preprocessing=preprocessing, labels=labels, is_compilable=False)
+    return replace(
+        portable, preprocessing=preprocessing, labels=labels, metadata=entries, is_compilable=False
+    )
 
 
 def _has_fixed_batch(specs: list[InputSpec]) -> bool:

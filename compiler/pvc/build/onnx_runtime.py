@@ -59,7 +59,13 @@ def _findings(request: Request, portable: "Portable") -> Findings:
     )
     if any(-1 in tensor.shape for tensor in outputs):
         return NO_FINDINGS
-    loaded = LoadedModel(Graph((), inputs, outputs), "onnx", "float", labels=portable.labels)
+    loaded = LoadedModel(
+        Graph((), inputs, outputs),
+        "onnx",
+        "float",
+        labels=portable.labels,
+        metadata=portable.metadata,
+    )
     return cut_for_task(request.settings, loaded).findings
 
 

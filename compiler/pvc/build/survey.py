@@ -7,6 +7,7 @@ from pathlib import Path
 from pvc.build.prepare import specs_of
 from pvc.build.request import Request
 from pvc.build.semantics import Semantics
+from pvc.build.shorten import cut_for_task
 from pvc.calibration.pixel_scaling import ASK_FOR_RANGE
 from pvc.common.diagnostics import Diagnostics
 from pvc.formats.load import load_model, naming
@@ -56,7 +57,8 @@ def survey(model: Path | str, input_size: str | None = None) -> Survey:
     loaded = load_model(model, settings.input_size)
     graph, request = loaded.graph, Request(settings, Path(model))
     specs = specs_of(graph)
-    semantics = Semantics(request, loaded, *specs, endings_of(graph), diagnostics)
+    findings = cut_for_task(settings, loaded).findings
+    semantics = Semantics(request, loaded, *specs, endings_of(graph), findings, diagnostics)
     needs = []
     if loaded.kind != "int8" and needs_calibration(graph):
         needs.append("--calibration, with real inputs to quantise it")

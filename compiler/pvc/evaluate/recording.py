@@ -44,6 +44,7 @@ def recording(
             if append:
                 if result.pixels is None:
                     raise Refusal(f"{result.source}: it holds no uint8 frames to make a video of")
-                append(annotate(result.pixels, loop.marks(result.prediction)))
+                answer = result.prediction
+                append(annotate(result.pixels, loop.marks(answer), loop.mask(answer)))
 
         yield record

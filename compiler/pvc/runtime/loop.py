@@ -91,11 +91,6 @@ def steering_of(prediction: Prediction) -> tuple[int, int, int]:
     return step.command, step.confidence, step.offset
 
 
-def frame_of(prediction: Prediction) -> native.Frame:
-    """The size and the orientation of its frame, without the pixels."""
-    return _Step.from_buffer_copy(prediction.state).frame
-
-
 def _guarded(work: Callable[[], None], errors: list[BaseException]) -> Generator[int, Any, None]:
     """A hook's body. ctypes drops what a callback raises, even Ctrl-C, so it is kept in `errors`.
 
@@ -202,6 +197,16 @@ class Loop:
         self._restore(prediction)
         marks: list[dict[str, Any]] = self._read(self._library.pvc_loop_write_marks)
         return marks
+
+    def mask(self, prediction: Prediction) -> Array | None:
+        """Its class for each pixel of its frame, if it has a mask."""
+        mask, frame = (
+            getattr(prediction, "mask", None),
+            _Step.from_buffer_copy(prediction.state).frame,
+        )
+        if mask is None or not frame.width:
+            return mask
+        return self._preprocessors[False].mask_to_frame(mask, frame)
 
     def _restore(self, prediction: Prediction) -> None:
         turn = self._turn

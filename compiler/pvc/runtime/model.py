@@ -15,7 +15,7 @@ from pvc.data.frames import Frame, is_camera, read_frames
 from pvc.data.images import read_image
 from pvc.errors import Refusal
 from pvc.runtime.app import App, TensorSpec
-from pvc.runtime.loop import Loop, frame_of
+from pvc.runtime.loop import Loop
 from pvc.tasks.prediction import Prediction
 from pvc.vision import Preprocessor
 
@@ -93,9 +93,9 @@ class Model:
 
     def mask_in_frame(self, prediction: Prediction) -> Array:
         """A segmentation's mask at its frame's size. It is -1 where the model did not look."""
-        if not isinstance(mask := getattr(prediction, "mask", None), np.ndarray):
+        if (mask := self._loop.mask(prediction)) is None:
             raise Refusal(f"{self.description.name} gives no mask: its task is not `segment`")
-        return self.preprocessor().mask_to_frame(mask, frame_of(prediction))
+        return mask
 
     def preprocessor(self, *, camera: bool = False) -> Preprocessor:
         if not self.description.preprocessing or len(self.description.inputs) > 1:

@@ -174,8 +174,6 @@ class Preprocessor:
 
     def mask_to_frame(self, mask: Array, frame: native.Frame) -> Array:
         """Classes that cover the input, for each pixel of the frame. Those outside it get -1."""
-        if not frame.width:
-            return mask.astype(np.int16)
         part = native.Box()
         self._library.pvc_filled_part(self._struct, ctypes.byref(frame), ctypes.byref(part))
         seen = self.to_frame(Box.of(part), frame)

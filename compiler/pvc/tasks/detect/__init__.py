@@ -215,7 +215,7 @@ class Detect(Task):
                 return array
             real = np.clip(require_numbers(array), -_LARGEST_REAL, _LARGEST_REAL, dtype=np.float32)
             real *= _ONE
-            return real.astype(np.int32)
+            return np.asarray(real, np.int32)
 
         return list(map(stored, values))
 

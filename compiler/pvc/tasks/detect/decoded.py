@@ -80,7 +80,7 @@ def _in_pixels(subject: Subject, box: Terms, cells: Cells) -> tuple[Terms, bool,
 
 
 def _has_objectness(subject: Subject, box: Terms, scores: Terms, cells: Cells) -> bool:
-    columns = scores.shape[2]
+    columns: int = scores.shape[2]
     if columns == 1 or len(subject.labels) in (columns, columns - 1):
         return len(subject.labels) == columns - 1 > 0
     sources = subject.ending.source_of(scores["index"][0, 0, :2])
@@ -126,8 +126,7 @@ def _suppression(subject: Subject) -> dict[str, float]:
         shares = [float(n.flat[0]) for n in given if isinstance(n, np.ndarray) and n.size == 1]
         overlap = next((share for share in shares if 0 < share < 1), None)  # after the most boxes
         return {"overlap": overlap} if overlap else {}
-    is_end_to_end = _step(subject, tail.TOP_K) or subject.metadata.get("end2end") in (True, "True")
-    return {"overlap": 1.0} if is_end_to_end else {}
+    return {"overlap": 1.0} if subject.is_end_to_end else {}
 
 
 def _reading(subject: Subject, box: Terms, scores: Terms, is_joined: bool) -> Reading:

@@ -102,12 +102,9 @@ def _field(ending: Ending, terms: Terms, *, is_list: bool = False) -> Field:
         int(index[*np.eye(3, dtype=int)[a]] - one["index"]) if n > 1 else 0
         for a, n in enumerate(index.shape)
     ]
-    ramps = np.indices(index.shape, sparse=True)
+    expected = one["index"] + np.tensordot(steps, np.indices(index.shape), 1)
     expect(
-        (
-            index
-            == one["index"] + sum(step * ramp for step, ramp in zip(steps, ramps, strict=True))
-        ).all()
+        (index == expected).all()
         and (ending.source_of(np.array([index.min(), index.max()])) == source).all()
         and (terms["curve"] == one["curve"]).all()
         and one["curve"] < Curve.CONSTANT
@@ -124,9 +121,8 @@ def _field(ending: Ending, terms: Terms, *, is_list: bool = False) -> Field:
     expect(slope > 0 or not is_list, "its scores fall where their logits rise")
     first = int(one["index"] - ending.starts[source])
     curve = CURVES[one["curve"]]
-    return Field(
-        source, first, *steps[:2], int(length), int(step), curve, float(slope), float(shift)
-    )  # type: ignore[call-arg]
+    where = source, first, steps[0], steps[1], int(length), int(step)
+    return Field(*where, curve, float(slope), float(shift))
 
 
 def _priors(box: Terms, corners: bool, size: Array) -> tuple[tuple[float, float], Array]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pvc.ir import Array
-from pvc.ir.tail import Step
+from pvc.ir.tail import TOP_K, Step
 from pvc.tasks.detect.levels import Candidates
 from pvc.tasks.detect.terms import Curve, Ending, Terms
 
@@ -21,6 +21,12 @@ class Subject:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     anchors: tuple[float, ...] = ()  # the user's widths and heights
     is_asked: bool = False  # the user says that it is a detector
+
+    @property
+    def is_end_to_end(self) -> bool:
+        """Trained to give one box for each object, so that none need be suppressed."""
+        is_told = str(self.metadata.get("end2end")) == "True"
+        return is_told or any(step.kind == TOP_K for step in self.tail)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ _BY_STRUCTURE = (
     undecoded.yolox,
     undecoded.blazeface,
     undecoded.fastestdet,
+    undecoded.ultralytics,
 )
 
 

@@ -91,6 +91,14 @@ def _as_they_are(corners: bool, subject: Subject) -> Reading:
     return Reading("decoded", Candidates(box, corners, table[..., 4:]))
 
 
+def ultralytics(subject: Subject) -> Reading:
+    """An ONNX file whose layers pvc cannot read, and whose metadata tells its head."""
+    graph, classes = subject.ending.graph, len(subject.labels)
+    is_told = subject.metadata.get("task") == "detect" and not subject.is_end_to_end
+    expect(is_told and not graph.nodes and classes + 4 in graph.outputs[0].shape, "no metadata")
+    return _as_they_are(False, subject)
+
+
 def _pairs(subject: Subject) -> Array:
     if not subject.anchors:
         raise Refusal("this head needs --anchors, in the input's pixels and finest grid first")
