@@ -18,6 +18,8 @@ GRAPH = joined_graphs(
     + [random_graph(seed, 8) for seed in range(3)]
 )
 
+GCC_ATOMICS = ("__aarch64_cas4_relax", "__aarch64_ldadd4_rel")  # in libgcc
+
 TWO_CORES = """
 #include <pthread.h>
 #include <stdio.h>
@@ -107,7 +109,7 @@ def test_gcc_takes_it_as_clean_c99_within_the_stated_flash(tmp_path, core, compi
         "llvm-nm-22", "--undefined-only", "--format=just-symbols", "net.o", folder=tmp_path
     )
     outside = {name for name in undefined.decode().split() if not name.startswith("net_")}
-    assert outside <= {"memcpy", "memmove", "memset", "getauxval"}
+    assert outside <= {"memcpy", "memmove", "memset", "getauxval", *GCC_ATOMICS}
 
 
 PAUSING = """

@@ -1,6 +1,5 @@
 """Every kernel of a convolution, whether or not a schedule would choose it, against the oracle."""
 
-import platform
 from dataclasses import replace
 from itertools import groupby
 
@@ -90,14 +89,6 @@ def test_each_kernel_gives_the_oracles_bytes(cases, core):
     g = Grower(0)
     graph = g.finish(*(add_convolution(g, *case[:3], **case[3]) for case in cases))
     assert wrong_kernels(graph, core, ends_of_each_method) == []
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86's flags")
-@pytest.mark.parametrize("cflags", ["-mno-avxvnni -mno-avx512vnni", "-mno-avx2"])
-def test_the_host_kernels_of_older_processors(cflags):
-    g = Grower(0)
-    graph = g.finish(*(add_convolution(g, *case[:3], **case[3]) for case in DENSE + DEPTHWISE))
-    assert wrong_kernels(graph, "sanitized", ends_of_each_method, cflags.split()) == []
 
 
 def with_extreme_scales(depthwise: bool, zero_point: int) -> Graph:

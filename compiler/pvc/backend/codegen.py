@@ -15,6 +15,9 @@ from pvc.backend.schedule.plan import Plan, Step
 from pvc.common.templating import render
 
 _BYTES_PER_LINE = 32
+_QUARTERS = 2
+_LEAST_THREADED_CYCLES = 500_000  # in a run
+_LEAST_SHARED_CYCLES = 3000  # in a call; handing out its parts takes some hundreds
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ def emit_model(plan: Plan, name: str, macs: int) -> CompiledModel:
         "core": core,
         "blocks": plan.blocks,
         "two_cores": core.barrier_cycles is not None,
+        "splits": [_split(step) for step in plan.steps] if core.threads else None,
+        "useful_threads": 1 << _QUARTERS if plan.cycles >= _LEAST_THREADED_CYCLES else 1,
         "core_scratch": _core_scratch(plan),
         "weight_bytes": len(weights),
         "inputs": [_address(plan, buffer, buffer.size, module) for buffer in plan.network.inputs],
@@ -92,6 +97,13 @@ def _prices(plan: Plan, step: Step) -> Prices:
 
 def _core_scratch(plan: Plan) -> int:
     return max(step.kernel.scratch - step.kernel.shared_scratch for step in plan.steps)
+
+
+def _split(step: Step) -> int:
+    """Threads share each call in 2 to the power of this many parts, if they need not meet in it."""
+    calls, kernel = step.layer.calls(step.kernel), step.kernel
+    worthwhile = kernel.split_work and step.cycles / calls >= _LEAST_SHARED_CYCLES
+    return _QUARTERS if worthwhile and not kernel.shared_scratch else 0
 
 
 def _address(plan: Plan, buffer: Buffer, row_bytes: int, module: Module) -> Address:

@@ -1,5 +1,6 @@
 """Cores are data: one file each in `targets/cores/`."""
 
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -37,9 +38,11 @@ class Core(Table):
     stack: int  # the most bytes that a run takes
     ram_weight: float  # a balanced plan minimises cycles times RAM to this power
     barrier_cycles: int | None = None  # None where the code runs on one core
+    threads: bool = False  # whether the code also has `NAME_run_together`, which needs atomics
     instruction_bytes: int = 4
     cflags: tuple[str, ...] = ("-O2",)  # for any compiler
     target_flags: tuple[str, ...] = ()  # that make the bundled Clang compile for this core
+    native_flags: Mapping[str, tuple[str, ...]] = {}  # by `platform.machine()`, or "other"
     defines: tuple[str, ...] = ()  # macros at the top of the model's C
     assembler: Assembler = Assembler()
     emulator: Emulation | None = None  # None runs on this computer

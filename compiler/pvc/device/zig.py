@@ -12,6 +12,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
+from pvc.backend.core import load_core
 from pvc.device.tools import (
     SUPPORT,
     Files,
@@ -65,14 +66,15 @@ def prebuilt(files: Files, flags: Words) -> Path:
     return cached(".o", [identity(), dict(files), flags], make)
 
 
-def _native_flag() -> str:
-    return "-march=native" if platform.machine().lower() in ("x86_64", "amd64") else "-mcpu=native"
+def _native_flags() -> tuple[str, ...]:
+    flags = load_core("host").native_flags
+    return flags.get(platform.machine().lower(), flags["other"])
 
 
 @cache
 def _compiler_and_processor() -> str:
     """Their predefined macros: a cache that moves to another computer must not match."""
-    return zig("clang", _native_flag(), "-dM", "-E", "-x", "c", "-")
+    return zig("clang", *_native_flags(), "-dM", "-E", "-x", "c", "-")
 
 
 def host_library(files: Files, flags: Words = ()) -> Path:
@@ -81,7 +83,7 @@ def host_library(files: Files, flags: Words = ()) -> Path:
 
     def make(work: Path) -> Path:
         position = [] if suffix == ".dll" else ["-fPIC", "-fno-semantic-interposition"]
-        objects = compile_objects(work, files, [_native_flag(), *position, *flags])
+        objects = compile_objects(work, files, [*_native_flags(), *position, *flags])
         linker = ["ld.lld", "-Bsymbolic"] if suffix == ".so" else ["cc", "-O2"]
         zig(*linker, "-shared", *objects, "-o", f"library{suffix}", cwd=work)
         return work / f"library{suffix}"

@@ -24,7 +24,7 @@ _BOOKKEEPING = 768  # bytes of its arena that TFLite Micro takes for even the sm
 def _ranking(objective: Objective, ram_weight: float, unfused: int) -> Rank:
     """Within both budgets, the objective's measure. Otherwise as near to each as can be, RAM first.
 
-    A balanced plan also keeps within `unfused`, the RAM that an interpreter would take.
+    Where RAM counts, a balanced plan also keeps within `unfused`, which an interpreter would take.
     """
     spends = objective.spend_ram or objective.optimize == "speed"
     weight = _FRUGAL if spends else ram_weight
@@ -33,7 +33,7 @@ def _ranking(objective: Objective, ram_weight: float, unfused: int) -> Rank:
         over_ram = 0 if objective.ram is None else max(ram - objective.ram, 0)
         over_time = 0 if objective.cycles is None else max(cycles - objective.cycles, 0)
         measure = ram if objective.optimize == "ram" else cycles * ram**weight
-        return over_ram, over_time, not spends and ram > unfused, measure, cycles
+        return over_ram, over_time, weight > _FRUGAL and ram > unfused, measure, cycles
 
     return rank
 

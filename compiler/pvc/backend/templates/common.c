@@ -28,32 +28,20 @@ INLINE int32_t opaque(int32_t value) {
 typedef uint32_t MAY_ALIAS Word;
 typedef int32_t MAY_ALIAS Integer;
 
-#if defined(__AVXVNNI__) || (defined(__AVX512VNNI__) && defined(__AVX512VL__))
-#define VNNI
-#endif
-
-/* A gathered input, as the C kernels multiply it. */
-#if defined(VNNI)
-typedef uint8_t Lane; /* plus 128 */
-#elif defined(__aarch64__)
-typedef int8_t Lane;
-#else
-typedef int16_t MAY_ALIAS Lane;
-#endif
+typedef int16_t MAY_ALIAS Lane; /* a gathered input */
 #define LANE_BYTES ((int)sizeof(Lane))
 
 /* Widens some channels of some pixels to lanes. */
 typedef struct { int32_t from_step, to_step, channels; } Run;
 typedef void Gather(void *to, const int8_t *from, int pixels, const Run *run);
 
-enum { BOTH_HALVES, FIRST_HALF, SECOND_HALF };
-
 /* One call of a step, which computes a band of rows. */
 typedef struct {
     void *const *blocks;
     const uint8_t *weights;
-    void *scratch; /* the second core's own, or NULL */
-    int index, part;
+    void *scratch; /* this core's own, or NULL on the first */
+    int index;
+    int part, split; /* cores share the call in 2^split parts */
     void (*barrier)(void *context);
     void *context;
 } Call;
@@ -78,10 +66,10 @@ INLINE void wait_at_barrier(const Call *call) {
 }
 
 /* This core's share of `count` things. */
-INLINE int takes_last(const Call *call) { return call->part != FIRST_HALF; }
-INLINE int takes(const Call *call, int item) { return call->part != FIRST_HALF + (item & 1); }
-INLINE int share_first(const Call *call, int count) { return call->part == SECOND_HALF ? count >> 1 : 0; }
-INLINE int share_end(const Call *call, int count) { return takes_last(call) ? count : count >> 1; }
+INLINE int takes_last(const Call *call) { return (call->part + 1) >> call->split; }
+INLINE int takes(const Call *call, int item) { return (item & ((1 << call->split) - 1)) == call->part; }
+INLINE int share_first(const Call *call, int count) { return count * call->part >> call->split; }
+INLINE int share_end(const Call *call, int count) { return (count * call->part + count) >> call->split; }
 
 INLINE int32_t least(int32_t a, int32_t b) { return a < b ? a : b; }
 INLINE int32_t most(int32_t a, int32_t b) { return a > b ? a : b; }

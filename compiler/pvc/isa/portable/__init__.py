@@ -1,4 +1,4 @@
-"""Plain C for every operation and every core. It uses NEON or AVX2 where a compiler offers them."""
+"""Plain C for every operation and every core."""
 
 from collections.abc import Iterable
 

@@ -16,7 +16,7 @@ from pvc.ir.graph import Array
 
 _LANES = 8
 _POINTER_BYTES = 8
-_SCALE_BYTES = 16  # of a channel in the C struct `Scales`
+_SCALE_BYTES = 16  # of a channel in the C struct `ChannelScales`
 
 
 def kernels(convolution: Convolution) -> list[Kernel]:
@@ -37,7 +37,7 @@ class VectorGemm(Gemm):
 
     @property
     def tile_bytes(self) -> int:
-        return _LANES * (_SCALE_BYTES + WORD_BYTES + self.depth)
+        return _LANES * (_SCALE_BYTES + self.depth)
 
     @property
     def last_tile_start(self) -> int:
@@ -53,7 +53,7 @@ class VectorGemm(Gemm):
         }
 
     def routines(self, context: Context) -> tuple[str, str]:
-        context.uses("simd", "vector_multiply")
+        context.uses("sums", "vector_multiply")
         return "gather_vector", "multiply_vector"
 
     def packed_filters(self) -> Array:
@@ -62,8 +62,7 @@ class VectorGemm(Gemm):
         rows = self.filter_rows[tiles]
         filters = rows.reshape(len(tiles), _LANES, -1, WORD_BYTES).swapaxes(1, 2)
         scales = reference_scales(self.conv, self.conv.bias_for(0), tiles)
-        offsets = -128 * rows.sum(axis=-1)  # for the processors that multiply unsigned inputs
-        return np.hstack([scales, as_bytes(offsets, "<i4"), as_bytes(filters, "i1")])
+        return np.hstack([scales, as_bytes(filters, "i1")])
 
 
 def _depthwise(conv: Conv) -> Kernel:
@@ -84,7 +83,7 @@ def _write_depthwise(conv: Conv, context: Context) -> str:
     tiles = overlapping_tiles(conv.channels, _LANES)
     lanes = conv.weights.reshape(conv.channels, -1)[tiles].swapaxes(1, 2)
     filters = np.hstack([reference_scales(conv, conv.bias, tiles), as_bytes(lanes, "<i2")])
-    context.uses("window_rows", "simd", "vector_depthwise")
+    context.uses("window_rows", "sums", "vector_depthwise")
     fields = {
         "window": window_struct(conv),
         "channels": conv.channels,

@@ -9,7 +9,7 @@ from pvc.platforms.linking import objects_of
 
 # By Python's name for them. Every supported Pi has a 64-bit core, whichever system runs on it.
 _SYSTEMS: dict[str, tuple[Words, tuple[str, ...]]] = {
-    "aarch64-linux-gnu": (("--target=aarch64-linux-gnu",), ()),
+    "aarch64-linux-gnu": (("--target=aarch64-linux-gnu", "-mno-outline-atomics"), ()),
     "arm-linux-gnueabihf": (
         ("--target=armv8a-linux-gnueabihf", "-mcpu=cortex-a53", "-mfpu=neon"),
         ("divide.c",),

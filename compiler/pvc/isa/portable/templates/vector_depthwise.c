@@ -13,14 +13,18 @@ INLINE void depthwise_pixel(const VectorDepthwise *layer, RowPointer *rows, int 
     const int channels = layer->channels, gap = layer->column_gap * channels;
     for (int tile = first; tile < end; tile++) {
         const int channel = least(8 * tile, channels - 8);
-        const Scales *scales = (const Scales *)(filters + tile * layer->tile_bytes);
-        const Weight *weights = (const Weight *)(scales + 1) + 8 * tap;
-        Sums sums = no_sums();
-        _Pragma("GCC unroll 3") for (int i = 0; i < height; i++)
-            _Pragma("GCC unroll 3") for (int j = 0; j < width; j++)
-                sums = add_tap(sums, rows[i] + (from + channel + j * gap), layer->in_zero_point,
-                               weights + 8 * (i * layer->window_width + j));
-        store_sums(out + channel, sums, scales, layer->zero_point);
+        const ChannelScales *scales = (const ChannelScales *)(filters + tile * layer->tile_bytes);
+        const Lane *weights = (const Lane *)(scales + 1) + 8 * tap;
+        ChannelSums sums = {{0}};
+        _Pragma("GCC unroll 3") for (int y = 0; y < height; y++) {
+            _Pragma("GCC unroll 3") for (int x = 0; x < width; x++) {
+                const int8_t *inputs = rows[y] + (from + channel + x * gap);
+                const Lane *w = weights + 8 * (y * layer->window_width + x);
+                EACH_CHANNEL sums.of[i] += (inputs[i] - layer->in_zero_point) * w[i];
+            }
+        }
+        const ChannelSums finished = sums; /* so that `sums` may stay in registers */
+        store_channels(out + channel, &finished, scales, layer->zero_point, 8);
     }
 }
 

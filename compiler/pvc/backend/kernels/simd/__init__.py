@@ -1,0 +1,1 @@
+"""Kernels for application processors. An instruction set supplies only its `simd.c`."""
