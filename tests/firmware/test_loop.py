@@ -4,8 +4,11 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from pvc.evaluate.engines import built_model
+from pvc.hil.collect import upright
+from pvc.hil.rig import RawFrame
 from pvc.ir import ops
 from pvc.ir.interpreter import run_graph
 from support import builds, networks, projects
@@ -91,15 +94,38 @@ def test_the_robot_hears_of_a_stalled_camera_before_the_driver_gives_up(firmware
     assert len(waited) >= 2 and set(waited) == {"no frame"}
 
 
-def test_a_camera_that_does_not_start_is_tried_again(firmware):
-    output = firmware.run(["absent", "slow", *WARM_UP, GREY])
-    assert set(output.column("status")[1:-1]) == {"starting"}
-    assert "none was found" in output.lines[0]["error"]
-    assert output.lines[-1]["smoothed"] == HOSTILE[1]
+def test_a_missing_camera_is_tried_again_quietly_and_keeps_one_status(firmware):
+    output = firmware.run(["absent", "slow", "absent", "slow", *WARM_UP, GREY])
+    *waiting, boot, last = output.lines
+    assert {line["status"] for line in waiting if "status" in line} == {"no frame"}
+    assert all("none was found" in line["error"] for line in waiting)
+    assert (output.boot["sensor"], boot["sensor"]) == ("none", "OV2640")
+    assert last["smoothed"] == HOSTILE[1] and not output.notes["log"]
+
+
+def test_the_boot_line_waits_for_the_cameras_memory_but_the_robot_does_not(firmware):
+    output = firmware.run(["slow", *WARM_UP, GREY], heap=200_000)
+    assert output.notes["robot"][0] == [4, -1]
+    camera = 30_720 + 2 * GREY.nbytes
+    assert output.boot["free_ram"] <= 200_000 - sum(firmware.build.report.ram.blocks) - camera
+
+
+def test_only_a_camera_that_lacks_memory_blames_memory(firmware):
+    heap = sum(firmware.build.report.ram.blocks)
+    crowded = firmware.run([GREY], heap=heap, loops=1).lines[0]["error"]
+    assert "too little memory" in crowded and "power" not in crowded
+    assert "memory" not in firmware.run(["failing", GREY], loops=1).lines[0]["error"]
+
+
+def test_the_robot_gets_each_frame_and_can_save_it_upright(firmware):
+    output = firmware.run([*WARM_UP, LIGHT, "none", *WARM_UP, GREY])
+    assert [written == told for written, told in output.notes["saved"]] == [True, True]
+    expected = upright(RawFrame(GREY, "rgb565-high", firmware.build.report.orientation))
+    assert np.array_equal(Image.open(firmware.folder / "image.bmp"), expected)
 
 
 def test_frames_go_to_psram_if_the_heap_has_no_piece_for_them(firmware):
-    output = firmware.run(["crowded", *WARM_UP, GREY])
+    output = firmware.run([*WARM_UP, GREY], heap=sum(firmware.build.report.ram.blocks) + 45_000)
     assert [start["internal"] for start in output.notes["camera"]] == [1, 0]
     assert output.column("status") == ["ok"]
 
@@ -112,8 +138,8 @@ def test_too_little_memory_gives_the_bytes_wanted_and_found(firmware):
 
 
 def test_without_memory_for_the_second_core_one_does_the_work(firmware):
-    output = firmware.run([*WARM_UP, LIGHT], heap=sum(firmware.build.report.ram.blocks))
-    assert (output.boot["cores"], output.column("label")) == (1, [HOSTILE[2]])
+    output = firmware.run([LIGHT], heap=sum(firmware.build.report.ram.blocks), loops=1)
+    assert (output.boot["cores"], output.boot["self_test"]) == (1, "passed")
 
 
 @pytest.mark.parametrize(
@@ -139,6 +165,14 @@ def test_the_library_works_in_a_sketch_of_the_users(firmware, tmp_path):
     printed, _ = sketch.start(loops=1).communicate(timeout=60)
     verdict, answer = printed.decode().splitlines()
     assert verdict == "self-test passed" and json.loads(answer)["label"] in HOSTILE
+
+
+def test_the_same_firmware_runs_as_a_project_of_esp_idf(tmp_path):
+    keys = light_project(tmp_path, camera={"warm_up_frames": 0}, platform="ESP_IDF")
+    built = portable_build(out=tmp_path / "out", **keys)
+    assert not any("Arduino.h" in path.read_text() for path in built.folder.glob("main/*"))
+    output = Firmware(built).run([DARK, LIGHT])
+    assert (output.boot["self_test"], output.column("label")) == ("passed", list(HOSTILE[::2]))
 
 
 def grey_frames(count, shape=(96, 96)):

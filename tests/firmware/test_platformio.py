@@ -1,17 +1,25 @@
 """The real PlatformIO on the project, offline: only the platform and its compiler are stand-ins."""
 
 import json
+import os
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
+import serial
 from platformio.dependencies import get_core_dependencies
 
 from pvc.build.pipeline import build
 from pvc.device.tools import call, write_files
+from pvc.errors import CheckFailed
 from pvc.hil.emulated_port import behind_terminal
+from pvc.hil.monitor import read_lines
+from pvc.hil.ports import open_port
+from pvc.platforms.base import SerialOptions
 from pvc.platforms.esp32.firmware import PLATFORM
 from support.firmware import Firmware, light_frame, light_project, portable_build, sdk_files
 from support.projects import HOSTILE
@@ -94,9 +102,47 @@ def test_flash_builds_uploads_and_shows_the_results(home, tmp_path, pvc):
         failed = pvc("flash", built.folder, "--port", port, "--no-upload")
     assert failed.code == 1 and "memory: the model wants" in failed.err
 
-    shutil.copy(built.folder / "user.ini", built.folder / "src/robot.cpp")
+    (built.folder / "user.ini").write_text("[env:firmware]\nbuild_flags = -DMINE")
+    replaced = pvc("flash", built.folder, "--port", "COM7", "--frames", 0)
+    assert replaced.code == 1 and "${env.build_flags} YOURS" in replaced.err
+
+    shutil.move(built.folder / "user.ini", built.folder / "src/robot.cpp")
     broken = pvc("hil", built.folder, "--port", "COM7", "--flash")
     assert broken.code == 1 and "robot.cpp:1" in broken.err and "PlatformIO failed" in broken.err
+
+
+def test_flash_uses_idf_py_where_esp_idf_is_set_up(tmp_path, pvc, monkeypatch):
+    built = portable_build(out=tmp_path / "out", platform="esp-idf", **light_project(tmp_path))
+    write_files(tmp_path, {"idf/tools/idf.py": "import sys; print(*sys.argv[1:])"})
+    monkeypatch.setenv("IDF_PATH", str(tmp_path / "idf"))
+    monkeypatch.setenv("IDF_PYTHON_ENV_PATH", sys.prefix)
+    assert "--port COM7 flash" in pvc("flash", built.folder, "--port", "COM7", "--frames", 0).err
+
+
+def test_a_board_that_resets_while_its_camera_starts_is_given_up_on():
+    boot = '{"build_id": "0"}\n{"frame": 0, "status": "starting"}\nBrownout detector was triggered'
+    looping = f"import time\nwhile True: print({boot!r}, flush=True); time.sleep(0.01)"
+    process = subprocess.Popen([sys.executable, "-c", looping], stdin=PIPE, stdout=PIPE)
+    with behind_terminal(process) as url, open_port(url, SerialOptions(dtr=False)) as port:
+        port.timeout = 30
+        port.readline()
+        with pytest.raises(CheckFailed, match=r"keeps resetting.*Brownout"):
+            list(read_lines(port, 1))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sets both lines at once")
+def test_opening_a_port_never_passes_through_reset(monkeypatch):
+    lines, states = {"dtr": True, "rts": True}, []  # as Linux leaves them
+
+    def update(name):
+        return lambda port: (lines.update({name: getattr(port, name)}), states.append(dict(lines)))
+
+    for name in lines:
+        monkeypatch.setattr(serial.Serial, f"_update_{name}_state", update(name))
+    near, far = os.openpty()
+    open_port(os.ttyname(far), SerialOptions(dtr=False)).close()
+    os.close(near), os.close(far)
+    assert {"dtr": False, "rts": True} not in states and not any(lines.values())
 
 
 @pytest.mark.parametrize("path", ["lib/light/src/light.c", ".pvc-unfinished/pvc-manifest.json"])

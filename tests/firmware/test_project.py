@@ -53,7 +53,7 @@ def test_frames_come_out_of_the_models_budget():
     none, grey = overhead(None), overhead(Preprocessing(96, 96, 1))
     assert grey.ram - none.ram > 2 * 96 * 96 + 24_576
     assert overhead(Preprocessing(96, 96, 3)).ram - grey.ram == 2 * 96 * 96
-    assert overhead(Preprocessing(224, 224, 3)).external_ram == 2 * 240 * 240 * 2
+    assert overhead(Preprocessing(224, 224, 3)).external_ram == 3 * 240 * 240 * 2
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +66,8 @@ def light(tmp_path_factory):
     [
         ({"camera": {"frame_size": "QVG"}}, "camera.frame_size.*QVGA"),
         ({"camera": {"exposure": 5000}}, "0 to 1200"),
+        ({"platform": "esp-id"}, "esp-idf"),
+        ({"uart": {"pin": 43}, "board": "freenove-s3"}, "GPIO 43 serves the serial port"),
         ({"uart": {"pin": 18}}, "GPIO 18 serves the camera"),
         ({"uart": {"pin": 16}}, "GPIO 16 serves flash and PSRAM"),
         ({"uart": {}, "board": "esp-eye"}, "uart.pin: name the GPIO"),
@@ -114,6 +116,22 @@ def test_the_headers_serve_c_and_cpp_and_need_no_sdk(light, tmp_path):
         headers = "".join(f'#include "{path.name}"\n' for path in sources.glob("*.h"))
         flags = "-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only", f"-I{sources}"
         assert call(*compiler, *flags, "-", text=headers) == ""
+
+
+def test_a_board_with_no_camera_asks_the_robot_for_its_inputs(light, tmp_path, pvc):
+    flags = "--board", "esp32-devkit", "--platform", "esp-idf", "--pixel-range", "0:1"
+    built = pvc("build", light["model"], *flags, "--out", tmp_path)
+    assert "fill the model's inputs in" in built.out and "main/robot.cpp" in built.out
+    assert "robot_fill_inputs" in (tmp_path / "main/robot.cpp").read_text()
+    assert not list(tmp_path.glob("main/*camera*"))
+
+
+def test_a_flag_for_another_target_wins_over_the_platforms_key(light, tmp_path, pvc):
+    project = tmp_path / "pvc.toml"
+    project.write_text(f'model = "{light["model"]}"\nplatform = "esp-idf"\nout = "out"\n')
+    assert pvc("build", project, "--target", "host").code == 0
+    refused = pvc("build", project, "--target", "host", "--platform", "esp-idf")
+    assert refused.code == 2 and "is for --target esp32" in refused.err
 
 
 def test_a_rebuild_keeps_the_users_files(light, tmp_path):

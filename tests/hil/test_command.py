@@ -83,6 +83,7 @@ def test_a_board_gives_its_timing_and_headroom_and_then_drives_again(
     found = json.loads(result.read_text())
     latency = found["latency"]
     assert done.code == 0 and "(measured, 40 runs)" in done.out
+    assert "Modelled" in done.out and "on one core" in done.out
     assert 0 < latency["median_ms"] <= latency["p95_ms"] <= latency["worst_ms"]
     assert firmware.notes()["robot"].count([6, -1]) == 1  # paused, with no label to steer by
     assert found["free_stack"] == 4321

@@ -21,20 +21,29 @@ from pvc.device.tools import cached, call, write_files
 from support import projects
 
 SDK = Path(__file__).parents[1] / "firmware" / "sdk"
-_HEADERS = """Arduino.h esp_camera.h esp_heap_caps.h esp_timer.h driver/gpio.h driver/ledc.h
-    driver/uart.h freertos/FreeRTOS.h freertos/queue.h freertos/semphr.h freertos/task.h"""
+_HEADERS = """Arduino.h esp_camera.h esp_heap_caps.h esp_log.h esp_timer.h sdkconfig.h driver/gpio.h
+    driver/ledc.h driver/uart.h driver/uart_vfs.h freertos/FreeRTOS.h freertos/queue.h
+    freertos/semphr.h freertos/task.h"""
 _TSAN_OPTIONS = "halt_on_error=1:atexit_sleep_ms=0"
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
 ADDRESSES = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 THREADS = ("-fsanitize=thread",)
 _ROBOT = """
-#include <Arduino.h>
+#include <stdio.h>
 #include "pvc_robot.h"
+#include "sdk.h"
 bool frame_is_lent();
 void robot_start() {}
 void robot_step(const pvc_result &result) {
     note("robot", "[%d, %d]", result.status, (int)result.smoothed_index);
     if (result.status == PVC_OK) note("lent", "%d", frame_is_lent());
+    if (!result.image) return;
+    FILE *file = fopen("image.bmp", "wb");
+    pvc_write_bmp(*result.image, [](const uint8_t *bytes, size_t count, void *to) {
+        return fwrite(bytes, 1, count, (FILE *)to) == count;
+    }, file);
+    note("saved", "[%ld, %zu]", ftell(file), pvc_bmp_bytes(*result.image));
+    fclose(file);
 }
 """
 
@@ -91,10 +100,14 @@ class Output:
         return [line.get(key) for line in self.lines]
 
 
+def own_folder(built):
+    return built.folder / ("main" if built.board.platform == "esp-idf" else "src")
+
+
 class Firmware:
     def __init__(self, built, flags=(), program=None):
         self.build, self.folder = built, built.folder.parent / f"{built.folder.name}-run"
-        sources = sorted([*built.folder.glob("src/*.c*"), *built.folder.glob("lib/*/src/*.c")])
+        sources = sorted([*own_folder(built).glob("*.c*"), *built.folder.glob("*/*/src/*.c")])
         link_flags = re.findall(r"-Wl,\S+", (built.folder / "platformio.ini").read_text())
         self.program = program or compile_program(self.folder, sources, flags, link_flags)
 
@@ -136,8 +149,8 @@ class Firmware:
 
 
 def watched_firmware(built):
-    """On two cores and sanitized, with a robot that notes each status and smoothed index."""
-    (built.folder / "src/robot.cpp").write_text(_ROBOT)
+    """On two cores and sanitized, with a robot that notes each result and saves each frame."""
+    (own_folder(built) / "robot.cpp").write_text(_ROBOT)
     return Firmware(built, [*ADDRESSES, "-DPVC_CORES=2"])
 
 

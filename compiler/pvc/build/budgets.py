@@ -8,7 +8,7 @@ from pvc.backend.compiled import Objective
 from pvc.common.units import format_size, format_time, short_name
 from pvc.errors import CheckFailed
 from pvc.platforms.base import Overhead
-from pvc.platforms.registry import ONNX_FLAGS, platform_for
+from pvc.platforms.registry import ONNX_FLAGS, platform_for, platform_of
 from pvc.project.boards import Board
 from pvc.project.report import Report
 from pvc.project.settings import Settings
@@ -137,7 +137,7 @@ def _flash_needs(report: Report, available: AvailableMemory) -> str | None:
         return None
     whole = format_size(flash.total + flash.firmware)
     fits_chip = not _outgrows_flash_chip(report, available)
-    return platform_for(board.target).flash_needs(board, whole, fits_chip)
+    return platform_of(board).flash_needs(board, whole, fits_chip)
 
 
 def _outgrows_flash_chip(report: Report, available: AvailableMemory) -> bool:

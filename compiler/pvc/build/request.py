@@ -9,7 +9,7 @@ from pvc.common.resources import plugin
 from pvc.errors import Refusal
 from pvc.formats.pixel_keys import PixelKeys
 from pvc.platforms.base import Platform
-from pvc.platforms.registry import RESERVED_NAMES, choose_board, platform_for
+from pvc.platforms.registry import RESERVED_NAMES, choose_board, platform_named, platform_of
 from pvc.project.boards import Board
 from pvc.project.naming import build_name, default_folder
 from pvc.project.settings import FILE_NAME, Settings, load_settings
@@ -33,11 +33,11 @@ class Request:
 
     @cached_property
     def board(self) -> Board:
-        return choose_board(self.settings.target, self.settings.board)
+        return choose_board(self.settings.target, self.settings.board, self.settings.platform)
 
     @property
     def platform(self) -> Platform:
-        return platform_for(self.board.target)
+        return platform_of(self.board)
 
     @property
     def folder(self) -> Path:
@@ -73,5 +73,9 @@ def find_request(model: Path | None, **flags: Any) -> Request:
         notes.append("No model was named, so this is the pipe-feature model that comes with pvc.")
         settings = _shipped(settings, file)
     settings = settings.with_flags(**flags | {"model": model})
+    if settings.platform and not flags.get("platform") and any(map(flags.get, ("target", "board"))):
+        target = choose_board(settings.target, settings.board).target
+        if target != platform_named(settings.platform).target:  # a flag wins over a key
+            settings = settings.model_copy(update={"platform": None})
     assert settings.model
     return Request(settings, settings.model, file, tuple(notes))

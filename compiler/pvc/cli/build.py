@@ -15,16 +15,14 @@ if TYPE_CHECKING:
 
 def _next_step(built: "Build") -> str:
     from pvc.calibration.pixel_scaling import image_shape
-    from pvc.platforms.registry import platform_for
+    from pvc.platforms.registry import platform_of, typed_board
 
     report, folder = built.report, shlex.quote(built.folder.as_posix())
-    platform = platform_for(report.target)
+    platform = platform_of(report.hardware)
     step = platform.next_step(report, folder)
-    if report.preprocessing:
-        return step
-    if platform.inputs_file:
-        step = f"fill the model's inputs in {folder}/{platform.inputs_file}"
-    if image_shape(report.inputs):
+    if inputs := platform.inputs_file(report, typed_board(report.hardware)):
+        step = f"fill the model's inputs in {folder}/{inputs}"
+    if image_shape(report.inputs) and not report.preprocessing:
         return f"for a camera, build again with --pixel-range; for arrays, {step}"
     return step
 

@@ -94,6 +94,10 @@ def _rows(result: RigResult, surely_emulated: bool) -> Iterator[tuple[str, str]]
         median, p95, worst = map(format_time, (time.median_ms, time.p95_ms, time.worst_ms))
         figures = f"median {median}, 95th percentile {p95}, worst {worst}"
         yield "Latency", f"{figures} (measured, {time.runs:,} runs)"
+        if result.modelled_ms is not None:
+            two = result.modelled_two_core_ms
+            cores = f" on one core, and {format_time(two)} on two" if two else ""
+            yield "Modelled", format_time(result.modelled_ms) + cores
     elif surely_emulated:
         yield "Latency", "not measured: an emulator's time means nothing"
     elif result.emulated:

@@ -37,6 +37,7 @@ INPUT_SIZE = ("--input-size", "HxW", "The input's height and width, if the model
 
 _model_keys = keys(
     ("--board", "NAME|FILE.toml", "A board from `pvc targets`, or your own."),
+    ("--platform", "arduino|esp-idf", "The kind of project, for an ESP32.  [default: arduino]"),
     ("--name", "NAME", "The C prefix.  [default: the model file's stem]"),
     ("--calibration", "FOLDER|FILE.npy", "Real inputs, to quantise a float model with."),
     ("--labels", "FILE|FOLDER", "One label a line, in the outputs' order; or class folders."),

@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections.abc import Sequence
 
 import serial
 
@@ -20,6 +21,12 @@ class LinkError(CheckFailed):
 
 class BoardReset(LinkError):
     """The board has forgotten the greeting."""
+
+
+def last_words(lines: Sequence[str]) -> str:
+    """The end of a message: what the board printed that best tells why it failed."""
+    telling = [line for line in lines if any(word in line.lower() for word in _TELLING)]
+    return f" (it said: {(telling or lines)[-1]})" if lines else ""
 
 
 class Link:
@@ -43,14 +50,14 @@ class Link:
         except OSError as error:
             raise LinkError(
                 f"the port failed ({error}): the board was unplugged, or reset its USB port"
-                f"{self._last_words()}"
+                f"{last_words(self._splitter.lines)}"
             ) from None
         if reply.kind != Kind.REFUSED:
             self._splitter.forget_lines()
             return reply.payload
         cause = int.from_bytes(reply.payload, "little")
         if cause == Cause.NOT_GREETED:
-            raise BoardReset(f"the board was reset{self._last_words()}")
+            raise BoardReset(f"the board was reset{last_words(self._splitter.lines)}")
         if cause == Cause.NO_FRAME:
             raise LinkError("the board's camera gave no frame: check its ribbon and the power")
         raise LinkError(f"the board refused a {kind.name} request: flash it again")
@@ -75,7 +82,7 @@ class Link:
                 echoed |= reply == packet
         raise LinkError(
             f"no answer to {Kind(packet.kind).name} in {self.timeout + work:.3g} s: "
-            f"{self._why_not(heard, echoed)}{self._last_words()}"
+            f"{self._why_not(heard, echoed)}{last_words(self._splitter.lines)}"
         )
 
     def _why_not(self, heard: int, echoed: bool) -> str:
@@ -86,8 +93,3 @@ class Link:
         if self._splitter.lines:
             return "the board prints text and no packets; is pvc's firmware running?"
         return f"{heard:,} bytes came, and no sound reply; check the baud rate and the cable"
-
-    def _last_words(self) -> str:
-        lines = self._splitter.lines
-        telling = [line for line in lines if any(word in line.lower() for word in _TELLING)]
-        return f" (it said: {(telling or lines)[-1]})" if lines else ""

@@ -2,7 +2,9 @@
 
 import os
 import re
+import sys
 import time
+from contextlib import suppress
 
 import serial
 from serial import rfc2217
@@ -56,8 +58,12 @@ def _opened(url: str, options: SerialOptions, baud: int) -> serial.Serial:
     port = serial.serial_for_url(url, baud, do_not_open=True, timeout=_READ_WAIT, exclusive=True)
     if not url.startswith("rfc2217://"):  # it has a time limit of its own, and refuses this one
         port.write_timeout = _WRITE_WAIT
-    port.dtr, port.rts = options.dtr, False  # adapters wire RTS to the board's reset
+    # Adapters wire RTS to the board's reset. Linux and macOS raise both lines on opening, and many
+    # boards reset while RTS is up and DTR is down, so RTS falls first. Windows sets both at once.
+    port.dtr, port.rts = options.dtr or sys.platform != "win32", False
     port.open()
+    with suppress(OSError):  # a pseudo-terminal has neither line
+        port.dtr = options.dtr
     return port
 
 

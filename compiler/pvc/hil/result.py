@@ -33,5 +33,7 @@ class RigResult(_Part):
     resets: tuple[str, ...] = ()  # that the vectors survived
     repeats: int = 0  # packets that were sent again
     latency: Timing | None = None  # an emulator has none
+    modelled_ms: float | None = None  # the build's prediction
+    modelled_two_core_ms: float | None = None
     free_ram: int | None = None  # the least that there has been, in bytes
     free_stack: int | None = None

@@ -91,6 +91,8 @@ def verify(
         resets=tuple(rig.resets[earlier_resets:]),
         repeats=rig.link.repeats - repeats,
         latency=_timing(measured) if measured else None,
+        modelled_ms=report.latency.ms if report.latency else None,
+        modelled_two_core_ms=report.latency.two_core_ms if report.latency else None,
         free_ram=_least(measured, lambda run: run.free_ram),
         free_stack=_least(measured, lambda run: run.free_stack),
     )

@@ -98,6 +98,7 @@ class Platform(ABC):
     """A subclass goes into `registry.PLATFORMS`, and its boards into `targets/boards/`."""
 
     target: str  # as in `--target`, and in its boards' files
+    name: str | None = None  # as in `--platform`, where a target has several
     default_board: str
     board_type: type[Board] = Board
     runs_onnx = False  # it has an operating system, and `emit_onnx`
@@ -106,7 +107,6 @@ class Platform(ABC):
     installing: str | None = None  # what the user does by hand; None where `upload` does it
     upload_modules: tuple[str, ...] = ()  # what `upload` needs of the extra `flash`
     reserved_names = ""  # headers and modules of the SDK, which a model of that name would hide
-    inputs_file: str | None = None  # where the user feeds a model that has no camera
 
     def overhead(self, app: App, board: Board) -> Overhead:
         """It sets the default budgets, before the model is compiled."""
@@ -118,6 +118,10 @@ class Platform(ABC):
     def emit_onnx(self, app: App) -> Emitted:
         """The project round a `model.onnx`, which the build adds."""
         raise NotImplementedError
+
+    def inputs_file(self, app: App, board: Board) -> str | None:
+        """Where the user feeds the model, if no camera does."""
+        return None
 
     def upload(self, build: Build, port: str) -> None:
         raise NotImplementedError

@@ -82,6 +82,7 @@ class Board(Table):
     name: Word
     title: Annotated[str, AfterValidator(_one_line)]
     target: Target
+    platform: str | None = None  # by default, its target's first
     core: Annotated[str, AfterValidator(_known_core)] = ""  # by default, its target's first
     clock_mhz: int = Field(gt=0)
     cores: int = Field(default=1, ge=1)

@@ -77,6 +77,7 @@ class Settings(PixelKeys):
     name: str | None = None
     target: Target | None = None
     board: str | Path | None = None  # a name, or a board file
+    platform: str | None = None
     out: FilePath | None = None
     runtime: Runtime = "c"
     optimize: Optimize = "balanced"

@@ -1,8 +1,9 @@
 // The serial port is standard input and output. The environment sets the rest:
 //   SCRIPT      a file of the camera's doings, a word each: a frame's file, `short`, `none`,
-//               `stall`, `absent`, `crowded` or `slow` (for a start), or `repeat`. Then it ends.
+//               `stall`, `absent`, `failing` or `slow` (for a start), or `repeat`. Then it ends.
 //   LOOPS       end after this many calls of loop()
-//   HEAP        bytes of internal RAM
+//   HEAP, PSRAM bytes of internal and of external RAM
+//   SENSOR      its ID
 //   CLOCK_STEP  microseconds that pass each time the clock is read, in place of real time
 #include "sdk.h"
 
@@ -16,6 +17,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <fstream>
+#include <map>
 #include <mutex>
 #include <string>
 #include <thread>
@@ -112,20 +114,36 @@ BaseType_t xQueueReceive(Queue *queue, void *item, TickType_t wait) {
     return pass(queue, item, queue->item, false, wait);
 }
 
-static size_t heap = setting("HEAP", 200000);
+static std::mutex heap_lock;
+static size_t heap = setting("HEAP", 200000), least_heap = heap, psram = setting("PSRAM", 4000000);
+static std::map<void *, std::pair<size_t *, size_t>> allocated;
+
 void *heap_caps_aligned_alloc(size_t alignment, size_t size, uint32_t caps) {
     require(caps & MALLOC_CAP_8BIT, "memory for bytes is asked for as such");
-    note("allocation", "[%zu, %d]", size, (caps & MALLOC_CAP_SPIRAM) != 0);
-    if (caps & MALLOC_CAP_INTERNAL) {
-        if (size > heap) return NULL;
-        heap -= size;
-    }
+    std::lock_guard<std::mutex> held(heap_lock);
+    size_t *pool = caps & MALLOC_CAP_SPIRAM ? &psram : &heap;
     void *memory;
-    return posix_memalign(&memory, alignment, size) ? NULL : memset(memory, 0xA5, size);
+    if (size > *pool || posix_memalign(&memory, alignment, size)) return NULL;
+    *pool -= size;
+    allocated[memory] = {pool, size};
+    least_heap = std::min(least_heap, heap);
+    return memset(memory, 0xA5, size);
 }
-void heap_caps_free(void *memory) { free(memory); }
+void *heap_caps_malloc(size_t size, uint32_t caps) { return heap_caps_aligned_alloc(16, size, caps); }
+void heap_caps_free(void *memory) {
+    std::lock_guard<std::mutex> held(heap_lock);
+    if (memory) *allocated.at(memory).first += allocated.at(memory).second;
+    free(memory);
+}
 size_t heap_caps_get_largest_free_block(uint32_t) { return heap; }
-size_t heap_caps_get_minimum_free_size(uint32_t) { return heap; }
+size_t heap_caps_get_minimum_free_size(uint32_t) {
+    std::lock_guard<std::mutex> held(heap_lock);
+    return least_heap;
+}
+
+static esp_log_level_t gpio_log = ESP_LOG_ERROR;
+esp_log_level_t esp_log_level_get(const char *) { return gpio_log; }
+void esp_log_level_set(const char *, esp_log_level_t level) { gpio_log = level; }
 
 esp_err_t gpio_reset_pin(gpio_num_t) { return ESP_OK; }
 esp_err_t gpio_set_direction(gpio_num_t, gpio_mode_t) { return ESP_OK; }
@@ -153,7 +171,14 @@ esp_err_t uart_param_config(uart_port_t, const uart_config_t *config) {
     return note("baud", "%d", config->baud_rate), ESP_OK;
 }
 esp_err_t uart_set_pin(uart_port_t, int tx, int, int, int) { return note("tx", "%d", tx), ESP_OK; }
-int uart_write_bytes(uart_port_t, const void *bytes, size_t count) {
+esp_err_t uart_set_baudrate(uart_port_t, uint32_t) { return ESP_OK; }
+void uart_vfs_dev_use_driver(int) {}
+int uart_read_bytes(uart_port_t, void *bytes, uint32_t count, TickType_t) {
+    int waiting = 0;
+    return ioctl(0, FIONREAD, &waiting) || !waiting ? 0 : ::read(0, bytes, count);
+}
+int uart_write_bytes(uart_port_t port, const void *bytes, size_t count) {
+    if (port == UART_NUM_0) return ::write(1, bytes, count);
     for (size_t i = 0; i < count; i++) note("uart", "%d", ((const uint8_t *)bytes)[i]);
     return count;
 }
@@ -162,7 +187,14 @@ static std::ifstream script(getenv("SCRIPT") ? getenv("SCRIPT") : "");
 static std::string word;
 static camera_config_t camera;
 static camera_fb_t frame;
-static bool running;
+static bool running, has_interrupt_service;
+static void *buffers[3];
+static const size_t sizes[][2] = {{96, 96}, {160, 120}, {240, 240}, {320, 240}, {400, 296}, {640, 480}};
+
+static size_t frame_bytes() {
+    const size_t *size = sizes[camera.frame_size];
+    return size[0] * size[1] * (camera.pixel_format == PIXFORMAT_RGB565 ? 2 : 1);
+}
 static std::atomic<bool> lent(false);
 
 static const std::string &next_word() {
@@ -179,30 +211,35 @@ esp_err_t esp_camera_init(const camera_config_t *c) {
          c->pin_pwdn, c->pin_reset, c->pin_xclk, c->pin_sccb_sda, c->pin_sccb_scl, c->pin_vsync,
          c->pin_href, c->pin_pclk, c->pin_d0, c->pin_d1, c->pin_d2, c->pin_d3, c->pin_d4, c->pin_d5,
          c->pin_d6, c->pin_d7, c->fb_count, c->grab_mode, c->fb_location);
+    if (has_interrupt_service && gpio_log) note("log", "\"GPIO isr service already installed\"");
+    has_interrupt_service = true;
     if (next_word() == "slow") word.clear(), hold_up();
     if (next_word() == "absent") return word.clear(), ESP_ERR_NOT_FOUND;
-    if (next_word() == "crowded") return word.clear(), ESP_FAIL;
+    if (next_word() == "failing") return word.clear(), ESP_FAIL;
     camera = *c;
+    const uint32_t place = c->fb_location == CAMERA_FB_IN_PSRAM ? MALLOC_CAP_SPIRAM : 0;
+    for (int i = 0; i < 3; i++)
+        buffers[i] = heap_caps_malloc(i ? frame_bytes() : 30720, MALLOC_CAP_8BIT | (i ? place : 0));
     running = true;
-    return ESP_OK;
+    return buffers[0] && buffers[1] && buffers[2] ? ESP_OK : (esp_camera_deinit(), ESP_FAIL);
 }
 
 esp_err_t esp_camera_deinit() {
     require(!lent.load(RELAXED), "a frame goes back before the camera stops");
     gpio_uninstall_isr_service();  // as esp32-camera does in Arduino 2.0.17
+    for (void *buffer : buffers) heap_caps_free(buffer);
     running = false;
     return ESP_OK;
 }
 
 camera_fb_t *esp_camera_fb_get() {
-    static const size_t sizes[][2] = {{96, 96}, {160, 120}, {240, 240}, {320, 240}};
     require(running && !lent.load(RELAXED), "one frame at a time, from a running camera");
     const std::string name = next_word();
     word.clear();
     if (name == "stall") hold_up();
     if (name == "none" || name == "stall") return NULL;
     frame.width = sizes[camera.frame_size][0], frame.height = sizes[camera.frame_size][1];
-    frame.len = frame.width * frame.height * (camera.pixel_format == PIXFORMAT_RGB565 ? 2 : 1);
+    frame.len = frame_bytes();
     if (name == "short") frame.len /= 2;
     frame.buf = (uint8_t *)calloc(frame.len, 1);
     std::ifstream file(name, std::ios::binary);
@@ -219,25 +256,47 @@ void esp_camera_fb_return(camera_fb_t *returned) {
 
 bool frame_is_lent() { return lent.load(RELAXED); }
 
+camera_sensor_info_t *esp_camera_sensor_get_info(sensor_id_t *id) {
+    static camera_sensor_info_t known[] = {{"OV2640", OV2640_PID}, {"OV3660", OV3660_PID},
+        {"OV5640", OV5640_PID}, {"GC2145", GC2145_PID}, {"GC0308", GC0308_PID}};
+    for (auto &info : known)
+        if (info.pid == id->PID) return &info;
+    return NULL;
+}
+
+// As in the driver, GalaxyCore's sensors refuse the calls for exposure.
+static int expose(sensor_t *sensor, const char *what, int value) {
+    if (sensor->id.PID == GC2145_PID || sensor->id.PID == GC0308_PID) return -1;
+    return note(what, "%d", value), 0;
+}
+
 sensor_t *esp_camera_sensor_get() {
-    static sensor_t sensor = {[](sensor_t *, int on) { return note("automatic", "%d", on), 0; },
-                              [](sensor_t *, int to) { return note("exposure", "%d", to), 0; }};
+    static sensor_t sensor = {
+        {(uint16_t)setting("SENSOR", OV2640_PID)},
+        [](sensor_t *, int on) { return note("mirror", "%d", on), 0; },
+        [](sensor_t *, int on) { return note("flip", "%d", on), 0; },
+        [](sensor_t *, int at, int mask, int to) { return note("register", "[%d, %d]", at, to & mask), 0; },
+        [](sensor_t *self, int on) { return expose(self, "automatic", on); },
+        [](sensor_t *self, int to) { return expose(self, "exposure", to); }};
     return &sensor;
 }
 
 SerialPort Serial;
-int SerialPort::available() {
-    int waiting = 0;
-    return ioctl(0, FIONREAD, &waiting) ? 0 : waiting;
-}
 int SerialPort::read() {
     uint8_t byte;
-    return ::read(0, &byte, 1) == 1 ? byte : -1;
+    return uart_read_bytes(UART_NUM_0, &byte, 1, 0) == 1 ? byte : -1;
 }
 size_t SerialPort::write(const uint8_t *bytes, size_t count) { return ::write(1, bytes, count); }
 void SerialPort::println(const char *text) { dprintf(1, "%s\r\n", text); }
 
+// A program has either Arduino's two functions or ESP-IDF's one.
+__attribute__((weak)) void setup();
+__attribute__((weak)) void loop();
+extern "C" __attribute__((weak)) void app_main();
+
 int main() {
+    if (app_main)
+        for (app_main();;) pause();
     setup();
     for (long left = setting("LOOPS", -1); left; left--) loop();
     _exit(0);

@@ -20,10 +20,19 @@ enum {
 const char *esp_err_to_name(esp_err_t code);
 int64_t esp_timer_get_time();
 
+enum esp_log_level_t { ESP_LOG_NONE, ESP_LOG_ERROR };
+esp_log_level_t esp_log_level_get(const char *tag);
+void esp_log_level_set(const char *tag, esp_log_level_t level);
+
+#define CONFIG_FREERTOS_HZ 1000
+#define CONFIG_SPIRAM 1
+
 #define MALLOC_CAP_8BIT (1 << 2)
+#define MALLOC_CAP_DMA (1 << 3)
 #define MALLOC_CAP_SPIRAM (1 << 10)
 #define MALLOC_CAP_INTERNAL (1 << 11)
 void *heap_caps_aligned_alloc(size_t alignment, size_t size, uint32_t caps);
+void *heap_caps_malloc(size_t size, uint32_t caps);
 void heap_caps_free(void *memory);
 size_t heap_caps_get_largest_free_block(uint32_t caps);
 size_t heap_caps_get_minimum_free_size(uint32_t caps);
@@ -78,6 +87,7 @@ esp_err_t ledc_set_duty(ledc_mode_t mode, ledc_channel_t channel, uint32_t duty)
 esp_err_t ledc_update_duty(ledc_mode_t mode, ledc_channel_t channel);
 
 typedef int uart_port_t;
+#define UART_NUM_0 0
 #define UART_NUM_1 1
 #define UART_PIN_NO_CHANGE (-1)
 enum { UART_DATA_8_BITS = 3, UART_STOP_BITS_1 = 1 };
@@ -88,10 +98,14 @@ esp_err_t uart_driver_install(uart_port_t port, int rx_bytes, int tx_bytes, int 
                               QueueHandle_t *queue, int flags);
 esp_err_t uart_param_config(uart_port_t port, const uart_config_t *config);
 esp_err_t uart_set_pin(uart_port_t port, int tx, int rx, int rts, int cts);
+esp_err_t uart_set_baudrate(uart_port_t port, uint32_t baud);
+int uart_read_bytes(uart_port_t port, void *bytes, uint32_t count, TickType_t wait);
 int uart_write_bytes(uart_port_t port, const void *bytes, size_t count);
+void uart_vfs_dev_use_driver(int port);
 
 enum pixformat_t { PIXFORMAT_RGB565, PIXFORMAT_GRAYSCALE };
-enum framesize_t { FRAMESIZE_96X96, FRAMESIZE_QQVGA, FRAMESIZE_240X240, FRAMESIZE_QVGA };
+enum framesize_t { FRAMESIZE_96X96, FRAMESIZE_QQVGA, FRAMESIZE_240X240, FRAMESIZE_QVGA,
+                   FRAMESIZE_CIF, FRAMESIZE_VGA };
 enum camera_fb_location_t { CAMERA_FB_IN_PSRAM, CAMERA_FB_IN_DRAM };
 enum camera_grab_mode_t { CAMERA_GRAB_WHEN_EMPTY, CAMERA_GRAB_LATEST };
 struct camera_config_t {
@@ -110,7 +124,21 @@ struct camera_fb_t {
     uint8_t *buf;
     size_t len, width, height;
 };
+enum { OV2640_PID = 0x26, OV3660_PID = 0x3660, OV5640_PID = 0x5640 };
+enum { GC2145_PID = 0x2145, GC0308_PID = 0x9B };
+struct sensor_id_t {
+    uint16_t PID;
+};
+struct camera_sensor_info_t {
+    const char *name;
+    uint16_t pid;
+};
+camera_sensor_info_t *esp_camera_sensor_get_info(sensor_id_t *id);
 struct sensor_t {
+    sensor_id_t id;
+    int (*set_hmirror)(sensor_t *sensor, int on);
+    int (*set_vflip)(sensor_t *sensor, int on);
+    int (*set_reg)(sensor_t *sensor, int address, int mask, int value);
     int (*set_exposure_ctrl)(sensor_t *sensor, int automatic);
     int (*set_aec_value)(sensor_t *sensor, int value);
 };
@@ -124,7 +152,6 @@ struct SerialPort {
     void setRxBufferSize(size_t) {}
     void setTxBufferSize(size_t) {}
     void begin(unsigned long) {}
-    int available();
     int read();
     size_t write(const uint8_t *bytes, size_t count);
     void println(const char *text);
@@ -133,6 +160,7 @@ extern SerialPort Serial;
 void delay(uint32_t ms);
 void setup();
 void loop();
+extern "C" void app_main();
 
 // Not the SDK's: a line of JSON on standard error, `{"what": VALUE}`, for a test to read.
 __attribute__((format(printf, 2, 3))) void note(const char *what, const char *format, ...);

@@ -1,1 +1,1 @@
-"""A PlatformIO project for an ESP32 camera board."""
+"""Firmware for an ESP32 board, as a project of Arduino's or of ESP-IDF's."""

@@ -22,6 +22,11 @@ class CameraPins(Table):
     vsync: Pin
     href: Pin
     pclk: Pin
+    upside_down: bool = False  # how the module is mounted, whatever its sensor
+
+    @property
+    def single_pins(self) -> dict[str, int]:
+        return self.model_dump(exclude={"data", "upside_down"})
 
 
 class Esp32Table(Table):
@@ -29,18 +34,21 @@ class Esp32Table(Table):
     platformio_board: Word
     partitions: Word
     build_flags: tuple[Word, ...] = ()
+    usb_serial: bool = False  # the serial port is the chip's own USB, and not UART 0
+    octal_psram: bool = False
     lamp_pin: Pin = -1
     status_pin: Pin = -1
     status_active_low: bool = False
     uart_pin: Pin = -1  # a free output, for commands to a motor controller
-    camera: CameraPins
+    camera: CameraPins | None = None
 
     @property
     def wired(self) -> list[tuple[str, int]]:
         """The key and the GPIO of each pin that the camera or an LED has."""
-        camera = self.camera.model_dump()
-        pins = [("camera.data", pin) for pin in camera.pop("data")]
-        pins += [(f"camera.{key}", pin) for key, pin in camera.items()]
+        pins = []
+        if camera := self.camera:
+            pins += [("camera.data", pin) for pin in camera.data]
+            pins += [(f"camera.{key}", pin) for key, pin in camera.single_pins.items()]
         pins += [("lamp_pin", self.lamp_pin), ("status_pin", self.status_pin)]
         return [(key, pin) for key, pin in pins if pin >= 0]
 

@@ -1,8 +1,9 @@
 """Which mode of the ESP32's camera driver serves a model, and what memory that takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pvc.errors import Refusal
+from pvc.platforms.esp32.board import table_of
 from pvc.project.boards import Board
 from pvc.runtime.app import App
 from pvc.tomlfile import nearest
@@ -13,6 +14,7 @@ _DMA_BYTES = 32_768  # the most that the driver takes in one piece of internal R
 _DRIVER_BYTES = _DMA_BYTES + 3_072  # with its task and descriptors
 _MOST_INTERNAL_FRAME_BYTES = 40_000  # PSRAM can lose raw frames' data, so small ones stay inside
 _LONGEST_EXPOSURE = 1200
+_SLOW_PATIENCE_MS = 1600
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,13 @@ class Mode:
     width: int
     height: int
     patience_ms: int = 400  # five frames; after that the camera counts as lost
+
+    def nearest(self, modes: list["Mode"]) -> "Mode":
+        """The first of them that sees as much, in as many pixels; or else the last."""
+        wide = [mode for mode in modes if mode.width > mode.height or self.width == self.height]
+        return next(
+            (m for m in wide if m.width >= self.width and m.height >= self.height), wide[-1]
+        )
 
 
 MODES = {
@@ -35,37 +44,60 @@ MODES = {
         Mode("240X240", 240, 240),
         Mode("QVGA", 320, 240),
         Mode("CIF", 400, 296),
-        Mode("HVGA", 480, 320, 1600),
-        Mode("VGA", 640, 480, 1600),
+        Mode("HVGA", 480, 320, _SLOW_PATIENCE_MS),
+        Mode("VGA", 640, 480, _SLOW_PATIENCE_MS),
     )
 }
 # Those with square pixels, all the sensor's height and the full frame rate, smallest first.
 _CHOSEN_UNASKED = ("96X96", "QQVGA", "240X240", "QVGA", "CIF")
+# These sensors skip pixels where the others scale, so only some modes see all that the lens does.
+# The GC2145 reads out all its 1600x1200 pixels for each, which is slow.
+_WHOLE_VIEWS = {
+    "gc2145": [
+        replace(MODES[name], patience_ms=_SLOW_PATIENCE_MS) for name in ("240X240", "QVGA", "CIF")
+    ],
+    "gc0308": [MODES[name] for name in ("96X96", "QQVGA", "240X240", "QVGA", "VGA")],
+}
 
 
 @dataclass(frozen=True)
 class Capture:
     mode: Mode
     colour: bool
-    external: bool  # the frames are in PSRAM
+    has_psram: bool
 
     @property
     def frame_bytes(self) -> int:
-        return _BUFFERS * self.mode.width * self.mode.height * (2 if self.colour else 1)
+        return self.mode.width * self.mode.height * (2 if self.colour else 1)
+
+    @property
+    def external(self) -> bool:
+        """Whether the driver's frames are in PSRAM."""
+        return self.has_psram and _BUFFERS * self.frame_bytes > _MOST_INTERNAL_FRAME_BYTES
+
+    @property
+    def _internal_frames(self) -> int:
+        """Beside the driver's there is the robot's copy, which is in PSRAM if there is any."""
+        return (0 if self.external else _BUFFERS) + (0 if self.has_psram else 1)
 
     @property
     def ram(self) -> int:
-        return _DRIVER_BYTES + (0 if self.external else self.frame_bytes)
+        return _DRIVER_BYTES + self._internal_frames * self.frame_bytes
 
     @property
     def allocations(self) -> tuple[int, ...]:
-        """The large pieces of internal RAM that the driver takes."""
-        frames = () if self.external else (self.frame_bytes // _BUFFERS,) * _BUFFERS
-        return (_DMA_BYTES, *frames)
+        """The large pieces of internal RAM that the camera takes."""
+        return (_DMA_BYTES, *(self.frame_bytes,) * self._internal_frames)
 
     @property
     def external_ram(self) -> int:
-        return self.frame_bytes if self.external else 0
+        return (_BUFFERS + 1 - self._internal_frames) * self.frame_bytes
+
+    @property
+    def by_sensor(self) -> dict[str, "Capture"]:
+        """This as the usual one, and the nearest with the same view on the other sensors."""
+        others = {sensor: self.mode.nearest(modes) for sensor, modes in _WHOLE_VIEWS.items()}
+        return {"usual": self} | {key: replace(self, mode=mode) for key, mode in others.items()}
 
     def __str__(self) -> str:
         mode, kind = self.mode, "RGB565" if self.colour else "grey"
@@ -88,13 +120,13 @@ def _smallest_mode(image: Preprocessing, is_sideways: bool) -> Mode:
 
 
 def camera_for(app: App, board: Board) -> Capture | None:
-    """None for a model that takes no image."""
+    """None for a model that takes no image, and for a board with no camera."""
     image, settings = app.preprocessing, app.camera
-    if image is None:
+    if image is None or table_of(board).camera is None:
         return None
     if (settings.exposure or 0) > _LONGEST_EXPOSURE:
         raise Refusal(
-            f"camera.exposure: the OV2640 takes 0 to {_LONGEST_EXPOSURE}, not {settings.exposure}"
+            f"camera.exposure: the sensors take 0 to {_LONGEST_EXPOSURE}, not {settings.exposure}"
         )
     if settings.frame_size is None:
         mode = _smallest_mode(image, settings.rotation % 180 > 0)
@@ -108,5 +140,4 @@ def camera_for(app: App, board: Board) -> Capture | None:
             )
         mode = by_name[name]
     colour = image.channels == 3 and image.binarize == "off"
-    large = Capture(mode, colour, False).frame_bytes > _MOST_INTERNAL_FRAME_BYTES
-    return Capture(mode, colour, large and board.memory.external_ram > 0)
+    return Capture(mode, colour, board.memory.external_ram > 0)

@@ -1,7 +1,9 @@
-"""The PlatformIO project for an ESP32 camera board."""
+"""The firmware for an ESP32 board: all that is the same under Arduino and ESP-IDF."""
 
 import json
 import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from pvc.backend.memory.heap import regions_left
@@ -19,23 +21,38 @@ from pvc.runtime.app import App
 PLATFORM = "platformio/espressif32@6.13.0"
 
 _TEMPLATES = Templates(__file__)
-_SOURCES = ("main.cpp", "pvc_engine.cpp", "pvc_pins.cpp", "pvc_report.cpp", "pvc_firmware.h")
+_SOURCES = [
+    "pvc_firmware.cpp",
+    "pvc_firmware.h",
+    "pvc_engine.cpp",
+    "pvc_pins.cpp",
+    "pvc_report.cpp",
+]
+_CAMERA_SOURCES = ["pvc_camera.cpp", "pvc_sensor.cpp", "pvc_sensor.h", "pvc_bitmap.cpp"]
 _PSRAM_FIX = ["-mfix-esp32-psram-cache-issue", "-mfix-esp32-psram-cache-strategy=memw"]
-_KEEP_INTERRUPTS = "-Wl,--wrap=gpio_uninstall_isr_service"  # pvc_camera.cpp says why
 
 # Allowances, since the SDK is not at hand when pvc builds. `pvc check --elf` has the real sizes.
-_SDK_FLASH, _CAMERA_FLASH = 300_000, 100_000
+_SDK_FLASH, _CAMERA_FLASH = 245_000, 85_000
 _LOOP_RAM = 6_000  # serial buffers, the rig's packets and the loop's state
 _CAMERA_STACK = 4_096
 _TASK_STACK_SPARE = 3_072  # for interrupts' frames and the barrier
 
-_APP_START = 0x10000
 _WATCHDOG_MS = 5_000
 _LONGEST_SHARED_LAYER_MS = 1_500  # core 0 rests only at a barrier, and a layer may have just one
 _SLOW_NOTE = (
     "A run may outlast the task watchdog's 5 s. The firmware allows for that; in a project of "
     "your own, run the model from Arduino's loop, or yield through its _run_pausing function."
 )
+
+
+@dataclass(frozen=True)
+class Framework:
+    """Arduino or ESP-IDF."""
+
+    name: str  # its folder of templates
+    sources: str  # the project's folder for the firmware
+    library: str  # that for the model, whose name fills the braces
+    project: Callable[[CompiledApp, Overhead, Mapping[str, Any]], Emitted]  # its own files
 
 
 def _command_pin(app: App, board: Board) -> int | None:
@@ -49,10 +66,13 @@ def _command_pin(app: App, board: Board) -> int | None:
     uses |= {pins.lamp_pin: "the lamp", pins.status_pin: "the status LED"}
     if board.core == "esp32":
         uses |= dict.fromkeys([1, 3], "the serial port")
-        uses |= dict.fromkeys([*range(6, 12), 16, 17], "flash and PSRAM")
+        uses |= dict.fromkeys(range(6, 12), "flash")
+        uses |= dict.fromkeys([16, 17] if board.memory.external_ram else [], "flash and PSRAM")
         uses |= dict.fromkeys([20, 24, *range(28, 32), *range(34, 49)], "no output")
     else:
         uses |= dict.fromkeys([19, 20], "USB") | dict.fromkeys(range(22, 38), "flash and PSRAM")
+        if "usb_serial" in pins.model_fields_set and not pins.usb_serial:
+            uses |= dict.fromkeys([43, 44], "the serial port")
     if pin in uses:
         raise Refusal(f"uart.pin: GPIO {pin} serves {uses[pin]} on the {board.title}; use another")
     return pin
@@ -65,7 +85,8 @@ def overhead(app: App, board: Board) -> Overhead:
     if camera is None:
         return Overhead(ram, flash)
     ram += camera.ram + _CAMERA_STACK
-    return Overhead(ram, flash + _CAMERA_FLASH, camera.external_ram, camera.allocations)
+    external_ram = max(capture.external_ram for capture in camera.by_sensor.values())
+    return Overhead(ram, flash + _CAMERA_FLASH, external_ram, camera.allocations)
 
 
 def _second_core(compiled: CompiledApp, around: Overhead) -> tuple[int, str]:
@@ -108,21 +129,12 @@ def _library(compiled: CompiledApp, values: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _larger_partition(compiled: CompiledApp, around: Overhead) -> dict[str, str]:
-    memory = compiled.board.memory
-    usual, chip = memory.flash, memory.flash_chip
-    if not usual or not chip or compiled.model.flash + around.flash <= usual:
-        return {}
-    table = _TEMPLATES.render("partitions.csv.j2", start=_APP_START, size=chip - _APP_START)
-    return {"partitions.csv": table}
-
-
-def emit(compiled: CompiledApp) -> Emitted:
+def emit(compiled: CompiledApp, framework: Framework) -> Emitted:
     app, board, model = compiled.app, compiled.board, compiled.model
     camera, around = camera_for(app, board), overhead(app, board)
     command_pin = _command_pin(app, board)
     cores, cores_note = _second_core(compiled, around)
-    partitions = _larger_partition(compiled, around)
+    library = framework.library.format(app.name)
     values = {
         **compiled.template_values,
         "largest_first": sorted(enumerate(model.blocks), key=lambda pair: -pair[1].size),
@@ -132,36 +144,38 @@ def emit(compiled: CompiledApp) -> Emitted:
         "camera_stack": _CAMERA_STACK,
         "command_pin": command_pin,
         "platform": PLATFORM,
-        "build_flags": [*table_of(board).build_flags, *([_KEEP_INTERRUPTS] if camera else [])],
-        "partitions": next(iter(partitions), table_of(board).partitions),
+        "captures": camera and camera.by_sensor,
+        "is_arduino": framework.name == "arduino",
+        "sources": framework.sources,
+        "library": library,
     }
-    names = (*_SOURCES, *(["pvc_camera.cpp"] if camera else []))
+    names = (*_SOURCES, *(_CAMERA_SOURCES if camera else []))
     sources = {
-        **_TEMPLATES.read(*(f"src/{name}" for name in names)),
+        **_TEMPLATES.read(f"{framework.name}/main.cpp", *(f"src/{name}" for name in names)),
         **(command_files() if app.uart else {}),
         "pvc_robot.h": _TEMPLATES.render("pvc_robot.h.j2", values),
         "pvc_settings.h": _TEMPLATES.render("pvc_settings.h.j2", values),
     }
-    library = f"lib/{app.name}"
+    project = framework.project(compiled, around, values)
     notes = [
         camera and f"The camera takes {camera}.",
         cores_note,
         board.milliseconds(model.cycles) > _WATCHDOG_MS / 2 and _SLOW_NOTE,
         app.uart and f"Commands for the motor controller go out on GPIO {command_pin}.",
-        partitions and "partitions.csv gives the whole flash chip to the firmware.",
+        *project.notes,
     ]
     return Emitted(
         files={
             **in_folder(library, _library(compiled, values)),
-            **in_folder("src", sources),
-            **partitions,
-            "platformio.ini": _TEMPLATES.render("platformio.ini.j2", values),
+            **in_folder(framework.sources, sources),
+            **project.files,
             "README.md": _TEMPLATES.render("README.md.j2", values),
         },
         model_folder=f"{library}/src",
         user_files={
-            "src/robot.cpp": _TEMPLATES.render("robot.cpp.j2", values),
+            f"{framework.sources}/robot.cpp": _TEMPLATES.render("robot.cpp.j2", values),
             **_TEMPLATES.read("user.ini"),
+            **project.user_files,
         },
         overhead=around,
         notes=tuple(note for note in notes if isinstance(note, str)),

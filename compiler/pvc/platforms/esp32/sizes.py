@@ -1,4 +1,4 @@
-"""The sizes of a whole ESP32 firmware, from what `pio run` leaves in `.pio/build/`."""
+"""The sizes of a whole ESP32 firmware, from what `pio run` or `idf.py build` leaves."""
 
 import struct
 from pathlib import Path
@@ -11,6 +11,7 @@ from pvc.errors import Refusal
 from pvc.platforms.base import FirmwareSizes
 from pvc.project.report import Report
 
+_WHERE = ".pio/build/*/firmware.elf, or idf.py's build/firmware.elf"
 _STATIC_RAM = (".dram0.data", ".dram0.bss", ".noinit")
 _PARTITION = struct.Struct("<3sxxxxxL20x")  # its magic and type, and its size
 _APP_PARTITION = b"\xaa\x50\x00"
@@ -24,16 +25,14 @@ def _sizes(path: Path, report: Report) -> tuple[int, int]:
             loaded = [s for s in elf.iter_sections() if s["sh_flags"] & SH_FLAGS.SHF_ALLOC]
             stored = [s for s in loaded if s["sh_type"] != "SHT_NOBITS"]
             if elf["e_machine"] != "EM_XTENSA" or _STATIC_RAM[0] not in {s.name for s in loaded}:
-                raise Refusal(f"{path}: this is not ESP32 firmware; give .pio/build/*/firmware.elf")
+                raise Refusal(f"{path}: this is not ESP32 firmware; give {_WHERE}")
             if any(s["sh_offset"] + s["sh_size"] > elf.stream_len for s in stored):
                 raise ELFError
             is_this_build = any(report.build_id.encode() in s.data() for s in stored)
         except (ELFError, ValueError, OverflowError):
-            raise Refusal(
-                f"{path}: this is not a whole ELF file; give .pio/build/*/firmware.elf"
-            ) from None
+            raise Refusal(f"{path}: this is not a whole ELF file; give {_WHERE}") from None
     if not is_this_build:
-        raise Refusal(f"{path}: this firmware is of another build; run `pio run` again")
+        raise Refusal(f"{path}: this firmware is of another build; compile it again")
     static = [section for section in loaded if section.name in _STATIC_RAM]
     return sum(s["sh_size"] for s in stored), sum(s["sh_size"] for s in static)
 
@@ -49,5 +48,6 @@ def firmware_sizes(path: Path, report: Report) -> FirmwareSizes:
     flash, static_ram = _sizes(path, report)
     if (image := path.with_suffix(".bin")).is_file():  # it adds headers and padding
         flash = max(flash, image.stat().st_size)
-    partition = _app_partition(path.with_name("partitions.bin")) or report.hardware.memory.flash
+    tables = path.with_name("partitions.bin"), path.parent / "partition_table/partition-table.bin"
+    partition = next(filter(None, map(_app_partition, tables)), report.hardware.memory.flash)
     return FirmwareSizes(flash, partition, static_ram)

@@ -15,7 +15,6 @@ class OpenMv(Platform):
     board_type = OpenMvBoard
     installing = "copy the files in its camera/ folder to the camera's USB drive, and reset it"
     reserved_names = "csi sensor machine image binding loadable"
-    inputs_file = "camera/robot.py"
     serial = SerialOptions(
         dtr=True,  # it sends nothing without
         refused_bauds={921_600: _TO_IDE, 12_000_000: _TO_IDE},
@@ -23,6 +22,9 @@ class OpenMv(Platform):
 
     def overhead(self, app: App, board: Board) -> Overhead:
         return firmware.overhead(app, board)
+
+    def inputs_file(self, app: App, board: Board) -> str | None:
+        return None if app.preprocessing else "camera/robot.py"
 
     def emit(self, compiled: CompiledApp) -> Emitted:
         return firmware.emit(compiled)

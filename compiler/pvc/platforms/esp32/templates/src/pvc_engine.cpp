@@ -44,7 +44,7 @@ const char *allocate_blocks() {
 }
 
 #if PVC_CORES == 2
-const BaseType_t HELPER_CORE = 0;  // Arduino's loop has core 1
+const BaseType_t HELPER_CORE = 0;  // the frame loop has core 1
 const UBaseType_t HELPER_PRIORITY = 2;
 const uint32_t SPINS_BEFORE_YIELDING = 1024;
 const uint32_t REST_EVERY_US = 1000000;

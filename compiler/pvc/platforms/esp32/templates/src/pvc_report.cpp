@@ -1,11 +1,9 @@
 // Lines of JSON on the serial port. Made by pvc.
-#include <Arduino.h>
-
 #include "pvc_firmware.h"
 
 namespace {
 
-void send(const char *text, uint32_t length) { Serial.write((const uint8_t *)text, length); }
+void send(const char *text, uint32_t length) { pvc_serial_write(text, length); }
 
 // Sent whole where it fits, so that what other tasks print does not land inside it.
 class Line {
@@ -30,7 +28,7 @@ class Line {
 
 }  // namespace
 
-void pvc_report_boot(const char *error) {
+void pvc_report_boot(const char *error, const char *sensor) {
     send("\n", 1);  // a fresh line, whatever the boot loader left
     Line line;
     pvc_json *json = &line.json;
@@ -38,6 +36,7 @@ void pvc_report_boot(const char *error) {
     pvc_json_text(json, "model", PVC_NAME);
     pvc_json_text(json, "build_id", PVC_BUILD_ID);
     pvc_json_text(json, error ? "error" : "self_test", error ? error : "passed");
+    pvc_json_text(json, "sensor", sensor);
     pvc_json_count(json, "cores", (uint32_t)pvc_engine_cores());
     pvc_json_count(json, "free_ram", pvc_free_ram());
     pvc_json_close(json, '}');

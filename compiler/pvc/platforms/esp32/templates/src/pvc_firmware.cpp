@@ -1,22 +1,23 @@
 // Joins the frame loop to this board. Made by pvc; your own code goes in robot.cpp.
-#include <Arduino.h>
+#include "pvc_firmware.h"
 
 #include "esp_timer.h"
 #include "freertos/FreeRTOS.h"
 #include "freertos/task.h"
-#include "pvc_firmware.h"
 #include "pvc_rig.h"
 
 namespace {
 
 const uint32_t BAUD = 115200;
-const size_t SERIAL_BUFFER_BYTES = 1024;  // a whole packet or line, so that neither waits
 const uint32_t FAILED_PAUSE_MS = 250;
 
 const char *failure;
 pvc_rig rig;
 PVC_MODEL(loop) state;
 pvc_loop *frames;
+const pvc_frame *kept;
+
+void sleep_ms(uint32_t ms) { vTaskDelay(pdMS_TO_TICKS(ms)); }
 
 // The weights come first: wrong ones could crash the run.
 const char *self_test() {
@@ -30,20 +31,33 @@ const char *self_test() {
     return NULL;
 }
 
+// The boot line waits for the camera, which names its sensor and takes its memory. It comes again
+// if the sensor changes. Gives true once it has been sent.
+bool report_boot() {
+    static const char *named;
+    const char *sensor = "none";
+#if PVC_CAMERA
+    sensor = failure ? "not started" : pvc_camera_sensor();
+#endif
+    if (sensor && (!named || strcmp(sensor, named))) pvc_report_boot(failure, named = sensor);
+    return named != NULL;
+}
+
 void publish(pvc_loop *loop) {
     const pvc_step &step = loop->step;
     pvc_pins_show(step);
-    robot_step(pvc_result::of(loop->app, step, pvc_tensors + PVC_INPUTS));
-    pvc_report(loop);
+    const pvc_frame *image = step.status < PVC_STARTING ? kept : NULL;
+    robot_step(pvc_result::of(loop->app, step, pvc_tensors + PVC_INPUTS, image));
+    if (report_boot()) pvc_report(loop);
 }
 
 void set_hooks(pvc_hooks &hooks) {
 #if PVC_CAMERA
     hooks.take = [](pvc_loop *loop) -> int32_t {
-        return pvc_camera_take(&loop->step.frame, PVC_CAMERA_PATIENCE_MS, &loop->step.error);
+        return pvc_camera_take(&loop->step.frame, &loop->step.error);
     };
     // The frame goes back before the model runs, so the driver fills both its buffers meanwhile.
-    hooks.release = [](pvc_loop *) { pvc_camera_release(); };
+    hooks.release = [](pvc_loop *loop) { kept = pvc_camera_keep(loop->step.frame); };
 #endif
 #if PVC_INPUTS > PVC_CAMERA
     hooks.fill = [](pvc_loop *) -> int32_t { return robot_fill_inputs(pvc_tensors); };
@@ -59,7 +73,7 @@ void capture_for_rig() {
     pvc_frame frame;
     const char *error;
     pvc_camera_skip_queued(patience_ms);
-    if (pvc_camera_take(&frame, patience_ms, &error) == PVC_OK)
+    if (pvc_camera_take(&frame, &error, patience_ms) == PVC_OK)
         return pvc_rig_captured(&rig, &frame);
 #endif
     pvc_rig_captured(&rig, NULL);
@@ -70,8 +84,10 @@ bool serve_rig() {
     static uint8_t wire[PVC_RIG_WIRE_BYTES];
     const bool was_active = pvc_rig_active(&rig);
     int32_t action = PVC_RIG_IDLE;
-    for (int left = Serial.available(); left > 0 && action == PVC_RIG_IDLE; left--) {
-        const uint8_t byte = (uint8_t)Serial.read();
+    for (size_t left = PVC_SERIAL_BUFFER_BYTES; left && action == PVC_RIG_IDLE; left--) {
+        const int received = pvc_serial_read();
+        if (received < 0) break;
+        const uint8_t byte = (uint8_t)received;
         action = pvc_rig_feed(&rig, &byte, 1);
     }
     const bool active = pvc_rig_active(&rig);
@@ -81,10 +97,10 @@ bool serve_rig() {
         pvc_rig_ran(&rig, microseconds, pvc_free_ram(), uxTaskGetStackHighWaterMark(NULL));
     }
     if (action == PVC_RIG_CAPTURE) capture_for_rig();
-    if (action != PVC_RIG_IDLE) Serial.write(wire, pvc_rig_reply(&rig, wire));
-    if (active && action == PVC_RIG_IDLE) delay(1);
+    if (action != PVC_RIG_IDLE) pvc_serial_write(wire, pvc_rig_reply(&rig, wire));
+    if (active && action == PVC_RIG_IDLE) sleep_ms(1);
 #if PVC_CAMERA
-    if (was_active && !active) pvc_camera_skip_queued(PVC_CAMERA_PATIENCE_MS);
+    if (was_active && !active) pvc_camera_skip_queued();
 #endif
     return active;
 }
@@ -93,10 +109,8 @@ bool serve_rig() {
 
 uint32_t pvc_microseconds() { return (uint32_t)esp_timer_get_time(); }
 
-void setup() {
-    Serial.setRxBufferSize(SERIAL_BUFFER_BYTES);
-    Serial.setTxBufferSize(SERIAL_BUFFER_BYTES);
-    Serial.begin(BAUD);
+void pvc_firmware_start() {
+    pvc_serial_start(BAUD);
     failure = pvc_engine_start();  // first, while the heap's large regions are whole
     pvc_pins_start();
     robot_start();
@@ -111,16 +125,16 @@ void setup() {
     frames = PVC_MODEL(attach)(&state, pvc_described.blocks);
     set_hooks(frames->hooks);
     pvc_loop_reset(frames);
-    pvc_report_boot(failure);
+    report_boot();
 }
 
-void loop() {
+void pvc_firmware_turn() {
     const bool has_memory = rig.model.blocks != NULL;
     if (has_memory && serve_rig()) return;
     if (failure) {
         pvc_loop_halt(frames, PVC_FAILED, failure);
-        delay(FAILED_PAUSE_MS);
+        sleep_ms(FAILED_PAUSE_MS);
     } else if (!pvc_loop_step(frames)) {
-        delay(1);  // the robot has no inputs yet
+        sleep_ms(1);  // the robot has no inputs yet
     }
 }
