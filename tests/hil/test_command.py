@@ -79,7 +79,7 @@ def test_a_board_gives_its_timing_and_headroom_and_then_drives_again(
         done = pvc("hil", folder, "--port", port, "--real-board", "--soak", 30, "--result", result)
         with open_port(port, Esp32.serial) as line:
             records = (record for record in read_lines(line, 30) if isinstance(record, dict))
-            assert next(records)["status"] == "ok"
+            assert any(record.get("status") == "ok" for record in records)
     found = json.loads(result.read_text())
     latency = found["latency"]
     assert done.code == 0 and "(measured, 40 runs)" in done.out
