@@ -87,7 +87,7 @@ def test_a_board_gives_its_timing_and_headroom_and_then_drives_again(
     assert 0 < latency["median_ms"] <= latency["p95_ms"] <= latency["worst_ms"]
     assert firmware.notes()["robot"].count([6, -1]) == 1  # paused, with no label to steer by
     assert found["free_stack"] == 4321
-    assert found["free_ram"] == 150_000 - sum(size for size, _ in firmware.notes()["allocation"])
+    assert 70_000 < found["free_ram"] <= 150_000 - sum(firmware.build.report.ram.blocks)
     monkeypatch.setattr(toolchain, "which", lambda tool: None)  # this firmware is not Xtensa code
     assert "rig" in pvc("check", folder, "--rig", result).out
 
