@@ -11,6 +11,8 @@ from numpy.random import Generator
 from pvc_host.pipe.camera import Camera
 from pvc_host.pipe.geometry import Pose
 from pvc_models import sim
+from pvc_models.scenes import sewers
+from pvc_models.scenes.clutter import add_clutter
 from pvc_models.sim.sampling import log_uniform, sometimes
 from pvc_models.type_aliases import Pixels
 
@@ -35,6 +37,10 @@ FRAMES_PER_SECOND = 12.5
 SPEED_MM_PER_SECOND = 80.0
 _RUN_UP = 4.0  # radii of pipe behind the camera, so that no lamp is outside
 _HARD_EVERY = 3
+_SEWER_SHARE = 0.3  # of the training frames
+_SEWER_LABELS = LABELS + ("plain",) * 9  # wear is mostly met where nothing else is
+_SEWER_MATERIALS = (*TRAINING_MATERIALS, "corrugated", "concrete", "brick")
+_BENCH_SHARE = 0.2  # of those
 
 
 @dataclass(frozen=True)
@@ -67,16 +73,7 @@ def pipe_stills(
     for index in range(count):
         random = np.random.default_rng([seed, held_out, index])
         label, conditions = LABELS[index % len(LABELS)], _conditions(random, held_out)
-        route = sim.Route(conditions.diameter_mm)
-        if label == "plain":
-            ahead = PLAIN_BEYOND * log_uniform(random, 1, 4)
-            feature = str(random.choice([*FEATURES, "joint", "plain", "plain"]))
-        else:
-            ahead, feature = random.uniform(*IN_VIEW[label]), label
-        route.straight((_RUN_UP + ahead) * route.radius)
-        if feature != "plain":
-            _add_feature(route, feature, random)
-            _add_beyond(route, random)
+        route = _lay_out(sim.Route(conditions.diameter_mm), label, random)
         stones = int(random.integers(1, 7))
         scene = _dress(route, conditions, stones, (_RUN_UP + 7) * route.radius, random)
         robot = _Robot.random(conditions, shape or FrameFormat(), random)
@@ -88,7 +85,50 @@ def pipe_stills(
 
 
 def pipe_frames(count: int, seed: int, held_out: bool) -> Iterator[tuple[Pixels, str]]:
-    return ((frame.pixels, frame.label) for frame in pipe_stills(count, seed, held_out))
+    """The stills and, for training, old sewers and bench rigs as other cameras see them."""
+    worn = 0 if held_out else int(_SEWER_SHARE * count)
+    yield from ((frame.pixels, frame.label) for frame in pipe_stills(count - worn, seed, held_out))
+    for index in range(worn):
+        label = _SEWER_LABELS[index % len(_SEWER_LABELS)]
+        yield _sewer_still(label, np.random.default_rng([seed, 4, index])), label
+
+
+def _sewer_still(label: str, random: Generator) -> Pixels:
+    conditions = replace(_conditions(random, False), material=str(random.choice(_SEWER_MATERIALS)))
+    robot, sway = _Robot.random(conditions, FrameFormat(), random), random.normal(size=5)
+    route = sewers.squashed_route(random, conditions.diameter_mm)
+    start, on_bench = _RUN_UP * route.radius, label == "plain" and random.random() < _BENCH_SHARE
+    if label == "plain":
+        camera = Camera.from_fov(robot.camera.width, robot.camera.height, random.uniform(35, 85))
+        robot, sway = replace(robot, camera=camera, sag=random.uniform(-0.2, 0.45)), 1.8 * sway
+    if on_bench:
+        route.straight(start + log_uniform(random, 5, 25) * route.radius)
+        scene = sewers.bench_scene(random, _dress(route, conditions, 1, route.length, random))
+    else:
+        scene = _dress(_lay_out(route, label, random), conditions, 0, route.length, random)
+        scene = sewers.neglected_scene(random, scene, start, 0.9 - robot.sag)
+        if label != "plain":  # the feature must stay in sight
+            ribs = min(scene.material.rib_depth, 0.35)
+            material = replace(scene.material, rib_depth=ribs)
+            scene = replace(scene, material=material, dents=(), cutouts=scene.cutouts[:3])
+    if random.random() < 0.75:
+        light = sewers.improvised_lighting if on_bench else sewers.floodlighting
+        robot = replace(robot, lighting=light(random, robot.lighting))
+    return add_clutter(random, robot.look(scene, start, sway, random))
+
+
+def _lay_out(route: sim.Route, label: str, random: Generator) -> sim.Route:
+    """The run up to the camera, and what lies ahead of it in a frame with this label."""
+    if label == "plain":
+        ahead = PLAIN_BEYOND * log_uniform(random, 1, 4)
+        feature = str(random.choice([*FEATURES, "joint", "plain", "plain"]))
+    else:
+        ahead, feature = random.uniform(*IN_VIEW[label]), label
+    route.straight((_RUN_UP + ahead) * route.radius)
+    if feature != "plain":
+        _add_feature(route, feature, random)
+        _add_beyond(route, random)
+    return route
 
 
 def pipe_drive(

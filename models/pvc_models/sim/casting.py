@@ -76,8 +76,9 @@ class _Span:
 
     def __init__(self, tube: Tube, origin: Floats, rays: Floats) -> None:
         self.tube = tube
-        self.origin = ((origin - tube.start) @ tube.axes).tolist()
-        parts = transform(np.vstack([tube.axes.T, -tube.first_normal, tube.last_normal]), rays)
+        self.axes = tube.axes @ tube.rounding
+        self.origin = ((origin - tube.start) @ self.axes).tolist()
+        parts = transform(np.vstack([self.axes.T, -tube.first_normal, tube.last_normal]), rays)
         self.rays = parts[:3]
         (x, y, _), (from_x, from_y, _) = self.rays, self.origin
         square = x * x + y * y + 1e-12
@@ -102,7 +103,7 @@ class _Span:
         x, y, z = local
         forward = np.empty_like(local)
         forward[:] = column(tube.axes[:, 2])
-        inward = tube.axes * (-1 / tube.radius, -1 / tube.radius, 0)
+        inward = self.axes * (-1 / tube.radius, -1 / tube.radius, 0)
         normal = transform(inward, local)
         if (bend := tube.last_normal - tube.first_normal).any():
             # An elbow's facets are shaded as the smooth bend that they stand for.

@@ -28,6 +28,7 @@ class Material:
     banding: float  # the contrast of the faint rings that extrusion and casting leave
     joint_shade: float  # a groove's brightness, against the wall's 1
     seam: tuple[float, float, float]  # a weld or stripe along the pipe: angle, width, contrast
+    glints: float = 0.0  # the share of a wet wall that sparkles
 
 
 @dataclass(frozen=True)

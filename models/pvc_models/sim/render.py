@@ -10,6 +10,7 @@ import numpy as np
 from pvc_host.pipe.camera import Camera, Floats, Image, Mask
 from pvc_models.sim.casting import Hits, bounding_box, cast, column, dot, transform
 from pvc_models.sim.lighting import Lighting
+from pvc_models.sim.obstacles import Cutout, dented
 from pvc_models.sim.route import Viewpoint
 from pvc_models.sim.sampling import Colour, log_uniform
 from pvc_models.sim.scene import Floor, Scene, Stone
@@ -39,12 +40,18 @@ def render(
     painter = _Painter(scene, camera, eye, lighting, grey)
     rays = transform(eye.axes, _unit_rays(camera))
     hits = cast(scene.route.tubes, eye.position, rays)
+    if scene.dents or scene.waviness:
+        hits = dented(hits, rays, scene.route.radius, scene.dents, scene.waviness)
     radiance, masks = painter.wall(hits, rays, eye.position)
     reach = hits.reach.copy()
     if scene.floor:
         painter.floor(scene.floor, rays, reach, radiance)
     for stone in scene.stones:
         painter.stone(stone, rays, reach, radiance)
+    if scene.material.glints:
+        painter.glints(reach, radiance, rng)
+    for cutout in scene.cutouts:
+        painter.cutout(cutout, rays, reach, radiance)
     painter.murk(reach, radiance, rng)
     clear = reach >= hits.reach
     return Shot(
@@ -107,7 +114,7 @@ class _Painter:
         if self.lighting.bounce:
             diffuse += self.lighting.bounced(dot(points, hits.forward))
         radiance = albedo * diffuse + mirrored * (material.gloss * (1 - stained))
-        self._daylight(hits, points, albedo, shade * (1 - stained), radiance)
+        self._far_end(hits, points, albedo, shade * (1 - stained), radiance)
         return radiance, masks
 
     def floor(self, floor: Floor, rays: Floats, reach: Floats, radiance: Floats) -> None:
@@ -164,6 +171,51 @@ class _Painter:
         np.copyto(radiance[(..., *box)], light, where=seen)
         np.copyto(reach[box], near, where=seen)
 
+    def cutout(self, cutout: Cutout, rays: Floats, reach: Floats, radiance: Floats) -> None:
+        camera, radius = self.camera, self.scene.route.radius
+        x, y, depth = ((cutout.centre - self.eye.position) @ self.eye.axes).tolist()
+        if depth < 0.5 * radius:
+            return
+        scale = np.array([camera.fx, camera.fy]) / depth
+        paths = [
+            (path + np.array([x, y])) * scale + (camera.cx, camera.cy) for path in cutout.paths
+        ]
+        corners = np.concatenate(paths)
+        left, top = np.maximum(corners.min(0) - 2, 0).astype(int).tolist()
+        right, bottom = np.maximum(corners.max(0) + 3, 0).astype(int).tolist()
+        box = np.s_[top:bottom, left:right]
+        if not reach[box].size:
+            return
+        cover, faces = np.zeros((2, *reach[box].shape), np.uint8)
+        fixed = [np.rint(16 * (path - (left, top))).astype(np.int32) for path in paths]
+        if width := cutout.thickness * float(scale[0]):
+            ink = (255 * min(width, 1),)
+            cv2.polylines(cover, fixed, False, ink, max(round(width), 1), cv2.LINE_AA, 4)
+        else:
+            cv2.fillPoly(cover, fixed[:1], (255,), cv2.LINE_AA, 4)
+            for face, path in zip(fixed[1:], cutout.paths[1:], strict=True):
+                # Faces that look down are in shadow.
+                lower = float(path[:, 1].mean() / np.abs(cutout.paths[0]).max())
+                cv2.fillPoly(faces, [face], (90 + 280 * lower,), cv2.LINE_8, 4)
+        far, rays = math.hypot(x, y, depth), rays[(..., *box)]
+        points = rays * (far / radius)
+        flat = np.zeros(cover.shape, np.float32)
+        lumps = self.scene.material.stain.sample(2 * points[0], 2 * points[1], flat, flat)
+        diffuse, _ = self.lighting.shine(self.eye, points, -rays, 1)
+        light = self._colour(cutout.colour) * diffuse * np.exp(0.4 * lumps - faces / 128 - 0.5)
+        share = cover * (far < reach[box]) / np.float32(255)
+        radiance[(..., *box)] += (light - radiance[(..., *box)]) * share
+        np.copyto(reach[box], far, where=share > 0.5)
+
+    def glints(self, reach: Floats, radiance: Floats, rng: np.random.Generator) -> None:
+        """Drops on a wet wall, which flash where the wall is near and already bright."""
+        lit = radiance[0] / (radiance[0].mean() + 1e-12)
+        chance = (
+            self.scene.material.glints * np.minimum(lit, 3) * (reach < 6 * self.scene.route.radius)
+        )
+        drops = (rng.random(reach.shape, np.float32) < chance).astype(np.float32)
+        radiance *= 1 + cv2.GaussianBlur(drops, (3, 3), 0.5) * log_uniform(rng, 2, 12)
+
     def murk(self, reach: Floats, radiance: Floats, rng: np.random.Generator) -> None:
         scene = self.scene
         if scene.murk:
@@ -186,24 +238,41 @@ class _Painter:
         reflectance = float(np.dot(self.scene.material.colour, _LUMA))
         return float(power * reflectance / _NEAR_WALL_RADII ** (self.lighting.falloff + 1))
 
-    def _daylight(
+    def _far_end(
         self, hits: Hits, points: Floats, albedo: Floats, polish: Floats, radiance: Floats
     ) -> None:
         route, level = self.scene.route, self.scene.daylight * self._near_wall_light
+        if self.scene.cap and hits.open_end.any():
+            self._cap(self.scene.cap, hits, points, polish, radiance)
+            return
         if not level:
             np.copyto(radiance, 0, where=hits.open_end)
             return
         sky = self._colour((0.85, 1.0, 1.1)) * level
         to_end = (route.length - hits.distance) / route.radius
         radiance += albedo * sky * (0.6 / (1 + 0.5 * to_end * to_end))
-        # At a grazing angle, the last two thirds of a smooth pipe mirror its open end.
-        ahead = np.minimum(to_end * route.radius / (hits.reach + 1e-6), 6)
-        radiance += sky * (0.6 * self.scene.material.gloss * polish * np.exp(-ahead * ahead))
+        radiance += sky * self._sheen(hits, polish)
         if hits.open_end.any():
             box = bounding_box(hits.open_end)
             x, y, _ = points[(..., *box)]
             outside = self.scene.material.stain.sample(x * 0.5, y * 0.5, x * 0, x * 0)
             np.copyto(radiance[(..., *box)], sky * np.exp(0.7 * outside), where=hits.open_end[box])
+
+    def _cap(
+        self, colour: Colour, hits: Hits, points: Floats, polish: Floats, radiance: Floats
+    ) -> None:
+        box = bounding_box(hits.open_end)
+        points, end = points[(..., *box)], hits.open_end[box]
+        diffuse, _ = self.lighting.shine(self.eye, points, -hits.forward[(..., *box)], 1)
+        marks = self.scene.material.stain.sample(points[0], points[1], 0 * diffuse, 0 * diffuse)
+        radiance += self._colour(colour) * diffuse[end].mean() * self._sheen(hits, polish)
+        light = self._colour(colour) * diffuse * np.exp(0.15 * marks)
+        np.copyto(radiance[(..., *box)], light, where=end)
+
+    def _sheen(self, hits: Hits, polish: Floats) -> Floats:
+        """At a grazing angle, the last two thirds of a smooth pipe mirror its end."""
+        ahead = np.minimum((self.scene.route.length - hits.distance) / (hits.reach + 1e-6), 6)
+        return np.asarray(0.6 * self.scene.material.gloss * polish * np.exp(-ahead * ahead))
 
     def _rings(self, along: Floats, blur: Floats) -> tuple[Floats, Floats]:
         distances, *sums = self.scene.ring_sums

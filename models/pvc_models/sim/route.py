@@ -28,6 +28,7 @@ class Tube:
     distance: float  # along the route, at `start`; it places the texture and the joints
     first_normal: Floats  # of the end planes, pointing forwards; they lean in an elbow
     last_normal: Floats
+    rounding: Floats  # stretches `axes` so that an oval section becomes a circle
 
     @property
     def end(self) -> Floats:
@@ -53,9 +54,11 @@ class Route:
     """Pieces are added one after another: `Route(110).straight(400).elbow(90, LEFT).straight(900)`.
 
     `length` is the distance travelled so far, so reading it between calls locates each feature.
+    An oval pipe is wider than `diameter_mm` by the share `ovality` towards the side `widest`, and
+    narrower by as much across that.
     """
 
-    def __init__(self, diameter_mm: float) -> None:
+    def __init__(self, diameter_mm: float, ovality: float = 0.0, widest: float = RIGHT) -> None:
         self.radius = diameter_mm / 2
         self.length = 0.0
         self.tubes: list[Tube] = []
@@ -63,6 +66,8 @@ class Route:
         self._way: list[Tube] = []
         self._position: Floats = np.zeros(3)
         self._axes: Floats = np.eye(3)
+        turn = cv2.Rodrigues(np.array([0, 0, math.radians(widest)]))[0]
+        self._rounding = turn @ np.diag([1 / (1 - ovality), 1 / (1 + ovality), 1]) @ turn.T
 
     def straight(self, length_mm: float) -> Self:
         last = self.tubes[-1] if self.tubes else None
@@ -121,7 +126,9 @@ class Route:
         return Viewpoint(position, rolled @ pose.rotation.T)
 
     def _advance(self, length: float, axes: Floats, first: Floats, last: Floats) -> None:
-        tube = Tube(self._position, axes, length, self.radius, self.length, first, last)
+        tube = Tube(
+            self._position, axes, length, self.radius, self.length, first, last, self._rounding
+        )
         self.tubes.append(tube)
         self._way.append(tube)
         self._position, self.length = tube.end, self.length + length
@@ -130,7 +137,9 @@ class Route:
         """A pipe off the route. Its distances are negative, where the route has no joints."""
         length, ahead = _ARM_RADII * self.radius, axes[:, 2]
         distance = -length - 7 * self.radius * len(self.tubes)
-        arm = Tube(self._position, axes, length, size * self.radius, distance, ahead, ahead)
+        arm = Tube(
+            self._position, axes, length, size * self.radius, distance, ahead, ahead, np.eye(3)
+        )
         self.tubes.append(arm)
 
 

@@ -10,6 +10,7 @@ from pvc_host.pipe.camera import Floats
 from pvc_host.pipe.geometry import Pose
 from pvc_models.sim.defects import Defect
 from pvc_models.sim.materials import Material
+from pvc_models.sim.obstacles import Cutout, Dent
 from pvc_models.sim.route import Route
 from pvc_models.sim.sampling import Colour, log_uniform, tinted
 from pvc_models.sim.textures import TextureLayer, random_layer, tile
@@ -46,6 +47,10 @@ class Scene:
     murk: float = 0.0  # light lost to water or mist, per radius
     murk_colour: Colour = (0.1, 0.12, 0.1)
     particles: int = 0
+    cap: Colour | None = None  # closes the ends, in place of daylight
+    dents: tuple[Dent, ...] = ()
+    waviness: tuple[TextureLayer, float] | None = None  # a pattern, and its depth in radii
+    cutouts: tuple[Cutout, ...] = ()
 
     @cached_property
     def ring_sums(self) -> tuple[Floats, Floats, Floats]:

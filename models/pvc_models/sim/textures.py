@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 
 from pvc_host.pipe.camera import Floats
+from pvc_models.sim.photographs import photograph_part
 
-Pattern = Literal["clouds", "grain", "specks", "scratches", "veins", "bricks"]
+Pattern = Literal["clouds", "grain", "specks", "scratches", "veins", "bricks", "photograph"]
 VARIANTS = 12
 _TILE = 256
 
@@ -70,6 +71,9 @@ def tile(pattern: Pattern, variant: int) -> Floats:
             values = _scratches(rng)
         case "bricks":
             values = _bricks(rng)
+        case "photograph":
+            part = np.log(photograph_part(rng, (_TILE * 3 // 4,) * 2))
+            values = cv2.resize(np.pad(part, (0, len(part)), "symmetric"), (_TILE, _TILE))
     return np.asarray((values - values.mean()) / values.std(), np.float32)
 
 

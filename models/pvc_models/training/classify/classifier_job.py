@@ -14,7 +14,7 @@ from pvc.vision import Preprocessor
 from pvc_models.keras_setup import keras
 from pvc_models.networks.architecture import LARGEST_SIZE
 from pvc_models.training.classify.data_source import DataSource
-from pvc_models.training.classify.dataset import Dataset, SplitDataset
+from pvc_models.training.classify.dataset import Dataset, SplitDataset, load_frames
 from pvc_models.training.classify.initial_network import starting_network
 from pvc_models.training.classify.recipes import Recipe
 from pvc_models.training.classify.run_config import MODEL_FILE, RunConfig, make_config
@@ -32,6 +32,7 @@ FEW_EPOCHS, MANY_EPOCHS = 16, 48
 RATE_FROM_SCRATCH, RATE_FINE_TUNING = 8e-3, 2e-3
 MIRRORED_SHARE = 0.5
 LABEL_SMOOTHING = 0.05
+OUTLIER_SHARE, VIEWS_OF_AN_OUTLIER = 0.2, 3
 CALIBRATION_FOLDER, HELD_OUT_FOLDER = "calibration", "held-out"
 CALIBRATION_IMAGES = 200
 _CHUNK = 256
@@ -54,7 +55,8 @@ class ClassifierJob(Job):
         self.labels, self.set_aside = training.labels, data.set_aside
         self.network = starting_network(config, self.labels)
         self.loss = keras.losses.CategoricalCrossentropy(label_smoothing=LABEL_SMOOTHING)
-        large, tuning = len(training) >= LARGE_SET, config.pretrained
+        large, tuning = len(training) >= LARGE_SET, config.pretrained and options.data is not None
+        self._tuning = tuning
         self.batch_size = options.batch_size or (LARGE_BATCH if large else SMALL_BATCH)
         if self.batch_size * config.spec.height * config.spec.width > MOST_BATCH_PIXELS:
             raise Refusal(
@@ -81,14 +83,19 @@ class ClassifierJob(Job):
     def batches(self, random: np.random.Generator) -> Iterator[tuple[Floats, Floats]]:
         count = self.steps_per_epoch * self.batch_size
         # A real camera is seldom quite centred, so fine-tuning ends on its frames as they are.
-        closing = self.config.pretrained and self.epoch > MIRRORED_SHARE * self.epochs
+        closing = self._tuning and self.epoch > MIRRORED_SHARE * self.epochs
         chance = 0.0 if closing else 0.5
+        outliers = self._outliers(int(count * OUTLIER_SHARE / VIEWS_OF_AN_OUTLIER), random)
         for rows in _draw(self.training, count, random).reshape(-1, self.batch_size):
             pictures, classes = self.training.pictures[rows], self.training.classes[rows]
             flipped = (random.random(len(rows)) < chance) & (self._mirrored[classes] >= 0)
             pictures[flipped] = pictures[flipped, :, ::-1]
             classes[flipped] = self._mirrored[classes[flipped]]
             targets = (classes[:, None] == np.arange(len(self.labels))).astype(np.float32)
+            for row in range(int(OUTLIER_SHARE * len(rows)) if len(outliers) else 0):
+                outlier = outliers[random.integers(len(outliers))]
+                pictures[row] = outlier[:: random.choice([-1, 1]), :: random.choice([-1, 1])]
+                targets[row] = 1 / len(self.labels)
             yield self.inputs(self._augment(pictures, random)), targets
 
     def validate(self, predict: Predict) -> dict[str, float]:
@@ -124,6 +131,12 @@ class ClassifierJob(Job):
             figures["accuracy"] = float(confusion.trace() / confusion.sum())
             figures["confusion"] = confusion.tolist()
         return figures
+
+    def _outliers(self, count: int, random: np.random.Generator) -> Pixels:
+        if not (draw := self.recipe.outliers):
+            return self.training.pictures[:0]
+        frames = ((draw(random), "") for _ in range(count))
+        return load_frames(frames, count, self.config.spec).pictures
 
     def _scores(self, predict: Predict) -> Floats:
         pictures = self.held_out.pictures

@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from numpy.random import Generator
+
+from pvc_models.scenes.no_pipe import no_pipe
 from pvc_models.scenes.pipes import pipe_frames
 from pvc_models.scenes.tracks import track_frames
 from pvc_models.training.classify.augment import Augmentation
@@ -31,6 +34,8 @@ class Recipe:
     simulator: Simulator | None = None
     """A recipe that has one also has a shipped model, trained on it."""
     samples: int = 0
+    outliers: Callable[[Generator], Pixels] | None = None
+    """Draws a frame of no class. The network learns to score all classes alike on it."""
     settings: dict[str, Any] = field(default_factory=dict)
     """Further keys of the `pvc.toml` that training leaves."""
 
@@ -61,6 +66,7 @@ PIPE_FEATURES = Recipe(
     reference=("conv5", 96),
     simulator=pipe_frames,
     samples=40000,
+    outliers=no_pipe,
 )
 LINE_FOLLOW = Recipe(
     "line-follow",

@@ -7,16 +7,18 @@ import cv2
 import numpy as np
 
 from pvc_host.pipe import outputs
-from pvc_host.pipe.camera import Camera, Floats
+from pvc_host.pipe.camera import Camera, Floats, Image
 from pvc_host.pipe.geometry import Pose
-from pvc_host.pipe.virtual_camera import SmallFrame, aim_at, look, working_size
+from pvc_host.pipe.virtual_camera import SmallFrame, aim_at, look, to_grey, working_size
+from pvc_models import sim
+from pvc_models.scenes.clutter import add_clutter
+from pvc_models.scenes.no_pipe import no_pipe
+from pvc_models.scenes.sewers import smooth_field
 from pvc_models.sim.sampling import log_uniform
-from pvc_models.training.pose.clutter import no_pipe
 from pvc_models.training.pose.random_frames import random_frame
-from pvc_models.training.pose.wear import smooth_field
 
 _SHAPES = ((4, 3), (4, 3), (16, 9), (16, 9), (3, 2), (5, 4), (1, 1))
-_NO_PIPE_SHARE = 0.1
+_NO_PIPE_SHARE = 0.17
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,8 @@ def simulated_example(rng: np.random.Generator, grey: bool) -> Example:
     size = working_size(*_SHAPES[rng.integers(len(_SHAPES))])
     if rng.random() < _NO_PIPE_SHARE:
         camera = Camera.from_fov(*size, rng.uniform(50, 110))
-        return Example(SmallFrame(no_pipe(rng, size, grey), camera), None)
+        draw = _facing_the_wall if rng.random() < 0.08 else no_pipe
+        return Example(SmallFrame(draw(rng, size, grey), camera), None)
     frame = random_frame(rng, size, grey, training=True)
     return Example(SmallFrame(frame.pixels, frame.view.camera), frame.view.pose)
 
@@ -39,9 +42,31 @@ def training_pair(
 ) -> tuple[Floats, Floats]:
     """A view of the example, and its target: the encoded pose, then 1 if it shows a pipe."""
     frame, pose = _vary(rng, example)
-    aim = aim_at(*_first_guess(rng, pose), rng.uniform(0, math.tau), rng.random() < 0.5)
+    guess = _first_guess(rng, pose) if pose or rng.random() < 0.4 else _likeliest_end(rng, frame)
+    aim = aim_at(*guess, rng.uniform(0, math.tau), rng.random() < 0.5)
     target = np.r_[outputs.encode(pose.turned(aim.T)), 1] if pose else np.zeros(5)
     return look(frame, aim, shape), target
+
+
+def _facing_the_wall(rng: np.random.Generator, size: tuple[int, int], grey: bool) -> Image:
+    route = sim.Route(100).straight(2000)
+    eye = route.place(1000, Pose(rng.uniform(4, 30)), rng.uniform(0, 360))
+    scene = sim.Scene(route, sim.random_material(rng))
+    camera = Camera.from_fov(*size, rng.uniform(40, 80))
+    lighting, sensor = sim.random_lighting(rng), sim.random_sensor(rng)
+    return add_clutter(rng, sim.render(scene, camera, eye, lighting, sensor, rng, grey).image)
+
+
+def _likeliest_end(rng: np.random.Generator, frame: SmallFrame) -> tuple[float, float]:
+    """The darkest or brightest spot, which is where estimation ends up when there is no pipe."""
+    cells = int(rng.integers(7, 20))
+    coarse = cv2.resize(to_grey(frame.pixels), (cells, cells), interpolation=cv2.INTER_AREA)
+    _, _, darkest, brightest = cv2.minMaxLoc(cv2.blur(coarse, (3, 3))[1:-1, 1:-1])
+    spot = (
+        np.array(darkest if rng.random() < 0.75 else brightest) + rng.normal(1.5, 0.3, 2)
+    ) / cells
+    x, y = frame.camera.rays(spot[:1] * frame.camera.width, spot[1:] * frame.camera.height)
+    return float(x[0]), float(y[0])
 
 
 def _first_guess(rng: np.random.Generator, pose: Pose | None) -> tuple[float, float]:

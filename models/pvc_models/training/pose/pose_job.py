@@ -85,7 +85,8 @@ class PoseJob(Job):
         return (self._batch(random, simulated) for _ in range(self.steps_per_epoch))
 
     def validate(self, predict: Predict) -> dict[str, float]:
-        estimator = PoseEstimator(lambda view: predict(view[None])[0], self.shape)
+        # On one thread, oneDNN takes a hundred times as long for a batch of one.
+        estimator = PoseEstimator(lambda view: predict(np.stack([view, view]))[0], self.shape)
         figures = _errors(estimator, self._simulated_held_out, "simulated")
         return figures | _errors(estimator, self.held_out, "annotated")
 

@@ -8,14 +8,14 @@ import numpy as np
 from pvc_host.pipe.camera import Camera, Floats, Image, Mask
 from pvc_host.pipe.geometry import PipeView, Pose
 from pvc_models import sim
+from pvc_models.scenes import sewers
+from pvc_models.scenes.clutter import add_clutter
 from pvc_models.sim.sampling import log_uniform, sometimes, tinted
-from pvc_models.training.pose import wear
-from pvc_models.training.pose.clutter import add_clutter
 
 DIAMETERS_MM = (23.0, 150.0)
 VANISHING_SPREAD = 0.2  # of the frame's width, each way from its centre
-NEGLECTED_SHARE = 0.18  # of training frames
-_BENCH_SHARE = 0.06  # of training frames: a short pipe, open to a room, lit by a torch
+NEGLECTED_SHARE = 0.32  # of training frames
+_BENCH_SHARE = 0.24  # of the others: a short pipe, lit by a torch
 _BEHIND_RADII = 2.0
 _MARKER_TRIES = 20
 
@@ -49,7 +49,7 @@ def random_frame(
     that a network cannot learn to read the pose from a circle.
     """
     neglected = training and rng.random() < NEGLECTED_SHARE
-    on_bench = training and rng.random() < _BENCH_SHARE
+    on_bench = training and not neglected and rng.random() < _BENCH_SHARE
     wild = neglected or on_bench or (training and rng.random() < 0.4)
     diameter = log_uniform(rng, *DIAMETERS_MM)
     flooded = rng.random() < 0.25
@@ -57,14 +57,16 @@ def random_frame(
     camera = Camera.from_fov(*size, fov, underwater=flooded)
     view = PipeView(camera, _random_pose(rng, camera, wild), diameter)
     roll = rng.normal(0, 8) if rng.random() < 0.7 else rng.uniform(0, 360)
-    route = _random_route(rng, diameter, shortest=4.5 if wild else 6)
+    route = sewers.squashed_route(rng, diameter) if neglected else sim.Route(diameter)
     if on_bench:
-        route = sim.Route(diameter).straight(route.radius * log_uniform(rng, 6.5, 25))
+        route.straight(route.radius * log_uniform(rng, 5.5, 28))
+    else:
+        _lay_out(rng, route, shortest=4.5 if wild else 6)
     eye = route.place(_BEHIND_RADII * route.radius, view.pose, roll)
     headroom = 1 - eye.position[1] / route.radius
     scene = _random_scene(rng, route, flooded, headroom)
     if neglected:
-        scene = wear.neglected_scene(rng, scene, headroom)
+        scene = sewers.neglected_scene(rng, scene, _BEHIND_RADII * route.radius, headroom)
     marker = _place_marker(rng, view, scene, roll)
     if marker and training:
         marker = replace(marker, outline=marker.outline @ rng.normal(0.8 * np.eye(2), 0.4))
@@ -74,11 +76,14 @@ def random_frame(
     if rng.random() < 0.08:
         lighting = replace(lighting, matte=rng.uniform(0.5, 1))
     if on_bench:
-        scene = replace(scene, daylight=log_uniform(rng, 0.02, 3), murk=0.0)
-    if on_bench or (neglected and rng.random() < 0.6):
-        lighting = wear.improvised_lighting(rng, lighting)
+        scene = sewers.bench_scene(rng, scene)
+    if (on_bench and rng.random() < 0.8) or (neglected and rng.random() < 0.35):
+        lighting = sewers.improvised_lighting(rng, lighting)
+    elif neglected and rng.random() < 0.7:
+        lighting = sewers.floodlighting(rng, lighting)
     shot = sim.render(scene, camera, eye, lighting, sim.random_sensor(rng), rng, grey)
-    pixels = add_clutter(rng, wear.battered(rng, shot.image, view) if neglected else shot.image)
+    dirty = neglected and rng.random() < 0.25
+    pixels = add_clutter(rng, sewers.smeared(rng, shot.image) if dirty else shot.image)
     mask = shot.masks[-1] if marker and not shot.hidden[-1] else None
     if not marker or mask is None or not mask.any():
         return PoseFrame(pixels, view, scene, roll, None, None)
@@ -93,8 +98,8 @@ def _random_pose(rng: np.random.Generator, camera: Camera, wild: bool) -> Pose:
     return Pose.from_pixel(camera, (u, v), (off * math.cos(angle), off * math.sin(angle)))
 
 
-def _random_route(rng: np.random.Generator, diameter: float, shortest: float) -> sim.Route:
-    route, radius = sim.Route(diameter), diameter / 2
+def _lay_out(rng: np.random.Generator, route: sim.Route, shortest: float) -> sim.Route:
+    radius = route.radius
     ahead = log_uniform(rng, shortest, 60) if rng.random() < 0.45 else 150
     length = radius * (_BEHIND_RADII + ahead)
     if rng.random() < 0.6:
