@@ -19,7 +19,7 @@ _SPARE_FLASH = 32 * 1024  # less than TFLite Micro's interpreter takes
 
 def plans(graph: Graph, machine: Machine, objective: Objective) -> Iterator[Plan]:
     """The best plan, and then the best of those that spend less and less flash on speed."""
-    pruned = prune(join_branches(graph))
+    pruned = prune(join_branches(graph), machine.core.channel_multiple)
     networks = [
         replace(lower(variant, machine.core), spare_flash=flash)
         for variant, flash in ((pruned, 0), *recomputing(pruned))

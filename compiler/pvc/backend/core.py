@@ -35,6 +35,8 @@ class Core(Table):
     priced_as: tuple[str, ...] = ()  # cores whose prices serve where a set has none for this one
     errata: tuple[Erratum, ...] = ()
     alignment: int  # of each buffer, in bytes
+    overread: int = 0  # bytes that a kernel may load past a buffer, and so that end each block
+    channel_multiple: int = 4  # that pruning leaves, as the kernels are quickest with it
     stack: int  # the most bytes that a run takes
     ram_weight: float  # a balanced plan minimises cycles times RAM to this power
     barrier_cycles: int | None = None  # None where the code runs on one core

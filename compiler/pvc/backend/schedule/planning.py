@@ -40,13 +40,14 @@ def make_plans(
     if machine.core.only_c_stores_externally:
         groups = _with_exports(groups, Lifetimes(network), machine, external)
     draft = _Draft(network, groups, machine, external)
-    if useless and not place_within(draft.inside, machine.regions, True, useless):
+    regions = machine.regions and tuple(size - machine.core.overread for size in machine.regions)
+    if useless and not place_within(draft.inside, regions, True, useless):
         return
-    if not (still := place(draft.inside, machine.regions)):
+    if not (still := place(draft.inside, regions)):
         return
     yield draft.placed(still)
     if sum(still.blocks) > max(live_bytes(draft.inside)) * _WORTH_MOVING:
-        moving = place(draft.inside, machine.regions, may_move=True)
+        moving = place(draft.inside, regions, may_move=True)
         if moving and sum(moving.blocks) < sum(still.blocks):
             yield draft.placed(moving)
 
@@ -176,10 +177,11 @@ class _Draft:
         return steps
 
     def placed(self, layout: Layout) -> Plan:
-        blocks, places = [Block(size) for size in layout.blocks], dict(layout.places)
+        overread = self._machine.core.overread
+        blocks, places = [Block(size + overread) for size in layout.blocks], dict(layout.places)
         if self._outside and (outside := place(self._outside)):
             places |= {live: (len(blocks), at) for live, (_, at) in outside.places.items()}
-            blocks.append(Block(outside.blocks[0], external=True))
+            blocks.append(Block(outside.blocks[0] + overread, external=True))
         live_ranges, capacities = dict(self._live_ranges), dict(self._capacities)
         steps: list[Step] = []
         calls: list[tuple[int, int]] = []

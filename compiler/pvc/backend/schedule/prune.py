@@ -14,12 +14,13 @@ from pvc.ir.graph import Array, Graph, Node, Tensor
 from pvc.ir.interpreter import run_node
 
 Known = tuple[Array, Array]  # for each channel, whether it is a constant, and its byte
-_CHANNEL_MULTIPLE, _FEWEST_CHANNELS = 4, 8  # what the kernels are quickest with
+_FEWEST_CHANNELS = 8  # that the kernels are quick with
 
 
-def prune(graph: Graph) -> Graph:
+def prune(graph: Graph, multiple: int) -> Graph:
+    """A layer that loses channels keeps a multiple of `multiple`."""
     folded = replace(graph, nodes=_fold_constants(graph))
-    return _drop_channels(folded, _kept_channels(folded))
+    return _drop_channels(folded, _kept_channels(folded, multiple))
 
 
 def _mixes_channels(node: Node) -> bool:
@@ -76,7 +77,7 @@ def _fold(node: Node, known: Known | None) -> tuple[Node, Known]:
     return replace(node, inputs=(source, weights, biases)), (fixed, least)
 
 
-def _kept_channels(graph: Graph) -> dict[Tensor, Array]:
+def _kept_channels(graph: Graph, multiple: int) -> dict[Tensor, Array]:
     """For the tensors that lose some."""
     read: dict[Tensor, Array] = {}
     kept: dict[Tensor, Array] = {}
@@ -84,7 +85,7 @@ def _kept_channels(graph: Graph) -> dict[Tensor, Array]:
         source, channels = node.inputs[0], node.output.shape[-1:]
         wanted = read.get(node.output, False) | np.full(channels, node.output in graph.outputs)
         if _mixes_channels(node):
-            count = max(wanted.sum() + -wanted.sum() % _CHANNEL_MULTIPLE, _FEWEST_CHANNELS)
+            count = max(wanted.sum() + -wanted.sum() % multiple, _FEWEST_CHANNELS)
             if count < len(wanted):
                 kept[node.output] = np.sort(np.argsort(~wanted, kind="stable")[:count])
             assert node.inputs[1].data is not None

@@ -1,1 +1,41 @@
 """Kernels for the ESP32-S3's vector unit, which Espressif calls PIE."""
+
+from collections.abc import Iterator
+
+from pvc.backend.core import Core
+from pvc.backend.kernels.convolution import Convolution
+from pvc.backend.kernels.elementwise import Binary, Lookup
+from pvc.backend.kernels.kernel_set import KernelSet
+from pvc.backend.kernels.layer import Kernel, Operation
+from pvc.backend.kernels.movement import Move, Rearrangement, Resample
+from pvc.backend.kernels.pooling import Pool, Reduction
+
+from . import convolution, depthwise, elementwise, movement, pooling
+
+
+class PieKernels:
+    def kernels(self, operation: Operation, core: Core) -> Iterator[Kernel]:
+        match operation:
+            case Convolution(conv=conv) if conv.depthwise and conv.positions == 1:
+                if conv.weights[0].size <= depthwise.MOST_TAPS:
+                    yield from depthwise.kernels(conv)
+            case Convolution():
+                for equivalent in operation.equivalents():
+                    yield from convolution.kernels(equivalent)
+            case Lookup():
+                yield from elementwise.lookup(operation)
+            case Binary():
+                yield from elementwise.binary(operation)
+            case Pool():
+                yield from pooling.pool(operation)
+            case Reduction():
+                yield from pooling.reductions(operation)
+            case Rearrangement():
+                yield from movement.rearrangement(operation)
+            case Move():
+                yield from movement.move(operation)
+            case Resample():
+                yield from movement.resample(operation)
+
+
+KERNELS: KernelSet = PieKernels()
