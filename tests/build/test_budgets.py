@@ -34,15 +34,37 @@ def test_the_default_budgets_are_what_the_camera_and_the_sdk_leave(build):
     assert report["flash"]["budget"] == 3_145_728 - report["flash"]["firmware"] < 3_000_000
 
 
-def test_a_model_that_needs_psram_is_told_so_and_shown_the_cost(pvc, build):
+def test_a_model_that_needs_psram_gets_it_and_is_shown_the_cost(pvc, build):
     model = save(int8_graph(float_graph(side=300, width=4)), Path("large.tflite"))
-    done = build(model)
-    assert done.code == 1 and "PSRAM" in done.err
-    flags = suggestion(done.err, "--ram")
-    ram = build(model, *flags).json["ram"]
+    report = build(model).json
+    ram = report["ram"]
     inside = [size for i, size in enumerate(ram["blocks"]) if i not in ram["external_blocks"]]
     assert ram["external_blocks"] and max(inside, default=0) <= 110_000
-    assert "PSRAM costs" in pvc("build", model, *flags).out
+    assert ram["total"] <= ram["budget"] and not report["warnings"]
+    assert report["latency"]["ms"] <= 1.25 * build(model, "--ram", "4MB").json["latency"]["ms"]
+    summary = pvc("build", model).out
+    assert "PSRAM costs" in summary and "on both cores" in summary
+
+    done = build(model, "--ram", "100kB")
+    assert done.code == 1 and "PSRAM" in done.err
+    assert build(model, *suggestion(done.err, "--ram")).code == 0
+
+
+def test_a_model_that_fits_internal_ram_leaves_psram_alone(build):
+    ram = build("light.tflite", "--optimize", "speed").json["ram"]
+    assert not ram["external_blocks"] and ram["budget"] < 240_000
+
+
+def test_a_float_model_that_cannot_fit_is_refused_before_it_is_calibrated(build):
+    Path("small.toml").write_text('extends = "esp32cam"\n[memory]\nflash = "600kB"')
+    graph, random = GraphBuilder(), np.random.default_rng(0)
+    weights = graph.constant(random.normal(size=(600, 1000)))
+    output = graph.add(ops.FullyConnected(), graph.input("x", (1, 1000)), weights)
+    flags = save(graph.finish([output]), Path("wide.tflite")), "--board", "small.toml"
+    done = build(*flags)  # with no data to calibrate on
+    assert done.code == 1 and "not calibrated" in done.err
+    np.save("inputs.npy", random.normal(size=(20, 1000)).astype(np.float32))
+    assert build(*flags, "--calibration", "inputs.npy", *suggestion(done.err, "--flash")).code == 0
 
 
 def test_a_model_over_the_partition_is_told_which_one_would_hold_it(build):
@@ -68,7 +90,7 @@ def ends_live_together(*channels):
 
 @pytest.mark.parametrize("channels", [(5, 4), (3, 3, 3), (4, 3)])
 def test_the_heap_holds_the_blocks_and_then_the_camera(build, channels):
-    report = build(ends_live_together(*channels), "--pixel-range", "0:1", "--ram", "1MB").json
+    report = build(ends_live_together(*channels), "--pixel-range", "0:1").json
     ram, heap = report["ram"], [110_546, 110_546]
     inside = [size for i, size in enumerate(ram["blocks"]) if i not in ram["external_blocks"]]
     for size in [*sorted(inside, reverse=True), 19_200, 19_200, 32_768]:  # in the order of a boot
@@ -92,10 +114,9 @@ def test_budgets_that_move_each_other_are_advised_together(build):
 
 
 @pytest.mark.parametrize("sram", ["40KiB", "4KiB"])
-def test_advice_counts_the_heap_that_an_openmv_module_takes(build, sram):
+def test_the_plan_counts_the_heap_that_an_openmv_module_takes(build, sram):
     Path("tight.toml").write_text(f'extends = "h7-plus"\n[memory]\nram = "{sram}"')
-    done = build("light.tflite", "--board", "tight.toml")
-    report = build("light.tflite", "--board", "tight.toml", *suggestion(done.err, "--ram")).json
+    report = build("light.tflite", "--board", "tight.toml").json
     assert report["ram"]["external_blocks"] and not report["warnings"]
 
 

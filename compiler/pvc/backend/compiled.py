@@ -1,7 +1,7 @@
 """What the back end is asked for, and what it gives: the model's C, its memory and its costs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pvc.backend.core import Core
@@ -31,6 +31,18 @@ class Objective:
     flash: int | None = None
     cycles: int | None = None
     spend_ram: bool = False  # take the fastest plan within `ram`, however little it gains
+    external_ram: int = 0  # that `ram` grows by, where no plan fits internal RAM
+
+    def grown(self) -> "Objective":
+        """With the external RAM in its budget. Nothing else wants that RAM, so it buys speed."""
+        if self.ram is None or not self.external_ram:
+            return self
+        ram, spends = self.ram + self.external_ram, self.optimize != "ram"
+        return replace(self, ram=ram, spend_ram=spends, external_ram=0)
+
+    def for_model(self, model: "CompiledModel") -> "Objective":
+        """With the budget that a finished plan is held to."""
+        return self.grown() if any(block.external for block in model.blocks) else self
 
 
 @dataclass(frozen=True)

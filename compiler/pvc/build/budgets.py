@@ -56,14 +56,15 @@ def objective_of(settings: Settings, board: Board, overhead: Overhead) -> Object
         ram=available.ram if settings.ram is None else settings.ram,
         flash=available.flash if settings.flash is None else settings.flash,
         spend_ram=settings.ram is not None,
+        external_ram=available.external_ram if settings.ram is None else 0,
         cycles=None if settings.latency is None else int(settings.latency * board.clock_mhz * 1000),
     )
 
 
-def _needed(report: Report) -> dict[str, float]:
+def _needed(report: Report, margin: float = 1) -> dict[str, float]:
     """Each budget that the plan exceeds, and the value that the plan needs."""
     needed: dict[str, float] = {
-        key: part.total
+        key: math.ceil(part.total * margin)
         for key, part in (("ram", report.ram), ("flash", report.flash))
         if part.budget is not None and part.total > part.budget
     }
@@ -152,12 +153,12 @@ def _flags(budgets: dict[str, float]) -> str:
 
 
 def _advice(
-    report: Report, available: AvailableMemory, settings: Settings, replan: Replan
+    report: Report, available: AvailableMemory, settings: Settings, replan: Replan, margin: float
 ) -> list[str]:
     """Budgets are advised only once they have been tried, since each one changes the plan."""
     raised: dict[str, float] = {}
     for _ in range(_MOST_TRIALS):
-        needed = _needed(report)
+        needed = _needed(report, margin)
         shortage = _ram_shortage(report, available)
         if shortage or _outgrows_flash_chip(report, available):
             flags = _flags(raised | needed)
@@ -179,17 +180,27 @@ def _advice(
 
 
 def hold_to_budgets(
-    report: Report, available: AvailableMemory, settings: Settings, replan: Replan
+    report: Report,
+    available: AvailableMemory,
+    settings: Settings,
+    replan: Replan,
+    margin: float = 1,
 ) -> None:
-    """A RAM budget above all that the board has stands for a larger board. Others hold to this."""
+    """A RAM budget above all that the board has stands for a larger board. Others hold to this.
+
+    Where the report is an estimate, the budgets that are advised are `margin` times its figures.
+    """
     excesses = [_EXCESSES[key](report) for key in _needed(report)]
     memory = report.hardware.memory
     larger_board = memory.ram is not None and (settings.ram or 0) > memory.ram + memory.external_ram
     if not excesses and (larger_board or not _ram_shortage(report, available)):
         return
     lines = [f"{report.name} does not fit its budgets on the {report.hardware.title}.", *excesses]
-    lines += _advice(report, available, settings, replan)
-    limits = (report.ram.total, available.ram), (report.flash.total, available.flash)
+    lines += _advice(report, available, settings, replan, margin)
+    if margin > 1:
+        lines.append("It was not calibrated, which would move these figures a little.")
+    all_ram = available.ram and available.ram + available.external_ram
+    limits = (report.ram.total, all_ram), (report.flash.total, available.flash)
     too_heavy = not excesses or any(limit is not None and used > limit for used, limit in limits)
     if too_heavy and not platform_for(report.target).runs_onnx:
         lines.append(f"A model too heavy for a microcontroller runs on a computer: {ONNX_FLAGS}.")

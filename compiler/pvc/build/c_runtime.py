@@ -1,26 +1,31 @@
 """A build with `--runtime c`: the plan that meets the budgets, and the project round it."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from pvc.backend.compiled import CompiledModel, Objective
-from pvc.build.budgets import AvailableMemory, objective_of
+from pvc.build.budgets import AvailableMemory, hold_to_budgets, objective_of
 from pvc.build.draft import Draft, new_report
 from pvc.build.prepare import Prepared, model_files, prepare
 from pvc.build.request import Request
 from pvc.common.diagnostics import Diagnostics
 from pvc.formats.load import naming
+from pvc.ir.graph import Graph
 from pvc.platforms.base import CompiledApp, Overhead
 from pvc.platforms.selftest import self_test
 from pvc.project.boards import Board
 from pvc.project.report import Flash, Latency, Ram, Report
 from pvc.project.settings import Settings
 
+_ROUGH = 1.05  # calibration changes which channels are dropped, and so the sizes
+
 
 def _report(
     request: Request, prepared: Prepared, compiled: CompiledApp, overhead: Overhead
 ) -> Report:
     model, board = compiled.model, compiled.board
-    objective = objective_of(request.settings, board, overhead)
+    objective = objective_of(request.settings, board, overhead).for_model(model)
     two_cores = request.platform.uses_two_cores and board.cores > 1
     ram = Ram(
         blocks=tuple(block.size for block in model.blocks),
@@ -68,7 +73,7 @@ def _report(
 
 
 def _fits(model: CompiledModel, objective: Objective) -> bool:
-    pairs = (model.ram, objective.ram), (model.flash, objective.flash)
+    pairs = (model.ram, objective.for_model(model).ram), (model.flash, objective.flash)
     return all(budget is None or used <= budget for used, budget in pairs)
 
 
@@ -79,16 +84,51 @@ def _leaves_room(model: CompiledModel, board: Board, overhead: Overhead) -> bool
     return ram is None or not internal or internal + model.stack + overhead.ram <= ram
 
 
+def _compiled(request: Request, prepared: Prepared, overhead: Overhead) -> CompiledModel:
+    from pvc.backend.compile import compile_graph
+
+    machine = request.board.machine(overhead.ram, overhead.allocations)
+    objective = objective_of(request.settings, request.board, overhead)
+    with naming(request.model):
+        return compile_graph(prepared.graph, prepared.app.name, machine, objective)
+
+
+def _surely_fits(graph: Graph, objective: Objective) -> bool:
+    """With a byte for each value, no fusion, and ample room for the rest of the firmware."""
+    weights = sum(tensor.size for tensor in graph.consumers if tensor.data is not None)
+    pairs = (2 * graph.peak_live_values, objective.grown().ram), (1.3 * weights, objective.flash)
+    return all(budget is None or used <= budget for used, budget in pairs)
+
+
+def _refuse_if_too_large(
+    request: Request, graph: Graph, estimate: Callable[[], Prepared | None]
+) -> None:
+    """Calibrating can take minutes, so a float model that may not fit is first planned roughly."""
+    settings, board = request.settings.model_copy(update={"latency": None}), request.board
+    if _surely_fits(graph, objective_of(settings, board, Overhead())) or not (rough := estimate()):
+        return
+    overhead = request.platform.overhead(rough.app, board)
+    available = AvailableMemory.on(board, overhead)
+
+    def plan(budgets: Settings) -> tuple[Report, AvailableMemory]:
+        trial = replace(request, settings=budgets)
+        compiled = CompiledApp(rough.app, board, _compiled(trial, rough, overhead), 0)
+        return _report(trial, rough, compiled, overhead), available
+
+    report, _ = plan(settings)
+    parts = report.ram, report.flash
+    if any(part.budget is not None and part.total > part.budget * _ROUGH for part in parts):
+        hold_to_budgets(report, available, settings, plan, _ROUGH)
+
+
 def build_for_c(request: Request, diagnostics: Diagnostics) -> Draft:
-    prepared = prepare(request, diagnostics)
+    prepared = prepare(request, diagnostics, screen=partial(_refuse_if_too_large, request))
     return _planned(request, prepared, self_test(prepared.graph).crc, diagnostics)
 
 
 def _planned(
     request: Request, prepared: Prepared, self_test_crc: int, diagnostics: Diagnostics
 ) -> Draft:
-    from pvc.backend.compile import compile_graph
-
     def replan(budgets: Settings) -> Draft:
         return _planned(replace(request, settings=budgets), prepared, self_test_crc, Diagnostics())
 
@@ -96,9 +136,7 @@ def _planned(
     overhead = platform.overhead(app, board)
     while True:
         objective = objective_of(settings, board, overhead)
-        machine = board.machine(overhead.ram, overhead.allocations)
-        with naming(request.model):
-            model = compile_graph(prepared.graph, app.name, machine, objective)
+        model = _compiled(request, prepared, overhead)
         compiled = CompiledApp(app, board, model, self_test_crc)
         if not _fits(model, objective):
             report = _report(request, prepared, compiled, overhead)

@@ -1,6 +1,8 @@
 """From a model file to the graph that will run, and all that is known about it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pvc.build.request import Request
@@ -21,7 +23,7 @@ from pvc.platforms.registry import ONNX_FLAGS
 from pvc.project.folder import FLOAT_MODEL, INT8_MODEL
 from pvc.project.report import Fidelity
 from pvc.project.settings import Settings
-from pvc.quantize import needs_calibration, to_int8
+from pvc.quantize import needs_calibration, rough_int8, to_int8
 from pvc.quantize.output_parts import coarse_scores
 from pvc.quantize.samples import require_affordable
 from pvc.runtime.app import App, TensorSpec
@@ -42,6 +44,10 @@ class Prepared:
     source_format: str
     float_graph: Graph | None = None  # what pvc quantised
     fidelity: Fidelity | None = None
+
+
+Screen = Callable[[Graph, Callable[[], Prepared | None]], None]
+"""May refuse a float graph before it is calibrated. It can ask for an estimate of the int8 one."""
 
 
 def specs_of(graph: Graph) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:
@@ -138,8 +144,20 @@ def _try_on_images(
         diagnostics.warnings.append(doubt)
 
 
+def _estimated(loaded: LoadedModel, semantics: Semantics) -> Prepared | None:
+    """With made-up scales. None where only the real preparation can say what is wrong."""
+    try:
+        graph = rough_int8(loaded.graph)
+        return Prepared(graph, semantics.app(*specs_of(graph), Diagnostics()), loaded.format)
+    except Refusal:
+        return None
+
+
 def prepare(
-    request: Request, diagnostics: Diagnostics, shortened: Shortened | None = None
+    request: Request,
+    diagnostics: Diagnostics,
+    shortened: Shortened | None = None,
+    screen: Screen | None = None,
 ) -> Prepared:
     """`shortened` spares reading the model again."""
     settings, path, shortened = request.settings, request.model, shortened or shorten(request)
@@ -165,6 +183,8 @@ def prepare(
 
     float_graph = fidelity = None
     if loaded.kind != "int8" and not stays_float:
+        if screen:
+            screen(graph, partial(_estimated, loaded, semantics))
         data = _calibration(settings, path, loaded, pixels, trial)
         if data and data.is_blank:
             raise Refusal(f"{source}: every value in it is the same; calibrate with {_FORMATS}")

@@ -46,10 +46,12 @@ class Semantics:
         )
         self.pixels.default_to(self.task.usual_pixels)
 
-    def app(self, inputs: TensorSpecs, outputs: TensorSpecs) -> App:
+    def app(
+        self, inputs: TensorSpecs, outputs: TensorSpecs, diagnostics: Diagnostics | None = None
+    ) -> App:
         """With the inputs and outputs of the model that will run."""
         settings = self._request.settings
-        preprocessing = self.pixels.settle(inputs[0], self._diagnostics)
+        preprocessing = self.pixels.settle(inputs[0], diagnostics or self._diagnostics)
         uart = None
         if given := settings.uart:
             self.task.require_steering()

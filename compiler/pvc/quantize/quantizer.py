@@ -9,6 +9,7 @@ import numpy as np
 
 from pvc.errors import Refusal
 from pvc.ir import Array, Graph, Quantization, Tensor, ops
+from pvc.ir.quantization import for_range
 from pvc.ir.verifier import check_graph
 from pvc.passes import optimize, simplify
 from pvc.quantize.channel_stats import measure_channels
@@ -70,6 +71,14 @@ def to_int8(
     except Uncalibrated as tensor:
         raise Refusal(f"{tensor.args[0]!r} has no scale, so it needs calibration data") from None
     return Quantized(result, graph, tuple(_scale_notes(builder.changes)), None)
+
+
+def rough_int8(graph: Graph) -> Graph:
+    """With scales from one input of noise: good for the model's sizes, and not for its answers."""
+    graph, random = _prepared(graph), np.random.default_rng(0)
+    noise = [random.random((1, *tensor.shape), np.float32) for tensor in graph.inputs]
+    inputs = dict.fromkeys(graph.inputs, for_range(0, 1))
+    return _finished(Int8Builder(graph, Scales(graph, observe(graph, [noise]), inputs)))
 
 
 class _Quantizer:

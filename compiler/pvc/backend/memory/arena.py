@@ -5,6 +5,7 @@ leave the widest gaps; those that last a single moment fill the gaps. Bisection 
 It is not optimal.
 """
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from itertools import accumulate, islice
 
 _BLOCK_SPACING = 1 << 40  # an address is a block's number times this, plus an offset
 _PLACEMENTS_KEPT, _PLACEMENTS_TRIED = 12, 48  # from one moment to the next, and within one
+_FEW_LIVE = 10  # buffers. With more, fewer placements are kept, so a moment takes no longer.
+_HORIZONS = 6  # the times to come at which a placement's gaps are judged
 _FIRST_STEP, _PRECISION = 64, 128  # as fractions of the size: to grow by, and to bisect to
 _BLOCK_ALIGNMENT = 16
 
@@ -177,8 +180,9 @@ def _tightest(blocks: Sequence[int], trial: _Trial, buffers: Sequence[LiveRange]
 def _openness(blocks: Sequence[int], trial: _Trial, moment: int) -> int:
     """The largest gap, summed over the times to come, as the buffers that live on end in turn."""
     by_address = sorted(trial.live.items(), key=lambda item: item[1])
-    times = {buffer.last for buffer in trial.live if buffer.last > moment + 1}
-    return sum(_widest_gap(blocks, by_address, time) for time in times)
+    times = sorted({buffer.last for buffer in trial.live if buffer.last > moment + 1})
+    horizons = times[:: len(times) // _HORIZONS + 1]
+    return sum(_widest_gap(blocks, by_address, time) for time in horizons)
 
 
 def _widest_gap(
@@ -205,9 +209,11 @@ def _pack(
         if may_move:
             trials = _with_moves(blocks, trials, moment)
         lasting, brief = _by_lifetime(new, moment)
+        crowding = max(len(trials[0].live) / _FEW_LIVE, 1) ** 2
+        kept, tried = (math.ceil(n / crowding) for n in (_PLACEMENTS_KEPT, _PLACEMENTS_TRIED))
         for buffer in lasting:
-            trials = list(islice(_added(blocks, trials, buffer), _PLACEMENTS_TRIED))
-        if not (trials := _best_trials(blocks, trials, brief, moment)):
+            trials = list(islice(_added(blocks, trials, buffer), tried))
+        if not (trials := _best_trials(blocks, trials, brief, moment, kept)):
             return None
     return _trimmed(trials[0])
 
@@ -230,12 +236,14 @@ def _by_lifetime(new: Sequence[LiveRange], moment: int) -> tuple[list[LiveRange]
 
 
 def _best_trials(
-    blocks: Sequence[int], trials: Sequence[_Trial], brief: Sequence[LiveRange], moment: int
+    blocks: Sequence[int], trials: list[_Trial], brief: Sequence[LiveRange], moment: int, kept: int
 ) -> list[_Trial]:
     """A few that have room for the brief buffers, and that differ in what lives on."""
     distinct: dict[tuple[int, ...], _Trial] = {}
-    for trial in sorted(trials, key=lambda t: (t.moved, -_openness(blocks, t, moment))):
-        if len(distinct) == _PLACEMENTS_KEPT:
+    if len(trials) > 1:
+        trials = sorted(trials, key=lambda t: (t.moved, -_openness(blocks, t, moment)))
+    for trial in trials:
+        if len(distinct) == kept:
             break
         future = tuple(at for buffer, at in trial.live.items() if buffer.last > moment)
         if future not in distinct and (filled := _tightest(blocks, trial, brief)):

@@ -16,7 +16,7 @@ class Group(NamedTuple):
     end: int
     ram: int
     cycles: float
-    picks: list[Cost]  # for every layer, of which the group takes its own
+    picks: list[Cost]  # of the layers before `end`, of which the last are its own
 
 
 def best_divisions(options: list[list[Group]], limit: int | None) -> list[list[Group]]:

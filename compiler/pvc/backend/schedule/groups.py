@@ -12,8 +12,6 @@ from pvc.backend.schedule.lifetimes import Lifetimes
 from pvc.backend.schedule.lower import Network
 from pvc.backend.schedule.stream import Progress, Stage, ring_sizes
 
-LONGEST_GROUP = 28  # layers
-
 
 class Groups:
     """Whole tensors of `external` bytes or more lie outside the RAM that is counted.
@@ -32,14 +30,14 @@ class Groups:
         self._live_before = self._live_bytes_before_each_layer()
 
     def ending_at(self, end: int, picks: list[Cost]) -> Iterator[Group]:
-        """The groups that end before layer `end`, shortest first, with the kernels of `picks`."""
-        last = picks[end - 1].kernel
+        """The groups that end before layer `end`, shortest first, with the last of `picks`."""
+        last = picks[-1].kernel
         progress = Progress(self._stage(end - 1, last.band), last.reads_first)
         overlaps: dict[Buffer, int] = {}
         held = scratch = cached_bytes = 0
         cycles = refill_cycles = 0.0
-        for start in reversed(range(max(end - LONGEST_GROUP, 0), end)):
-            pick = picks[start]
+        for start in reversed(range(end - len(picks), end)):
+            pick = picks[start - end]
             stage = self._stage(start, pick.kernel.band)
             if start < end - 1 and not self._prepend(progress, stage, end):
                 return
@@ -70,11 +68,11 @@ class Groups:
         layer = self._layers[index]
         if self._lives.last[layer.output] < end:
             span = range(index, self._rejoined(index, end) + 1)
-            return self._ring(index, *(picks[other].kernel.band for other in span)), 0
+            return self._ring(index, *(picks[other - end].kernel.band for other in span)), 0
         if layer.output.size < self._external:
             return self._whole(layer.output), 0
         is_staged = self._machine.core.only_c_stores_externally
-        staging = layer.row_bytes * picks[index].kernel.band if is_staged else 0
+        staging = layer.row_bytes * picks[index - end].kernel.band if is_staged else 0
         return staging, self._penalty * external_cycles(self._machine, layer.output.size)
 
     def _update_overlaps(

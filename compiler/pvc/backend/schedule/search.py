@@ -11,7 +11,7 @@ from pvc.backend.compiled import Machine
 from pvc.backend.kernels.layer import Kernel, Layer
 from pvc.backend.schedule.cost import Cost, eviction
 from pvc.backend.schedule.division import Group, best_divisions
-from pvc.backend.schedule.groups import LONGEST_GROUP, Groups
+from pvc.backend.schedule.groups import Groups
 from pvc.backend.schedule.lower import Network
 
 # The bytes that a kernel may take. The steps go from about one patch to a whole flash cache, three
@@ -19,6 +19,7 @@ from pvc.backend.schedule.lower import Network
 _LEAST_LEVEL, _LEVELS_PER_DOUBLING, _LEVEL_COUNT = 384, 1.5, 11
 _STEPS = (int(_LEAST_LEVEL * 2 ** (step / _LEVELS_PER_DOUBLING)) for step in range(_LEVEL_COUNT))
 _LEVELS = (0, *_STEPS, math.inf)
+_LONGEST_GROUP = 28  # layers
 
 
 @dataclass(frozen=True)
@@ -67,18 +68,17 @@ class Search:
 
     def _options(self, end: int, levels: list[list[Cost]]) -> Iterator[Group]:
         """The groups that end before layer `end` at each level, and its last layer's kernels."""
-        window = slice(max(end - LONGEST_GROUP, 0), end)
-        distinct = {tuple(picks[window]): picks for picks in levels}
-        for picks in distinct.values():
-            yield from self._groups.ending_at(end, picks)
+        window = slice(max(end - _LONGEST_GROUP, 0), end)
+        for picks in dict.fromkeys(tuple(picks[window]) for picks in levels):
+            yield from self._groups.ending_at(end, list(picks))
         for cost in self._menus[end - 1]:
-            yield next(self._groups.ending_at(end, [cost] * end))
+            yield from self._groups.ending_at(end, [cost])
 
     def _refined(self, division: list[Group]) -> Schedule:
         """Layers share their group's scratch, so each may as well use all the room there is."""
         ram, cycles, kernels = max(group.ram for group in division), 0.0, []
         for group in division:
-            picks = group.picks[group.start : group.end]
+            picks = group.picks[group.start - group.end :]
             room = max(pick.kernel.scratch for pick in picks) + ram - group.ram
             evicted = eviction(self._machine, sum(pick.cached_bytes for pick in picks))
             cycles += group.cycles
