@@ -25,13 +25,17 @@ from pvc_host.pipe.camera import Camera
 from pvc_host.pipe.draw import with_rulers
 from pvc_host.pipe.estimate import PoseEstimator
 from pvc_host.pipe.geometry import PipeView, Pose
+from pvc_host.pipe.lens import Lens
 from pvc_host.pipe.measure import FlatRegion, measure
-from pvc_host.pipe.regions import mask_regions
+from pvc_host.pipe.measuring import measure_files
+from pvc_host.pipe.regions import mask_regions, outline_region
 from pvc_host.pipe.smooth import smoothed
+from pvc_host.pipe.survey import Given
 from pvc_host.pipe.unwrap import Sheet, unwrap
 from pvc_host.pipe.virtual_camera import SmallFrame, to_grey
 from pvc_host.runtime import open_engine
 from pvc_models import sim
+from pvc_models.scenes.clutter import add_clutter
 from pvc_models.training.pose.simulate import held_out_frame
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -39,6 +43,7 @@ from support.plain_pipe import MARKER_AREA, plain_frame
 
 PVC = [sys.executable, "-c", "from pvc.cli.main import main; main()"]
 SIZES = [(720, 480)] * 12 + [(1280, 720)] * 3 + [(1920, 1080)]
+FOV_DEG = 80
 DIAMETERS = ((23, 40), (40, 75), (75, 150))
 
 
@@ -82,6 +87,29 @@ def other_frames(count):
         camera = Camera.from_fov(*frame.mask.shape[::-1], frame.fov_deg)
         pose = Pose.from_pixel(camera, frame.vanishing_point, frame.offset)
         yield frame.pixels, frame.mask, PipeView(camera, pose, frame.diameter_mm), ()
+
+
+def oval_frames(count):
+    """Ribbed and jointed pipes that are up to 10% out of round. Every other one is dented too."""
+    for seed in range(count):
+        rng = np.random.default_rng([10, seed])
+        camera = Camera.from_fov(640, 480, rng.uniform(60, 100))
+        ovality, widest = rng.uniform(0, 0.1), rng.uniform(0, math.pi)
+        route = sim.Route(300, ovality, math.degrees(widest))
+        for _ in range(30):
+            route.straight(rng.uniform(300, 700)).joint(12)
+        material = sim.random_material(rng, "corrugated" if seed % 4 < 2 else None)
+        dent = sim.Dent(rng.uniform(-2, 2), rng.uniform(4, 5), 0.5, 1.5, rng.uniform(0.05, 0.3))
+        floor = sim.random_floor(rng, water=True, deepest=0.3)
+        scene = sim.Scene(route, material, floor, dents=(dent,) if seed % 2 else ())
+        pose = Pose(*rng.uniform(-1, 1, 4) * (0.15, 0.12, 0.3, 0.3))
+        light, sensor = sim.random_lighting(rng), sim.random_sensor(rng)
+        shot = sim.render(scene, camera, route.place(300, pose), light, sensor, rng, grey=True)
+        oval = -ovality * math.cos(2 * widest), -ovality * math.sin(2 * widest)
+        around, along = sim.Defect.marker(0, 0, 60).outline.T
+        view = PipeView(camera, pose, 300, oval)
+        outline = np.c_[view.project(rng.choice([-1.5, 1.5]) + around / 150, 380 + along)]
+        yield shot.image, outline_region(outline), view, bool(scene.dents)
 
 
 def score(estimator, pixels, mask, view):
@@ -174,6 +202,55 @@ def video(estimator):
         )
         rows.append((name, *(f"{math.degrees(a):.2f} deg, {b:.1%}" for a, b in (error, jitter))))
     print_table(("Tilt and position over a video", "Error", "Jitter"), rows)
+
+
+def inspection(seed, size=(480, 360), count=70):
+    """A drive that speeds up, stops and rolls, past a 19 mm marker, under burnt-in text.
+
+    Yields each frame with its marker's mask, its travel, and the marker's distance from the start.
+    """
+    rng = np.random.default_rng([11, seed])
+    camera, route = Camera.from_fov(*size, FOV_DEG), sim.Route(100)
+    for _ in range(8):
+        route.straight(rng.uniform(200, 700)).joint()
+    marker = sim.Defect.marker(rng.uniform(-1.8, 1.8), 200 + (ahead := rng.uniform(280, 380)))
+    floor = sim.random_floor(rng, rng.random() < 0.6, 0.3) if rng.random() < 0.5 else None
+    material = sim.random_material(rng, sim.MATERIALS[seed % len(sim.MATERIALS)])
+    scene = sim.Scene(route, material, floor, defects=(marker,))
+    lighting, sensor = sim.random_lighting(rng), sim.random_sensor(rng)
+    phases, travel, speed = rng.uniform(0, math.tau, 6), 0.0, rng.uniform(4, 10)
+    for index in range(count):
+        *pose, roll, surge = np.sin(index / 12 + phases) * (0.12, 0.08, 0.25, 0.25, 6, 1.1)
+        eye = route.place(200 + travel, Pose(*pose), roll)
+        shot = sim.render(scene, camera, eye, lighting, sensor, rng, grey=True)
+        pixels = add_clutter(np.random.default_rng([12, seed]), shot.image)
+        yield np.dstack([pixels] * 3), shot.masks[0], travel, ahead
+        travel += speed * max(1 + surge, 0)
+
+
+def travel(estimator, folder, drives=12):
+    rows, given = [], Given(100, Lens(FOV_DEG))
+    for seed in range(drives):
+        video, masks = folder / f"drive{seed}.mp4", folder / f"masks{seed}"
+        masks.mkdir()
+        with write_video(video, 15) as append:
+            for index, (pixels, mask, *truth) in enumerate(inspection(seed)):  # noqa: B007
+                append(pixels)
+                cv2.imwrite(str(masks / f"{index}.png"), mask * np.uint8(255))
+        document = measure_files([video], [masks], given, estimator)
+        [run] = document["runs"]
+        found = max(run["defects"], key=lambda defect: len(defect["frames"]))
+        sound = [each for f in document["frames"] for each in f["defects"] if not each["flags"]]
+        errors = (
+            run["travel_mm"] / truth[0] - 1,
+            found["from_start_mm"] / truth[1] - 1,
+            found["area_mm2"] / MARKER_AREA - 1,
+            np.mean([abs(each["area_mm2"] / MARKER_AREA - 1) for each in sound]),
+        )
+        notes = len(run["defects"]), " ".join(run["flags"])
+        rows.append((sim.MATERIALS[seed % 12], *(f"{error:.1%}" for error in errors), *notes))
+    header = "Drive", "Travel", "Marker's distance", "Its area", "In one frame", "Defects", "Flags"
+    print_table(header, rows)
 
 
 def speed(estimator, folder):

@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 from pvc.data.frames import count_frames
+from pvc_host.pipe.annotations import load_annotation
 from pvc_host.pipe.lens import Lens
 from pvc_host.pipe.survey import Given
 from pvc_host.pipe.unwrapping import Style, unwrap_files
@@ -113,6 +114,33 @@ def test_a_format_1_annotation_needs_no_flags_and_flags_overrule_it(pvc, annotat
     assert defect("--fov-deg", 80)["area_mm2"] > 1.15 * defect()["area_mm2"]
 
 
+def test_outlines_of_format_1_keep_the_pose_of_the_model_that_they_were_drawn_under(pvc, annotated):
+    def area():
+        return pvc("pipe", "measure", "wall.png", "--json").json["frames"][0]["defects"][0][
+            "area_mm2"
+        ]
+
+    checked, draft = area(), {"state": "draft", "pose_by": "model"}
+    draft["covariance"] = (1e-5 * np.eye(4)).tolist()
+    annotated.write_text(json.dumps(json.loads(annotated.read_text()) | draft))
+    assert area() == checked
+
+
+def test_an_oval_counts_until_the_pose_is_moved_and_a_doubt_until_it_is_checked(pvc, annotated):
+    def frame(**changes):
+        sample = json.loads(FORMAT_1.with_name("oval.png.pipe.json").read_text())
+        annotated.write_text(json.dumps(sample | changes))
+        return pvc("pipe", "measure", "wall.png", "--json").json["frames"][0]
+
+    oval, moved = frame(state="done"), frame(pose_by="person")
+    assert (oval["ovality_percent"], moved["ovality_percent"], oval["doubts"]) == (10, None, [])
+    # The defect lies where the wall is a tenth further off.
+    [far], [near] = oval["defects"], moved["defects"]
+    assert far["area_mm2"] / near["area_mm2"] == pytest.approx(1.1**2, rel=0.01)
+    draft = load_annotation(FORMAT_1.with_name("oval.png.pipe.json"))
+    assert draft.estimate.doubts == ("bent_ribs",)
+
+
 def test_a_label_cannot_steer_the_terminal(pvc, annotated):
     annotated.write_text(annotated.read_text().replace("scale", r"\u001b[2Jscale"))
     assert " [2Jscale" in pvc("pipe", "measure", "wall.png").out
@@ -127,7 +155,7 @@ def test_a_label_stays_text_in_a_spreadsheet(pvc, annotated):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format": 1', '"format": 2', "upgrade pvc"),
+        ('"format": 1', '"format": 3', "upgrade pvc"),
         ('"width": 320', '"width": 321', "321x240"),
         ("[259.5, 107.0]", "[9259.5, 107.0]", "leaves the frame"),
         ("100.0", "NaN", "diameter_mm"),

@@ -16,10 +16,11 @@ from pvc.data.images import natural_order
 from pvc.errors import Refusal
 from pvc.tomlfile import explain
 from pvc_host.pipe.camera import Camera
-from pvc_host.pipe.estimate import BY_EYE, Estimate
-from pvc_host.pipe.geometry import DIAMETER_RANGE_MM, Pose
+from pvc_host.pipe.estimate import BY_EYE, Doubt, Estimate
+from pvc_host.pipe.geometry import DIAMETER_RANGE_MM, MAX_OVALITY, Pose
 from pvc_host.pipe.regions import Region, outline_region
 
+FORMAT = 2
 SUFFIX = ".pipe.json"
 MOST_POINTS = 5000
 MOST_DEFECTS = 200
@@ -27,6 +28,7 @@ MOST_DEFECTS = 200
 Coordinate = Annotated[float, Field(ge=-1e5, le=1e5)]
 Point = tuple[Coordinate, Coordinate]
 Share = Annotated[float, Field(ge=-1, le=1)]
+Stretch = Annotated[float, Field(ge=-MAX_OVALITY, le=MAX_OVALITY)]
 Row = tuple[float, float, float, float]
 
 
@@ -40,7 +42,7 @@ class Outline(_Record):
 
 
 class Annotation(_Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1  # the first has no oval and no doubts
     state: Literal["draft", "done", "no_pipe"] = "draft"  # training leaves out the drafts
     frame: int | None = None  # within a video, from 0
     seconds: float | None = None
@@ -51,6 +53,10 @@ class Annotation(_Record):
     offset: tuple[Share, Share]  # of the camera, right of and below the axis, in radii
     pose_by: Literal["model", "person", "simulation"] = "person"
     covariance: tuple[Row, Row, Row, Row] | None = None  # of the axis's ray and the offset
+    # These three come with the model's pose, and count for nothing once a person has moved it.
+    oval: tuple[Stretch, Stretch] = (0.0, 0.0)
+    oval_error: float = Field(default=0.0, ge=0, le=1)
+    doubts: tuple[Doubt, ...] = ()
     roll_deg: float = Field(default=0.0, ge=-360, le=360)
     roll_by: Literal["person"] | None = None  # set if the roll was given for this frame alone
     defects: list[Outline] = Field(default=[], max_length=MOST_DEFECTS)
@@ -70,8 +76,12 @@ class Annotation(_Record):
 
     @property
     def is_estimate(self) -> bool:
-        """Whether the pose is the model's, and nobody has checked it."""
-        return self.pose_by == "model" and self.state == "draft"
+        """Whether the pose is the model's, and is to be estimated again since nobody checked it.
+
+        Outlines of format 1 keep the pose of the model of their day, and with it their sizes.
+        """
+        is_kept = self.format == 1 and self.defects and self.covariance
+        return self.pose_by == "model" and self.state == "draft" and not is_kept
 
     @property
     def estimate(self) -> Estimate:
@@ -79,7 +89,10 @@ class Annotation(_Record):
         pose = Pose.from_pixel(self.camera, self.vanishing_point_px, self.offset)
         covariance = np.array(self.covariance) if self.covariance else BY_EYE
         has_no_pose = self.state == "no_pipe" or (self.is_estimate and not self.covariance)
-        return Estimate(pose, covariance, "no_pipe" if has_no_pose else None)
+        if has_no_pose or self.pose_by == "person":
+            return Estimate(pose, covariance, "no_pipe" if has_no_pose else None)
+        doubts = self.doubts if self.state == "draft" else ()
+        return Estimate(pose, covariance, None, self.oval, self.oval_error, doubts)
 
     def regions(self) -> list[Region]:
         return [outline_region(np.array(each.outline), each.label) for each in self.defects]
@@ -134,6 +147,7 @@ def readable_annotations(paths: Iterable[Path]) -> dict[Path, Annotation]:
 
 
 def save_annotation(path: Path, annotation: Annotation) -> None:
-    entries = annotation.model_dump(exclude_none=True).items()
+    later = {"oval", "oval_error", "doubts"} if annotation.format == 1 else None
+    entries = annotation.model_dump(exclude=later, exclude_none=True).items()
     lines = (f'  "{key}": {json.dumps(value, ensure_ascii=False)}' for key, value in entries)
     write_atomically(path, "{\n" + ",\n".join(lines) + "\n}\n")

@@ -136,6 +136,18 @@ def measure(
         return
     header = ("Frame", "Defect", "Flags", "Area, mm2", "Length, mm", "Width, mm", "Clock", "At, mm")
     print_table(header, (row for frame in document["frames"] for row in _rows(frame)), left=3)
+    for run in document["runs"]:
+        click.echo()
+        print_rows([("Run", f"{run['source']}: {_travel(run)}")])
+        rows = (
+            [str(len(each["frames"])), *_row(number, each, "from_start_mm")]
+            for number, each in enumerate(run["defects"], 1)
+        )
+        print_table(("Frames", *header[1:-1], "From the start, mm"), rows, left=3)
+    ovals = [frame for frame in document["frames"] if frame["ovality_percent"] is not None]
+    if worst := max(ovals, key=lambda frame: frame["ovality_percent"], default=None):
+        most = f"{worst['ovality_percent']:.1f} +/- {worst['ovality_uncertainty_percent']:.1f}%"
+        print_rows([("Ovality", f"up to {most}, in {_name(worst)}")])
     lens_is_counted = all(frame["focal_error"] is not None for frame in document["frames"])
     click.echo(
         "+/- is about 95%, as found on simulated frames. It leaves out any error in the diameter"
@@ -145,29 +157,43 @@ def measure(
         click.echo(f"The pictures, the CSV and the JSON are in {out}.")
 
 
+def _name(frame: dict[str, Any]) -> str:
+    return f"{frame['source']}" + (
+        "" if frame["frame"] is None else f" at {frame['seconds']:.2f} s"
+    )
+
+
 def _rows(frame: dict[str, Any]) -> list[list[str]]:
-    def size(defect: dict[str, Any], name: str, unit: str) -> str:
+    name = _name(frame)
+    rows = [
+        [name, *_row(number, defect, "distance_mm")]
+        for number, defect in enumerate(frame["defects"], 1)
+    ]
+    return rows or [[name, "none marked", (frame["problem"] or "").replace("_", " ")]]
+
+
+def _row(number: int, defect: dict[str, Any], distance: str) -> list[str]:
+    def size(name: str, unit: str) -> str:
         value, spread = defect[f"{name}_{unit}"], defect[f"{name}_uncertainty_{unit}"]
         if value is None:
             return "-"
         digits = 2 if spread < 0.3 else 1 if spread < 10 else 0
         return f"{value:.{digits}f} +/- {spread:.{digits}f}"
 
-    name = frame["source"] + ("" if frame["frame"] is None else f" at {frame['seconds']:.2f} s")
-    rows = [
-        [
-            name,
-            f"{number} {defect['label']}".strip(),
-            ", ".join(defect["flags"]).replace("_", " "),
-            size(defect, "area", "mm2"),
-            size(defect, "length", "mm"),
-            size(defect, "width", "mm"),
-            defect["clock"] or "-",
-            "-" if defect["distance_mm"] is None else f"{defect['distance_mm']:.0f}",
-        ]
-        for number, defect in enumerate(frame["defects"], 1)
+    return [
+        f"{number} {defect['label']}".strip(),
+        ", ".join(defect["flags"]).replace("_", " "),
+        size("area", "mm2"),
+        size("length", "mm"),
+        size("width", "mm"),
+        defect["clock"] or "-",
+        "-" if defect[distance] is None else f"{defect[distance]:.0f}",
     ]
-    return rows or [[name, "none marked", (frame["problem"] or "").replace("_", " ")]]
+
+
+def _travel(run: dict[str, Any]) -> str:
+    lost = "; the wall was lost on the way, so a part of that is a guess" if run["flags"] else ""
+    return f"{run['travel_mm']:,.0f} +/- {run['travel_uncertainty_mm']:,.0f} mm of travel{lost}"
 
 
 @click.command()
@@ -207,6 +233,8 @@ def unwrap(
         counts = f"{video['frames']:,} frames, {video['flagged']:,} with no pipe to see"
         place = video.get("unwrapped", out)
         print_rows([("Wall", f"{place}, {video['mm_per_px']:g} mm a pixel, {counts}")])
+        if video["map"]:
+            print_rows([("Map", f"{video['map']['picture']}, {_travel(video)}")])
     print_rows([("Poses", document["poses"])])
 
 

@@ -126,7 +126,7 @@ def _rulers(sheet: Sheet) -> Image:
         cv2.line(paper, (LEFT - (4 if tick % 5 else 8), y), (LEFT, y), _INK)
         if tick % 5 == 0:
             _write(paper, f"{tick * minor:g}", LEFT - 11, y + 5, anchor=1)
-    caption = "mm around the wall (below) and from the camera (left)"
+    caption = f"mm around the wall (below) and from the {sheet.origin} (left)"
     _write(paper, caption if width > 350 else "mm", LEFT + width // 2, bottom + 39)
     return paper
 

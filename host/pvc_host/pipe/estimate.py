@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -11,20 +11,29 @@ import numpy as np
 from pvc.errors import Refusal
 from pvc_host.pipe import outputs
 from pvc_host.pipe.camera import Camera, Floats, Image
-from pvc_host.pipe.geometry import Pose
+from pvc_host.pipe.geometry import PipeView, Pose
 from pvc_host.pipe.refine import RING_PIXELS, refine
+from pvc_host.pipe.ribs import fit_ribs
 from pvc_host.pipe.virtual_camera import POLAR_SHAPE, SmallFrame, aim_at, look, to_grey
 from pvc_host.runtime import open_engine
 
 SHIPPED_MODEL = Path(__file__).with_name("pose.onnx")
 MODEL_FILE = "model.onnx"
 Problem = Literal["no_pipe", "too_dark"]
+Doubt = Literal["unlike_a_pipe", "mirror_disagrees", "bent_ribs"]
 
 _DARKEST_LEVEL = 14
 _MOST_AIMS = 4
 _EDGE = 0.04
 _SETTLED = 0.03
 _LEAST_PIPE_LOGIT = 2.0  # above 0, since re-aiming seeks out what looks most like a pipe
+_SURE_PIPE_LOGIT = 4.0
+_MOST_MIRROR_GAP = 0.12  # radii, at a typical defect
+_MOST_MISFIT = 0.035  # radii
+_KEPT_DOUBT = 0.2  # of the network's variance, since a ring may be dented or mistaken
+_OVAL_SHARE, _USUAL_OVAL = 0.3, 0.04  # of pipes are out of round, and by about this much
+_OVAL_FLOOR = 0.004  # no ring gives the oval better than this
+_MEASURED_OVAL = 0.02  # the largest standard error with which an ovality is reported
 _MEAN_MISS = math.sqrt(math.pi / 2)  # a round Gaussian's mean distance, in standard deviations
 
 
@@ -43,6 +52,14 @@ class Estimate:
     pose: Pose
     covariance: Floats  # of `pose.vector`
     problem: Problem | None = None  # if set, the pose means nothing
+    oval: tuple[float, float] = (0.0, 0.0)  # as in `PipeView`
+    oval_error: float = 0.0  # of each of the two; zero where the pipe is taken to be round
+    doubts: tuple[Doubt, ...] = ()  # why no size should be trusted until the pose is checked
+
+    @property
+    def ovality(self) -> float | None:
+        """The widest diameter's excess over the mean, as a share; None if no ring shows it."""
+        return math.hypot(*self.oval) if 0 < self.oval_error < _MEASURED_OVAL else None
 
 
 @dataclass(frozen=True)
@@ -75,7 +92,7 @@ class PoseEstimator:
         if found.problem:
             return found
         finer = SmallFrame.of(pixels, camera, min(RING_PIXELS, camera.width * camera.height))
-        return Estimate(*refine(finer, found.pose, found.covariance))
+        return fit_to_rings(finer, found)
 
     def look_only(self, frame: SmallFrame) -> Estimate:
         """The network's estimate, before it is refined on the pipe's rings."""
@@ -83,25 +100,74 @@ class PoseEstimator:
             return Estimate(Pose(), BY_EYE, "too_dark")
         pose = Pose()
         for _ in range(_MOST_AIMS):
-            aimed, (pose, answer) = pose, self._look(frame, pose)
+            aimed, (poses, answers) = pose, self._look_twice(frame, pose, 0.0)
+            pose = Pose.from_vector(poses.mean(0))
             if math.dist(pose.vector[:2], aimed.vector[:2]) < _SETTLED:
                 break
-        # A mirrored view, turned by a part of a cell, errs in another way.
-        other, other_answer = self._look(frame, pose, spin=0.25, mirror=True)
-        answer = (answer + other_answer) / 2
-        pose = Pose.from_vector((pose.vector + other.vector) / 2)
-        errors = np.exp(np.minimum(answer[[outputs.LOG_AXIS_ERROR, outputs.LOG_SCALE_ERROR]], 0))
-        covariance = pose_covariance(*errors / _MEAN_MISS)
+        # A view that is turned by a part of a cell errs in another way.
+        more_poses, more_answers = self._look_twice(frame, pose, 0.25)
+        poses, answer = np.r_[poses, more_poses], np.r_[answers, more_answers].mean(0)
+        pose = Pose.from_vector(poses.mean(0))
         # With its far end at the frame's edge, a pipe looks like any unevenly lit surface.
         u, v = np.array(pose.vanishing_point(frame.camera))
         in_view = frame.camera.sees(u, v, _EDGE * min(frame.pixels.shape[:2]))
         if not (in_view and answer[outputs.PIPE_LOGIT] > _LEAST_PIPE_LOGIT):
             return Estimate(Pose(), BY_EYE, "no_pipe")
-        return Estimate(pose, covariance)
+        errors = np.exp(np.minimum(answer[[outputs.LOG_AXIS_ERROR, outputs.LOG_SCALE_ERROR]], 0))
+        gap = (poses[::2] - poses[1::2]).mean(0)
+        doubts: dict[Doubt, bool] = {
+            "unlike_a_pipe": answer[outputs.PIPE_LOGIT] < _SURE_PIPE_LOGIT,
+            "mirror_disagrees": math.dist(gap[2:], outputs.TYPICAL_LEVER * gap[:2])
+            > _MOST_MIRROR_GAP,
+        }
+        covariance = pose_covariance(*errors / _MEAN_MISS) + np.outer(gap, gap) / 4
+        return Estimate(pose, covariance, doubts=tuple(name for name in doubts if doubts[name]))
 
-    def _look(
-        self, frame: SmallFrame, guess: Pose, spin: float = 0.0, mirror: bool = False
-    ) -> tuple[Pose, Floats]:
-        aim = aim_at(guess.axis_x, guess.axis_y, spin, mirror)
-        answer = self.network(look(frame, aim, self.shape))
-        return outputs.decode(answer).turned(aim), answer
+    def _look_twice(self, frame: SmallFrame, guess: Pose, spin: float) -> tuple[Floats, Floats]:
+        """The pose's vector and the network's answer, for the frame and for its mirror image.
+
+        Both count alike, so a mirrored frame gets the mirrored pose.
+        """
+        aim = aim_at(guess.axis_x, guess.axis_y, spin)
+        other_aim = aim_at(guess.axis_x, guess.axis_y, -spin, mirror=True)
+        answers = [self.network(look(frame, each, self.shape)) for each in (aim, other_aim)]
+        poses = map(Pose.turned, map(outputs.decode, answers), (aim, other_aim))
+        return np.array([pose.vector for pose in poses]), np.array(answers)
+
+
+def fit_to_rings(frame: SmallFrame, found: Estimate) -> Estimate:
+    """The network's estimate, corrected on the frame's ribs and joints, with the pipe's ovality."""
+    view, prior = PipeView(frame.camera, found.pose, 2), np.diag(np.full(6, _USUAL_OVAL**2))
+    prior[:4, :4] = found.covariance
+    if ribs := fit_ribs(frame, view, prior):
+        view, covariance = refine(frame, ribs.view, ribs.covariance)
+        vector, covariance = _round_or_oval(view.vector, covariance)
+        view, misfit = view.at(vector), ribs.misfit
+        oval_error = math.sqrt(covariance[4:, 4:].trace() / 2 + (misfit / 2) ** 2 + _OVAL_FLOOR**2)
+    else:
+        prior[4:, 4:] *= 1e-9  # a wall's stains would pass for an oval
+        refined, covariance = refine(frame, view, prior)
+        view, misfit = replace(view, pose=refined.pose), 0.0
+        oval_error = math.sqrt(_OVAL_SHARE) * _USUAL_OVAL
+    kept = (1 - _KEPT_DOUBT) * covariance[:4, :4] + _KEPT_DOUBT * found.covariance
+    return replace(
+        found,
+        pose=view.pose,
+        covariance=kept + pose_covariance(0, misfit),
+        oval=view.oval,
+        oval_error=oval_error,
+        doubts=(*found.doubts, "bent_ribs") if misfit > _MOST_MISFIT else found.doubts,
+    )
+
+
+def _round_or_oval(vector: Floats, covariance: Floats) -> tuple[Floats, Floats]:
+    """Weighs the oval fit against a round one, so that noise does not bend a round pipe."""
+    oval, spread = vector[4:], covariance[4:, 4:]
+    gain = covariance[:, 4:] @ np.linalg.inv(spread)
+    # The Savage-Dickey ratio: how much likelier the rings have made an ovality of zero.
+    spread = spread + _OVAL_FLOOR**2 * np.eye(2)
+    ratio = math.exp(-oval @ np.linalg.solve(spread, oval) / 2)
+    ratio *= _USUAL_OVAL**2 / math.sqrt(np.linalg.det(spread))
+    share, step = _OVAL_SHARE / (_OVAL_SHARE + (1 - _OVAL_SHARE) * ratio), gain @ oval
+    mixed = covariance + (1 - share) * (share * np.outer(step, step) - gain @ covariance[4:])
+    return vector - (1 - share) * step, mixed

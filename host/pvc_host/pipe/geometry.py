@@ -3,12 +3,13 @@
 The pipe's frame has z along the axis, with the camera at z = 0. It is the camera's frame turned by
 the shortest rotation that takes the optical axis onto the pipe's, so "up" stays the image's top.
 A point on the wall is an angle, clockwise from the top in radians, and a depth along the axis.
+On an oval wall, the angle is the way round the wall over the mean radius, so lengths stay true.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from pvc_host.pipe.camera import Camera, Floats
 
 DIAMETER_RANGE_MM = (1.0, 20_000.0)
 MAX_OFFSET = 0.95
+MAX_OVALITY = 0.3
+Place = TypeVar("Place", float, Floats)
 _RING_DEPTHS = np.array([1.0, 1.5, 2, 3, 4, 6])  # in radii
 
 
@@ -104,6 +107,19 @@ class PipeView:
     camera: Camera
     pose: Pose
     diameter_mm: float
+    oval: tuple[float, float] = (0.0, 0.0)
+    """The shares by which the pipe is stretched to the right, and down to the right. Across
+    each of those directions it is squeezed by as much."""
+
+    @property
+    def vector(self) -> Floats:
+        """The pose's four numbers, and the oval's two."""
+        return np.concatenate([self.pose.vector, self.oval])
+
+    def at(self, vector: Floats) -> Self:
+        """This view with another `vector`."""
+        a, b = (vector[4:] * (MAX_OVALITY / max(math.hypot(*vector[4:]), MAX_OVALITY))).tolist()
+        return replace(self, pose=Pose.from_vector(vector[:4]), oval=(a, b))
 
     @property
     def radius_mm(self) -> float:
@@ -111,22 +127,50 @@ class PipeView:
 
     def project(self, angle: Floats, depth_mm: Floats, out: float = 1.0) -> tuple[Floats, Floats]:
         """The pixels of points on the wall, or `out` radii from the axis; NaN for those unseen."""
-        x, y = out * np.sin(angle) - self.pose.offset_x, -out * np.cos(angle) - self.pose.offset_y
+        angle = angle - self._lead(angle - self._lead(angle))
+        x, y = self._stretched(out * np.sin(angle), -out * np.cos(angle))
+        x, y = x - self.pose.offset_x, y - self.pose.offset_y
         return self.camera.pixels(*turned_rays(self.pose.rotation, x, y, depth_mm / self.radius_mm))
 
     def back_project(self, u: Floats, v: Floats) -> tuple[Floats, Floats]:
         """The angle (0 to 2 pi) and the depth in millimetres of the wall at each pixel."""
-        x, y, z = self.wall_points(*self.camera.rays(u, v))
-        return np.arctan2(x, -y) % math.tau, z * self.radius_mm
+        x, y, z = self._on_circle(*self.camera.rays(u, v))
+        angle = np.arctan2(x, -y)
+        return (angle + self._lead(angle)) % math.tau, z * self.radius_mm
 
     def wall_points(self, ray_x: Floats, ray_y: Floats) -> tuple[Floats, Floats, Floats]:
         """Where rays meet the wall, in the pipe's frame and in radii."""
+        x, y, z = self._on_circle(ray_x, ray_y)
+        return *self._stretched(x, y), z
+
+    def ring_directions(self, ray_x: Floats, ray_y: Floats) -> tuple[Floats, Floats]:
+        """The way round the wall where rays meet it, in the pipe's frame."""
+        x, y, _ = self._on_circle(ray_x, ray_y)
+        return self._stretched(-y, x)
+
+    def _on_circle(self, ray_x: Floats, ray_y: Floats) -> tuple[Floats, Floats, Floats]:
+        """`wall_points`, in a space that is squeezed until the pipe is round."""
         x, y, z = rotate(self.pose.rotation.T, ray_x, ray_y, 1.0)
-        offset_x, offset_y = self.pose.offset_x, self.pose.offset_y
+        x, y = self._rounded(x, y)
+        offset_x, offset_y = self._rounded(self.pose.offset_x, self.pose.offset_y)
         outward = x * offset_x + y * offset_y
-        room = 1 - offset_x**2 - offset_y**2
+        room = max(1 - offset_x**2 - offset_y**2, 1e-3)
         reach = room / (outward + np.sqrt(outward**2 + (x * x + y * y) * room) + 1e-12)
         return offset_x + reach * x, offset_y + reach * y, reach * z
+
+    def _stretched(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        a, b = self.oval
+        return ((1 + a) * x + b * y, b * x + (1 - a) * y) if a or b else (x, y)
+
+    def _rounded(self, x: Place, y: Place) -> tuple[Place, Place]:
+        a, b = self.oval
+        area = 1 - a * a - b * b
+        return (((1 - a) * x - b * y) / area, ((1 + a) * y - b * x) / area) if a or b else (x, y)
+
+    def _lead(self, angle: Floats) -> Floats | float:
+        """How far the way round an oval is ahead of the angle on the circle that it came from."""
+        a, b = self.oval
+        return (a * np.sin(2 * angle) - b * np.cos(2 * angle)) / 2 if a or b else 0.0
 
 
 def refit_pose(pose: Pose, old: Camera, new: Camera) -> Pose:

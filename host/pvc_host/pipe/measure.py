@@ -1,7 +1,7 @@
 """A region's size on the flattened wall, and how far that can be trusted."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -10,6 +10,7 @@ import numpy as np
 from pvc_host.pipe.camera import Floats
 from pvc_host.pipe.geometry import PipeView, Pose, clock_position
 from pvc_host.pipe.regions import Region
+from pvc_host.pipe.survey import PosedFrame
 
 EDGE_ERROR_PX = 0.3
 """How far an outline is taken to lie outside or inside the true edge, all the way round."""
@@ -87,14 +88,25 @@ class FlatRegion:
         return length, self.area / length
 
 
+def measure_regions(frame: PosedFrame, regions: Sequence[Region]) -> list[Measurement]:
+    found, setup = frame.estimate, frame.setup
+    if found.problem:
+        return [Measurement(region.label, region.middle, (found.problem,)) for region in regions]
+    errors = found.covariance, setup.focal_error, setup.roll_deg, found.oval_error
+    sizes = [measure(frame.view, region, *errors) for region in regions]
+    doubt = ("doubtful_pose",) if found.doubts else ()
+    return [replace(size, flags=tuple(dict.fromkeys(size.flags + doubt))) for size in sizes]
+
+
 def measure(
     view: PipeView,
     region: Region,
     covariance: Floats,
     focal_error: float = 0.0,
     roll_deg: float = 0.0,
+    oval_error: float = 0.0,
 ) -> Measurement:
-    """Uncertainties cover the pose's `covariance`, the lens's `focal_error` and the outline."""
+    """Uncertainties cover the errors of the pose, the lens, the oval and the outline."""
     off_axis = _degrees_off_axis(view, region.edges[:, 0])
     too_far = Measurement(region.label, region.middle, ("too_far",))
     if off_axis.min() < NEAREST_TO_AXIS_DEG or region.surrounds(
@@ -109,7 +121,7 @@ def measure(
         return too_far
     shifts = [
         (FlatRegion(more, region).sizes(as_line) - FlatRegion(less, region).sizes(as_line)) / 2
-        for more, less in _doubts(view, covariance, focal_error)
+        for more, less in _doubts(view, covariance, focal_error, oval_error)
     ]
     from_view = np.linalg.norm(shifts, axis=0)
     uncertainties = COVERAGE * np.hypot(from_view, from_outline)
@@ -146,7 +158,7 @@ def zoomed(view: PipeView, factor: float) -> PipeView:
     camera = replace(view.camera, fx=view.camera.fx * factor, fy=view.camera.fy * factor)
     point = view.pose.vanishing_point(view.camera)
     pose = Pose.from_pixel(camera, point, (view.pose.offset_x, view.pose.offset_y))
-    return PipeView(camera, pose, view.diameter_mm)
+    return replace(view, camera=camera, pose=pose)
 
 
 def nearby_views(view: PipeView, covariance: Floats) -> Iterator[tuple[PipeView, PipeView]]:
@@ -157,9 +169,11 @@ def nearby_views(view: PipeView, covariance: Floats) -> Iterator[tuple[PipeView,
 
 
 def _doubts(
-    view: PipeView, covariance: Floats, focal_error: float
+    view: PipeView, covariance: Floats, focal_error: float, oval_error: float
 ) -> Iterator[tuple[PipeView, PipeView]]:
     yield from nearby_views(view, covariance)
+    for step in oval_error * np.eye(6)[4:] if oval_error else ():
+        yield view.at(view.vector + step), view.at(view.vector - step)
     if focal_error:
         yield zoomed(view, math.exp(focal_error)), zoomed(view, math.exp(-focal_error))
 

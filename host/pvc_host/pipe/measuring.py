@@ -2,26 +2,30 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
+from itertools import groupby
 from pathlib import Path
 
 from pvc.common.files import write_atomically
 from pvc.common.progress import progress
+from pvc.data.frames import count_frames
 from pvc.data.images import is_image, list_images
 from pvc.errors import Refusal
 from pvc_host.pipe import draw, results
 from pvc_host.pipe.annotations import annotated_frames
 from pvc_host.pipe.estimate import PoseEstimator
-from pvc_host.pipe.measure import Measurement, measure
+from pvc_host.pipe.measure import Measurement, measure_regions
 from pvc_host.pipe.regions import Region, mask_regions, read_mask
 from pvc_host.pipe.results import Record
+from pvc_host.pipe.run import Run
 from pvc_host.pipe.survey import (
     Given,
     PosedFrame,
     find_sources,
     locate,
     read_annotated,
+    read_stills,
     survey,
     with_neighbours,
 )
@@ -29,12 +33,21 @@ from pvc_host.pipe.unwrap import Sheet
 
 FORMAT = 1
 _DEFECT_COLUMNS = [field.name for field in fields(Measurement) if field.name != "centre_px"]
-_COLUMNS = (*results.POSE_COLUMNS[:4], "defect", *_DEFECT_COLUMNS, *results.POSE_COLUMNS[4:])
+_COLUMNS = (
+    *results.POSE_COLUMNS[:4],
+    "defect",
+    *_DEFECT_COLUMNS,
+    *results.POSE_COLUMNS[4:],
+    *results.CONDITION_COLUMNS,
+    "from_start_mm",
+    "run_defect",
+)
+Marked = tuple[PosedFrame, list[Region]]
 
 
 def marked_frames(
     inputs: Sequence[Path], masks: Sequence[Path], given: Given, estimator: PoseEstimator
-) -> Iterator[tuple[PosedFrame, list[Region]]]:
+) -> Iterator[Marked]:
     """Frames with their defects: those of the Nth mask or, without masks, of their annotations."""
     sources = find_sources(inputs)
     if not masks:
@@ -83,13 +96,6 @@ def _in_step(masks: list[Path], sources: Sequence[Path]) -> list[Path]:
     return masks
 
 
-def measure_regions(frame: PosedFrame, regions: Sequence[Region]) -> list[Measurement]:
-    if problem := frame.estimate.problem:
-        return [Measurement(region.label, region.middle, (problem,)) for region in regions]
-    doubts = frame.estimate.covariance, frame.setup.focal_error
-    return [measure(frame.view, region, *doubts, frame.setup.roll_deg) for region in regions]
-
-
 def measure_files(
     inputs: Sequence[Path],
     masks: Sequence[Path],
@@ -97,24 +103,61 @@ def measure_files(
     estimator: PoseEstimator,
     out: Path | None = None,
 ) -> Record:
-    """Measure every defect. With `out`, leave the JSON, a CSV and a picture of each frame there."""
+    """Measure every defect. With `out`, leave the JSON, a CSV, the pictures and the maps there."""
     sources = find_sources(inputs)
-    stems, records = results.output_stems(sources), []
+    stems, records, runs = results.output_stems(sources), [], []
     total = len(sources) if all(map(is_image, sources)) else None
-    for frame, regions in progress(
-        marked_frames(inputs, masks, given, estimator), "Measuring", total
-    ):
-        found = measure_regions(frame, regions)
-        record = results.frame_record(frame) | {"defects": list(map(results.defect_record, found))}
-        if out:
-            path = results.picture_path(out, stems[frame.still.source], frame, "measured.png")
-            record["picture"] = _save_picture(path, frame, list(zip(regions, found, strict=True)))
-        records.append(record)
-    document = {"format": FORMAT, "frames": records}
+    marked = progress(marked_frames(inputs, masks, given, estimator), "Measuring", total)
+    for source, frames in _by_source(marked):
+        run = None if is_image(source) else Run(source, bool(out), carries_outlines=not masks)
+        if run and not masks:
+            frames = _with_frames_between(frames, run, estimator)  # noqa: PLW2901
+        for frame, regions in frames:
+            sizes = measure_regions(frame, regions)
+            marks = list(zip(regions, sizes, strict=True))
+            record = run.add(frame, marks) if run else results.frame_record(frame, sizes)
+            if out:
+                path = results.picture_path(out, stems[source], frame, "measured.png")
+                record["picture"] = _save_picture(path, frame, marks)
+            records.append(record)
+        if run:
+            runs.append(run.record(out and results.map_path(out, stems[source])))
+    document = {"format": FORMAT, "frames": records, "runs": runs}
     if out:
         write_atomically(out / "measurements.json", json.dumps(document, indent=2) + "\n")
         write_csv(out / "measurements.csv", document)
     return document
+
+
+def _by_source(marked: Iterable[Marked]) -> Iterator[tuple[Path, Iterator[Marked]]]:
+    """A video that is named twice in a row is two runs."""
+    laps, last = 0, -1
+
+    def key(each: Marked) -> tuple[Path, int]:
+        nonlocal laps, last
+        index = each[0].still.index or 0
+        laps, last = laps + (index <= last), index
+        return each[0].still.source, laps
+
+    return ((source, frames) for (source, _), frames in groupby(marked, key))
+
+
+def _with_frames_between(
+    annotated: Iterator[Marked], run: Run, estimator: PoseEstimator
+) -> Iterator[Marked]:
+    """A video's annotated frames. The others that the run needs are added to it on the way.
+
+    Those take the lens and the diameter of the annotated frame before them, or else of the first.
+    """
+    upcoming: Marked | None = next(annotated)
+    assert upcoming
+    setup = upcoming[0].setup
+    for still in progress(read_stills(run.source), run.source.name, count_frames(run.source)):
+        if upcoming and still.index == upcoming[0].still.index:
+            yield upcoming
+            setup, upcoming = upcoming[0].setup, next(annotated, None)
+        elif run.wants(still):
+            run.add(PosedFrame(still, setup, estimator(still.pixels, setup.camera)))
 
 
 def write_csv(path: Path, document: Record) -> None:

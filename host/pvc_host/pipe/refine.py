@@ -27,38 +27,37 @@ _SETTLED = 0.25  # variances: after a smaller step, another at the same blur gai
 _NOISE = 0.002  # of log brightness
 _LEAST_SIGNIFICANCE = 2.7
 _RING_ERROR = 0.25  # rows: how far a real ring's centre lies from the axis
-_KEPT_DOUBT = 0.2  # of the network's variance, since a ring may be dented or mistaken
 _OVERLAP = 3.0  # cells for each independent one
 
 
-def refine(frame: SmallFrame, pose: Pose, covariance: Floats) -> tuple[Pose, Floats]:
-    nearness, wall, seen = _sample_wall(frame, pose)
-    slopes = _row_shifts(pose, nearness)
+def refine(frame: SmallFrame, view: PipeView, covariance: Floats) -> tuple[PipeView, Floats]:
+    """A better view of the frame, and the covariance of its `vector`."""
+    nearness, wall, seen = _sample_wall(frame, view)
+    slopes = _row_shifts(view.pose, nearness)
     rows, columns = np.indices(wall.shape, np.float32)
-    prior, change = np.linalg.inv(covariance), np.zeros(4)
+    prior, change = np.linalg.inv(covariance), np.zeros(6)
     information, settled_at = prior, None
     for blur in _BLURS:
         if blur == settled_at:
             continue
-        moved = rows + (slopes.reshape(-1, 4) @ change.astype(np.float32)).reshape(rows.shape)
+        moved = rows + (slopes.reshape(-1, 6) @ change.astype(np.float32)).reshape(rows.shape)
         shifted, shows = (resample(each, columns, moved) for each in (wall, seen))
         evidence, pull = _ring_evidence(shifted, shows, slopes, blur)
         information = prior + evidence
         step = np.linalg.solve(information, pull - prior @ change)
         change += step
         settled_at = blur if step @ information @ step < _SETTLED else None
-    doubt = (1 - _KEPT_DOUBT) * np.linalg.inv(information) + _KEPT_DOUBT * covariance
-    return Pose.from_vector(pose.vector + change), doubt
+    return view.at(view.vector + change), np.linalg.inv(information)
 
 
-def _sample_wall(frame: SmallFrame, pose: Pose) -> tuple[Floats, Floats, Floats]:
+def _sample_wall(frame: SmallFrame, view: PipeView) -> tuple[Floats, Floats, Floats]:
     """Each row's nearness, about a pixel apart; each cell's log brightness; whether it shows."""
     camera = frame.camera
     step = 2 * math.tan(math.radians(min(camera.fov_deg, 110)) / 2) / camera.width
     rows = _BAND * round(0.6 * camera.width / _BAND)
     nearness = _FARTHEST + step * np.arange(rows, dtype=np.float32)
     angles = _angles(_SECTORS * _ARC_SAMPLES)
-    u, v = PipeView(camera, pose, 2).project(angles, 1 / nearness[:, None])
+    u, v = view.project(angles, view.radius_mm / nearness[:, None])
     fine = (
         sample(frame.log_levels, u, v, cv2.BORDER_REPLICATE),
         camera.sees(u, v).astype(np.float32),
@@ -72,13 +71,16 @@ def _angles(count: int) -> Floats:
 
 
 def _row_shifts(pose: Pose, nearness: Floats) -> Floats:
-    """How many rows each cell's ring moves for a unit of each of the pose's four numbers."""
+    """How many rows each cell's ring moves for a unit of each number of a view's vector."""
     angles, near = _angles(_SECTORS), nearness[:, None]
     out_x, out_y = np.sin(angles), -np.cos(angles)
     x, y = (out_x - pose.offset_x) * near, (out_y - pose.offset_y) * near
     outward = out_x * x + out_y * y
     parts = out_x + outward * x, out_y + outward * y, -out_x * near, -out_y * near
-    return np.asarray(np.dstack(parts) * (near / outward / (nearness[1] - nearness[0]))[..., None])
+    ovals = (out_x * out_x - out_y * out_y) * near, 2 * out_x * out_y * near
+    return np.asarray(
+        np.dstack([*parts, *ovals]) * (near / outward / (nearness[1] - nearness[0]))[..., None]
+    )
 
 
 @cache
@@ -125,7 +127,7 @@ def _ring_evidence(
     strength = np.maximum(agreement.sum(1), 0)
     power = by_band(trust * profile_slope * profile_slope)
     share = np.clip(significance - _LEAST_SIGNIFICANCE, 0, 1) / (1 + _RING_ERROR**2 * strength / 2)
-    flat = slopes.reshape(-1, 4)
+    flat = slopes.reshape(-1, 6)
     weights = (power * (share * strength / (power.sum(1) + 1e-9))[:, None]).ravel()
     pulls = (by_band(trust * profile_slope * miss) * -share[:, None]).ravel()
     return (flat.T * weights) @ flat, pulls @ flat

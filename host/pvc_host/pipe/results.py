@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import count
@@ -22,9 +22,14 @@ POSE_COLUMNS = (
     "source", "frame", "seconds", "problem", "pose_by", "diameter_mm",
     "vanishing_u_px", "vanishing_v_px", "offset_x_mm", "offset_y_mm",
 )  # fmt: skip
+CONDITION_COLUMNS = ("doubts", "ovality_percent", "ovality_uncertainty_percent", "travel_mm")
+TRACK_KEYS = ("frame", "seconds", "travel_mm", "ovality_percent", "ovality_uncertainty_percent")
 
 
-def frame_record(frame: PosedFrame) -> Record:
+def frame_record(
+    frame: PosedFrame, defects: Sequence[Measurement] | None = None, travel_mm: float | None = None
+) -> Record:
+    """`travel_mm` is for a frame of a video: how far the camera has come since the start."""
     still, view, saved = frame.still, frame.view, frame.still.annotation
     errors = COVERAGE * np.sqrt(np.diag(frame.estimate.covariance))
     pose = {
@@ -34,7 +39,8 @@ def frame_record(frame: PosedFrame) -> Record:
         "offset_mm": (view.pose.vector[2:] * view.radius_mm).tolist(),
         "offset_uncertainty_mm": float(errors[2:].max() * view.radius_mm),
     }
-    record: Record = _rounded(
+    ovality, oval_error = frame.estimate.ovality, COVERAGE * frame.estimate.oval_error
+    record = rounded(
         {
             "source": str(still.source),
             "frame": still.index,
@@ -45,14 +51,17 @@ def frame_record(frame: PosedFrame) -> Record:
             "underwater": view.camera.is_wet,
             "focal_error": frame.setup.focal_error or None,
             **(dict.fromkeys(pose) if frame.estimate.problem else pose),
+            "doubts": frame.estimate.doubts,
+            "ovality_percent": None if ovality is None else 100 * ovality,
+            "ovality_uncertainty_percent": None if ovality is None else 100 * oval_error,
+            "travel_mm": travel_mm,
         }
     )
-    return record
+    return record if defects is None else record | {"defects": list(map(defect_record, defects))}
 
 
 def defect_record(measurement: Measurement) -> Record:
-    record: Record = _rounded(asdict(measurement))
-    return record
+    return rounded(asdict(measurement))
 
 
 def pose_row(record: Record) -> Record:
@@ -61,9 +70,13 @@ def pose_row(record: Record) -> Record:
     return record | dict(zip(POSE_COLUMNS[-4:], pairs, strict=True))
 
 
+def rounded(record: Record) -> Record:
+    return {key: _rounded(value) for key, value in record.items()}
+
+
 def _rounded(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _rounded(inner) for key, inner in value.items()}
+    if isinstance(value, dict):
+        return rounded(value)
     if isinstance(value, list | tuple):
         return [_rounded(inner) for inner in value]
     return round(value, 3) if isinstance(value, float) else value
@@ -115,3 +128,7 @@ def output_stems(sources: Sequence[Path]) -> dict[Path, str]:
 def picture_path(out: Path, stem: str, frame: PosedFrame, ending: str) -> Path:
     index = frame.still.index
     return out / f"{stem}{'' if index is None else f'.{index:06}'}.{ending}"
+
+
+def map_path(out: Path, stem: str) -> Path:
+    return out / f"{stem}.map.jpg"

@@ -27,7 +27,7 @@ from pvc_host.pipe.smooth import smoothed
 
 SIDE_RANGE_PX = (32, 16_000)
 _SAME_FAR_END = 0.05  # of the frame's width
-_NOT_A_FRAME = re.compile(r"\.(unwrapped|overlay|measured|mask)$", re.IGNORECASE)
+_NOT_A_FRAME = re.compile(r"\.(unwrapped|overlay|measured|mask|map)$", re.IGNORECASE)
 
 Value = TypeVar("Value")
 
@@ -164,7 +164,8 @@ class PosedFrame:
 
     @property
     def view(self) -> PipeView:
-        return PipeView(self.setup.camera, self.estimate.pose, self.setup.diameter_mm)
+        found = self.estimate
+        return PipeView(self.setup.camera, found.pose, self.setup.diameter_mm, found.oval)
 
 
 def find_sources(inputs: Iterable[Path]) -> list[Path]:
@@ -227,7 +228,7 @@ def _through_new_lens(
         again = estimator(still.pixels, camera)
         moved = math.dist(again.pose.vanishing_point(camera), saved.vanishing_point_px)
         if not again.problem and moved < _SAME_FAR_END * camera.width:
-            return again
+            return replace(again, doubts=()) if saved.state == "done" else again
         covariance = covariance + BY_EYE  # only the eye of whoever checked it vouches for it
     return Estimate(refit_pose(saved.estimate.pose, saved.camera, camera), covariance)
 

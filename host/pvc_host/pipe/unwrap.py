@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import cv2
 import numpy as np
@@ -12,8 +12,6 @@ from pvc.errors import Refusal
 from pvc_host.pipe.camera import Camera, Floats, Image
 from pvc_host.pipe.geometry import PipeView
 
-MOST_SIDE = 16_000
-MOST_PIXELS = 64_000_000
 _EXACT_EVERY = 4  # pixels; the map is interpolated between them
 _NOWHERE = np.float32(-1e6)
 _FAR_RADII = 6.0
@@ -38,6 +36,9 @@ class Sheet:
     near_mm: float
     far_mm: float
     roll_deg: float = 0.0  # how far clockwise from the image's top the pipe's top appears
+    most_side: ClassVar[int] = 16_000
+    most_pixels: ClassVar[int] = 64_000_000
+    origin: ClassVar[str] = "camera"  # what depths count from
 
     def __post_init__(self) -> None:
         if not (math.isfinite(self.far_mm - self.near_mm) and self.near_mm < self.far_mm):
@@ -45,10 +46,10 @@ class Sheet:
                 f"the wall would run from {self.near_mm:g} to {self.far_mm:g} mm: "
                 "--to-mm must lie past --from-mm"
             )
-        if max(self.size) > MOST_SIDE or math.prod(self.size) > MOST_PIXELS:
+        if max(self.size) > self.most_side or math.prod(self.size) > self.most_pixels:
             raise Refusal(
                 f"the unwrapped wall would be {self.size[0]:,}x{self.size[1]:,} pixels, over "
-                f"{MOST_SIDE:,} a side or {MOST_PIXELS:,} in all: raise --mm-per-px"
+                f"{self.most_side:,} a side or {self.most_pixels:,} in all: raise --mm-per-px"
             )
 
     @classmethod
@@ -107,7 +108,7 @@ def unwrap(pixels: Image, view: PipeView, sheet: Sheet) -> Image:
     )
     exact = view.project(*sheet.to_wall(x, y[:, None]))
     near = view.camera.sees(*exact, margin=-view.camera.width)
-    coarse = (np.where(near, positions, _NOWHERE) for positions in exact)
+    coarse = (np.where(near, positions, _NOWHERE).astype(np.float32) for positions in exact)
     inner = np.s_[step : step + height, step : step + width]
     u, v = (cv2.resize(positions, None, None, step, step)[inner] for positions in coarse)
     if pixels.ndim == 2:

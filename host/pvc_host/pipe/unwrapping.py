@@ -16,6 +16,7 @@ from pvc_host.pipe import draw, results
 from pvc_host.pipe.camera import Image
 from pvc_host.pipe.estimate import PoseEstimator
 from pvc_host.pipe.results import Record
+from pvc_host.pipe.run import Run
 from pvc_host.pipe.survey import Given, PosedFrame, find_sources, survey
 from pvc_host.pipe.unwrap import Sheet, unwrap
 
@@ -56,12 +57,14 @@ class Style:
 def unwrap_files(
     inputs: Sequence[Path], given: Given, estimator: PoseEstimator, out: Path, style: Style
 ) -> Record:
-    """Write each image's wall as a picture, each video's as a video, and all poses as a table."""
+    """Write each image's wall as a picture, each video's as a video and a map, and all poses."""
     sources = find_sources(inputs)
     stems = results.output_stems(sources)
     images = [source for source in stems if is_image(source)]
     document: Record = {"format": 1, "frames": [], "videos": [], "poses": str(out / POSES_FILE)}
-    with results.csv_rows(out / POSES_FILE, results.POSE_COLUMNS) as append:
+    with results.csv_rows(
+        out / POSES_FILE, (*results.POSE_COLUMNS, *results.CONDITION_COLUMNS)
+    ) as append:
         for frame in progress(survey(images, given, estimator), "Unwrapping", len(images)):
             record, sheet = results.frame_record(frame), style.sheet(frame)
             append(results.pose_row(record))
@@ -99,19 +102,20 @@ def _unwrap_video(
     style: Style,
     append: Callable[[Record], None],
 ) -> Record:
-    """Nothing is kept of a frame once it is written, so memory stays flat."""
+    """Nothing but the map is kept of a frame once it is written."""
     summary: Record = {"source": str(source), "frames": 0, "flagged": 0}
     fps = max((frame_rate(source) or _USUAL_FPS) / style.every, 1)
     total = (count_frames(source) or 0) // style.every or None
     writers: dict[str, Callable[[Image], None]] = {}
     first: Sheet | None = None
+    run = Run(source, with_map=True)
     with ExitStack() as stack:
         for frame in progress(survey([source], given, estimator, style.every), source.name, total):
             first = first or style.sheet(frame)
             if frame.setup.diameter_mm != first.diameter_mm:
                 raise Refusal(f"{source}: its annotations differ in diameter: give --diameter-mm")
             sheet = replace(first, roll_deg=frame.setup.roll_deg)
-            append(results.pose_row(results.frame_record(frame)))
+            append(results.pose_row(run.add(frame)))
             summary["frames"] += 1
             summary["flagged"] += frame.estimate.problem is not None
             summary |= _layout(sheet, style)
@@ -126,4 +130,5 @@ def _unwrap_video(
                 padding = [(0, side % 2) for side in picture.shape[:2]]
                 odd = any(after for _, after in padding)
                 writers[kind](np.pad(picture, [*padding, (0, 0)], "edge") if odd else picture)
-    return summary
+    travel = run.record(results.map_path(out, stem))
+    return summary | {key: value for key, value in travel.items() if key != "defects"}

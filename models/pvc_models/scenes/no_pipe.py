@@ -84,7 +84,7 @@ def _heap(rng: Generator, light: Floats, huddled: bool) -> Floats:
     count, square = int(log_uniform(rng, 1, 25 if huddled else 100)), rng.random() ** 2
     sizes = np.sort(np.exp(rng.uniform(math.log(0.04), math.log(0.7), count)))[::-1] * width
     middle, spread = (rng.normal(0.5, 0.08, 2), rng.uniform(0.01, 0.16)) if huddled else (0.5, 0.3)
-    y, x = np.indices(light.shape, np.float32, sparse=True)
+    y, x = np.indices(light.shape, np.float32)
     if huddled:
         sizes[0] = min(width, height) * rng.uniform(0.2, 0.95)
         u, v = (rng.normal(middle, 0.06, 2) * (width, height)).tolist()

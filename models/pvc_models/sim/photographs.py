@@ -31,9 +31,9 @@ def photograph_part(rng: np.random.Generator, size: tuple[int, int]) -> Floats:
     whole = _photograph(str(rng.choice(_NAMES)))
     zoom = max(size) / (min(whole.shape) * log_uniform(rng, 0.2, 1.2))
     if zoom < 0.7:
-        whole, zoom = cv2.resize(whole, None, None, zoom, zoom, cv2.INTER_AREA), 1.0
+        whole, zoom = np.asarray(cv2.resize(whole, None, None, zoom, zoom, cv2.INTER_AREA)), 1.0
     angle = 90 * rng.integers(4) + (rng.uniform(0, 90) if rng.random() < 0.5 else 0)
     centre = rng.uniform(0.2, 0.8, 2) * whole.shape[::-1]
-    matrix = cv2.getRotationMatrix2D(centre.tolist(), float(angle), zoom)
+    matrix: Floats = np.asarray(cv2.getRotationMatrix2D(centre.tolist(), float(angle), zoom))
     matrix[:, 2] += np.divide(size, 2) - centre
     return np.asarray(cv2.warpAffine(whole, matrix, size, borderMode=cv2.BORDER_REFLECT))

@@ -73,7 +73,7 @@ def tile(pattern: Pattern, variant: int) -> Floats:
             values = _bricks(rng)
         case "photograph":
             part = np.log(photograph_part(rng, (_TILE * 3 // 4,) * 2))
-            values = cv2.resize(np.pad(part, (0, len(part)), "symmetric"), (_TILE, _TILE))
+            values = np.asarray(cv2.resize(np.pad(part, (0, len(part)), "symmetric"), (_TILE,) * 2))
     return np.asarray((values - values.mean()) / values.std(), np.float32)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 
 from pvc_host.pipe.annotate.album import Album
-from pvc_host.pipe.annotations import Annotation, readable_annotations, save_annotation
+from pvc_host.pipe.annotations import FORMAT, Annotation, readable_annotations, save_annotation
 from pvc_host.pipe.camera import Camera
 from pvc_host.pipe.estimate import Estimate, PoseEstimator
 from pvc_host.pipe.results import Record
@@ -19,9 +19,13 @@ def describe_lens(camera: Camera) -> str:
 
 def pose_fields(estimate: Estimate, camera: Camera) -> Record:
     return {
+        "format": FORMAT,
         "vanishing_point_px": estimate.pose.vanishing_point(camera),
         "offset": (estimate.pose.offset_x, estimate.pose.offset_y),
         "covariance": None if estimate.problem else estimate.covariance.tolist(),
+        "oval": estimate.oval,
+        "oval_error": estimate.oval_error,
+        "doubts": estimate.doubts,
     }
 
 

@@ -18,7 +18,8 @@ from pvc_host.pipe.annotate.corrections import annotation_of, describe_lens, pos
 from pvc_host.pipe.annotations import Annotation, load_annotation, parse_annotation, save_annotation
 from pvc_host.pipe.camera import Floats
 from pvc_host.pipe.estimate import PoseEstimator
-from pvc_host.pipe.measuring import measure_regions, sheet_holding
+from pvc_host.pipe.measure import measure_regions
+from pvc_host.pipe.measuring import sheet_holding
 from pvc_host.pipe.regions import outline_region
 from pvc_host.pipe.results import Record, defect_record, encode_picture
 from pvc_host.pipe.survey import Given, PosedFrame, Still, locate, with_neighbours

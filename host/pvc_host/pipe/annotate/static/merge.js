@@ -2,7 +2,8 @@
 
 import { mergeList, mergeValue, same } from "/shared/saving.js";
 
-const pose = ({ vanishing_point_px, offset, pose_by, covariance }) => ({ vanishing_point_px, offset, pose_by, covariance });
+const POSE_KEYS = ["format", "vanishing_point_px", "offset", "pose_by", "covariance", "oval", "oval_error", "doubts"];
+const pose = (annotation) => Object.fromEntries(POSE_KEYS.map((key) => [key, annotation[key]]));
 const roll = ({ roll_deg, roll_by }) => ({ roll_deg, roll_by });
 
 export function merge(base, mine, theirs) {
