@@ -78,14 +78,18 @@ def yolox(outputs, size, anchors):
     table, grids = outputs[0][0], [(s, cells(*size[::-1] // s).reshape(-1, 2)) for s in (8, 16, 32)]
     strides = np.concatenate([np.full((len(grid), 1), stride) for stride, grid in grids])
     centres = (table[:, :2] + np.concatenate([grid for _, grid in grids])) * strides
-    return suppressed(corners(centres, np.exp(table[:, 2:4]) * strides), table[:, 5:] * table[:, 4:5])
+    return suppressed(
+        corners(centres, np.exp(table[:, 2:4]) * strides), table[:, 5:] * table[:, 4:5]
+    )
 
 
 def yolov2(outputs, size, anchors):
     boxes, scores = [], []
     for (output,) in outputs:
         grid = output.reshape(*output.shape[:2], len(anchors), -1)
-        centres = (sigmoid(grid[..., :2]) + cells(*grid.shape[:2])[:, :, None]) * size / grid.shape[1::-1]
+        centres = (
+            (sigmoid(grid[..., :2]) + cells(*grid.shape[:2])[:, :, None]) * size / grid.shape[1::-1]
+        )
         boxes.append(corners(centres, np.exp(grid[..., 2:4]) * anchors))
         powers = np.exp(grid[..., 5:]).reshape(-1, grid.shape[-1] - 5)
         scores.append(sigmoid(grid[..., 4]).reshape(-1, 1) * powers / powers.sum(1, keepdims=True))
@@ -109,7 +113,7 @@ def fastestdet(outputs, size, anchors):
     grid = outputs[0][0].transpose(1, 2, 0)
     centres = (np.tanh(grid[..., 1:3]) + cells(*grid.shape[:2])) * size / grid.shape[1::-1]
     scores = (grid[..., :1] ** 0.6 * grid[..., 5:] ** 0.4).reshape(-1, grid.shape[2] - 5)
-    return suppressed(corners(centres, sigmoid(grid[..., 3:5]) * size), scores, 0.35, 0.7)
+    return suppressed(corners(centres, sigmoid(grid[..., 3:5]) * size), scores, 0.45, 0.65)
 
 
 FAMILIES = {
@@ -154,7 +158,9 @@ def fitted(photo, spec):
     inner = np.rint(own * (size / own).min()).astype(int) if spec.resize == "letterbox" else size
     (left, top), picture = (size - inner) // 2, np.full(spec.shape, spec.padding, np.uint8)
     method = cv2.INTER_AREA if inner[0] < own[0] else cv2.INTER_LINEAR
-    picture[top : top + inner[1], left : left + inner[0]] = cv2.resize(photo, inner, interpolation=method)
+    picture[top : top + inner[1], left : left + inner[0]] = cv2.resize(
+        photo, inner, interpolation=method
+    )
     low, high = spec.pixel_range
     real = low + picture[..., :: -1 if spec.channel_order == "bgr" else 1] * ((high - low) / 255)
     return ((real - spec.mean) / spec.std).astype(np.float32), inner / own, (left, top)
@@ -180,7 +186,9 @@ def compare(family, model, built, photos, anchors):
             is_matched = ((near >= OVERLAP) & (abs(ours[:, 4] - box[4]) <= SCORE_GAP)).any()
             matched, wanted = matched + is_matched, wanted + 1
             if not is_matched:
-                nearest = f"{near.max():.2f} at {ours[near.argmax(), 4]:.2f}" if len(ours) else "none"
+                nearest = (
+                    f"{near.max():.2f} at {ours[near.argmax(), 4]:.2f}" if len(ours) else "none"
+                )
                 print(f"  {path.name}: missed {box.round(2).tolist()}; the nearest is {nearest}")
         sure = ours[ours[:, 4] >= max(CONFIDENT, built.description.task.threshold) + SCORE_GAP]
         extra += sum(not (overlaps(box[:4], theirs[:, :4]) > 0.5).any() for box in sure)

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
+from support.onnx_models import CLASSIFIER, save_onnx
 from support.projects import HOSTILE, float_graph, int8_graph, save
 
 
@@ -26,3 +27,23 @@ def test_the_page_is_offline_shows_the_figures_and_keeps_text_as_text(build):
         assert page.locator("tbody tr").count() == len(report["layers"])
         assert page.locator("rect.buffer").count() == len(report["buffers"])
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
+        assert_names_the_peak_and_the_slowest(page, report, "cycles")
+
+        model = save_onnx(Path(), **CLASSIFIER)
+        report = build(model, "--target", "host", "--runtime", "onnx", "--pixel-range", "0:1").json
+        page.reload()
+        assert sum(layer["macs"] for layer in report["layers"]) == report["macs"]
+        assert page.locator("tbody tr").count() == len(report["layers"])
+        assert_names_the_peak_and_the_slowest(page, report, "macs")
+
+
+def assert_names_the_peak_and_the_slowest(page, report, cost):
+    for title, key in (("RAM peak", "ram"), ("Slowest", cost)):
+        figures = [layer[key] for layer in report["layers"]]
+        row = page.locator("tbody tr").nth(figures.index(max(figures)))
+        name = row.locator("bdi").inner_text()
+        page.locator(f"dt:text-is('{title}') + dd a", has_text=name).click()
+        assert row.locator("mark:target").inner_text() == title
+        for cell in row.locator("td.name, td.bar").all():
+            box = cell.bounding_box()
+            assert box["x"] >= 0 and box["x"] + box["width"] <= 380 and 0 <= box["y"] < 700

@@ -7,11 +7,12 @@ from typing import Any
 
 import onnx
 
+from pvc.backend.compiled import LayerCost
 from pvc.errors import Refusal
 from pvc.formats.load import naming
 from pvc.formats.loaded import InputSize, LoadedModel
 from pvc.formats.onnx.export import export_onnx
-from pvc.formats.onnx.footprint import footprint_of
+from pvc.formats.onnx.footprint import OnnxFootprint, footprint_of
 from pvc.formats.onnx.metadata import read_metadata
 from pvc.formats.onnx.parse import declared_shape, parse_onnx
 from pvc.formats.onnx.read import import_onnx, input_specs
@@ -56,6 +57,7 @@ class Portable:
     macs: int
     weight_bytes: int
     ram_bytes: int  # the weights and the activations, without ONNX Runtime's own
+    layers: tuple[LayerCost, ...]  # the file's nodes, whose time is not modelled
     preprocessing: Mapping[str, Any] = field(default_factory=dict)
     labels: tuple[str, ...] = ()
     metadata: Mapping[str, Any] = field(default_factory=dict)
@@ -103,7 +105,8 @@ def _read(model: onnx.ModelProto, loaded: LoadedModel) -> Portable:
     for value, tensor in zip(model.graph.output, graph.outputs, strict=True):
         declare(value, tensor.shape)
     inputs, outputs = _ends(model)
-    return replace(portable, model=model, inputs=inputs, outputs=outputs)
+    layers = _layers(footprint_of(model))
+    return replace(portable, model=model, inputs=inputs, outputs=outputs, layers=layers)
 
 
 def _unread(model: onnx.ModelProto, size: InputSize | None) -> Portable:
@@ -147,7 +150,27 @@ def _portable(model: onnx.ModelProto, endings: tuple[Ending, ...]) -> Portable:
         declare(value, shape)
     inputs, outputs = _ends(model)
     ram_bytes = found.weight_bytes + found.activation_bytes
-    return Portable(model, inputs, outputs, endings, found.macs, found.weight_bytes, ram_bytes)
+    sizes = found.macs, found.weight_bytes, ram_bytes
+    return Portable(model, inputs, outputs, endings, *sizes, _layers(found))
+
+
+def _layers(found: OnnxFootprint) -> tuple[LayerCost, ...]:
+    return tuple(
+        LayerCost(
+            name=node.name,
+            operators=node.operator,
+            kernel="",
+            symbol="",
+            shape=node.shape,
+            group=number,
+            macs=node.macs,
+            instructions=0,
+            cycles=0,
+            ram=node.activation_bytes,
+            flash=node.weight_bytes,
+        )
+        for number, node in enumerate(found.nodes)
+    )
 
 
 def _ends(model: onnx.ModelProto) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:

@@ -109,7 +109,7 @@ def build_for_onnx(request: Request, diagnostics: Diagnostics) -> Draft:
         flash=Flash(total=len(model), budget=objective.flash, weights=portable.weight_bytes),
     )
     return Draft(
-        replace(report, fidelity=fidelity),
+        replace(report, fidelity=fidelity, layers=portable.layers),
         AvailableMemory.on(board, Overhead()),
         {**files, **emitted.files, ONNX_MODEL: model},
         emitted.user_files,

@@ -11,7 +11,9 @@ from pvc.hil.result import RigResult
 from pvc.hil.rig import Rig
 from pvc.ir.graph import Array
 from pvc.runtime.model import Model
+from pvc.tasks.detect import Detection
 from pvc.tasks.prediction import Found, Prediction
+from pvc.tasks.segment import Area
 
 
 class Answer(NamedTuple):
@@ -20,6 +22,10 @@ class Answer(NamedTuple):
     confidence: float | None
     points: tuple[Found, ...] | None  # a grid model's
     milliseconds: float | None  # by the board's clock; an emulator has none
+    boxes: tuple[Detection, ...] | None = None  # a detector's
+    values: dict[str, float] | None = None  # a regressor's
+    labels: tuple[str, ...] | None = None  # those that a multilabel model finds
+    areas: tuple[Area, ...] | None = None  # a mask's
 
 
 class RigBoard:
@@ -57,4 +63,5 @@ class RigBoard:
 
     def _answer(self, found: Prediction) -> Answer:
         milliseconds = None if self.emulated else self.rig.runs[-1].microseconds / 1000
-        return Answer(found.outputs, found.label, found.confidence, found.points, milliseconds)
+        members = {key: getattr(found, key, None) for key in Answer._fields}
+        return Answer(**members | {"milliseconds": milliseconds})  # type: ignore[arg-type]

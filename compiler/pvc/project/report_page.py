@@ -3,9 +3,16 @@
 from dataclasses import dataclass
 from itertools import accumulate
 
-from pvc.backend.compiled import Placement
+from pvc.backend.compiled import LayerCost, Placement
 from pvc.common.templating import render
-from pvc.common.units import format_count, format_shape, format_size, format_time, short_name
+from pvc.common.units import (
+    counted,
+    format_count,
+    format_shape,
+    format_size,
+    format_time,
+    short_name,
+)
 from pvc.project.report import Report
 from pvc.project.summary import facts, gauges
 
@@ -54,16 +61,44 @@ class Arena:
         return f"M0 {self.y(self.live[0])}{''.join(steps)}"
 
 
+@dataclass(frozen=True)
+class Highlight:
+    """A layer that the page names at its top, and marks in its table."""
+
+    title: str
+    layer: LayerCost
+    figure: str
+
+
+def _highlights(report: Report) -> list[Highlight]:
+    if not (layers := report.layers):
+        return []
+    peak = max(layers, key=lambda layer: layer.ram)
+    if sharing := sum(layer.group == peak.group for layer in layers) - 1:
+        held = f"{format_size(peak.ram)}, with the {counted(sharing, 'other layer')} of its group"
+    else:
+        held = format_size(peak.ram)
+    slowest = max(layers, key=lambda layer: (layer.cycles, layer.macs))
+    if report.latency:
+        share = slowest.cycles / (sum(layer.cycles for layer in layers) or 1)
+        time = format_time(report.hardware.milliseconds(slowest.cycles))
+        cost = f"{time}, {share:.0%} of the time ({report.latency.method})"
+    else:
+        cost = f"{format_count(slowest.macs)} MACs, the most; ONNX Runtime's time is not modelled"
+    return [Highlight("RAM peak", peak, held), Highlight("Slowest", slowest, cost)]
+
+
 def report_page(report: Report) -> str:
     return render(
         "report/report.html.j2",
         report=report,
         facts=list(facts(report)),
         gauges=list(gauges(report)),
-        arena=Arena.of(report) if report.layers else None,
+        highlights=_highlights(report),
+        arena=Arena.of(report) if report.layers and report.ram.blocks else None,
         most={
             key: max((getattr(layer, key) for layer in report.layers), default=0) or 1
-            for key in ("cycles", "ram", "flash")
+            for key in ("macs", "cycles", "ram", "flash")
         },
         width=_WIDTH,
         height=_HEIGHT,

@@ -1,6 +1,7 @@
 """The shapes in an ONNX model, and what it costs, whether or not pvc knows its operators."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -15,11 +16,22 @@ _MATRIX_PRODUCTS = ("Gemm", "MatMul", "MatMulInteger", "QLinearMatMul", "QGemm")
 
 
 @dataclass(frozen=True)
+class NodeFootprint:
+    name: str
+    operator: str
+    shape: tuple[int, ...]
+    macs: int
+    weight_bytes: int
+    activation_bytes: int  # all that are live while it runs, as float32
+
+
+@dataclass(frozen=True)
 class OnnxFootprint:
     outputs: list[list[int | None]]
     macs: int
     weight_bytes: int
     activation_bytes: int  # the most that are live at once, as float32
+    nodes: tuple[NodeFootprint, ...]  # those that depend on an input
 
 
 def footprint_of(model: onnx.ModelProto) -> OnnxFootprint:
@@ -31,12 +43,34 @@ def footprint_of(model: onnx.ModelProto) -> OnnxFootprint:
     for shape in shapes.values():
         check_shape(shape)
     tensors = (part for part in parts(model.graph) if isinstance(part, onnx.TensorProto))
+    live = _live_bytes(model.graph, shapes)
     return OnnxFootprint(
         [declared_shape(value) for value in graph.output],
         sum(_macs(node, shapes) for node in graph.node),
         sum(math.prod(tensor.dims) * _width(tensor) for tensor in tensors),
-        _peak(model.graph, shapes),
+        max(live),
+        tuple(_nodes(model.graph, shapes, live)),
     )
+
+
+def _nodes(
+    graph: onnx.GraphProto, shapes: dict[str, list[int]], live: list[int]
+) -> Iterator[NodeFootprint]:
+    """A constant's bytes count for the first node that applies it to computed values."""
+    weights = {t.name: math.prod(t.dims) * _width(t) for t in graph.initializer}
+    computed = {value.name for value in graph.input} - weights.keys()
+    for node, activations in zip(graph.node, live, strict=False):
+        own = sum(weights.pop(name, 0) for name in node.input)
+        own += sum(len(attribute.t.raw_data) for attribute in node.attribute)
+        made = next(iter(node.output), "")
+        if computed.isdisjoint(node.input):
+            weights[made] = own
+            continue
+        computed.update(node.output)
+        shape = tuple(shapes.get(made, ()))
+        yield NodeFootprint(
+            node.name or made, node.op_type, shape, _macs(node, shapes), own, activations
+        )
 
 
 def _width(tensor: onnx.TensorProto) -> int:
@@ -68,7 +102,7 @@ def _macs(node: onnx.NodeProto, shapes: dict[str, list[int]]) -> int:
     return made * inputs[0][-1] if node.op_type in _MATRIX_PRODUCTS else 0
 
 
-def _peak(graph: onnx.GraphProto, shapes: dict[str, list[int]]) -> int:
+def _live_bytes(graph: onnx.GraphProto, shapes: dict[str, list[int]]) -> list[int]:
     born = {value.name: 0 for value in graph.input}
     last = dict(born)
     for step, node in enumerate(graph.node):
@@ -81,4 +115,4 @@ def _peak(graph: onnx.GraphProto, shapes: dict[str, list[int]]) -> int:
         size = 4 * math.prod(shapes.get(name, [0]))
         changes[step] += size
         changes[last[name] + 1] -= size
-    return max(accumulate(changes))
+    return list(accumulate(changes))

@@ -218,7 +218,7 @@ def fastestdet(subject: Subject) -> Reading:
     centre = affine(tanh(table[..., 1:3]), strides, strides * cells.places)
     box = joined([centre, affine(sigmoid(table[..., 3:5]), subject.size)], 1)
     candidates = Candidates(box, False, _share(table[..., 5:], softmax), _share(table[..., 0]))
-    keys = {"geometric": True, "overlap": 0.35, "resize": "stretch"}
+    keys = {"geometric": True, "overlap": 0.45, "resize": "stretch"}
     return Reading("FastestDet", candidates, keys, least=0.65)
 
 
