@@ -193,7 +193,11 @@ def test_every_core_gives_the_desks_bytes(core):
         spec = Preprocessing(
             *size,
             int(random.choice([1, 3])),
-            resize=random.choice(["crop", "stretch"]),
+            resize=random.choice(["crop", "stretch", "letterbox"]),
+            channel_order=random.choice(["rgb", "bgr", "yuv"]),
+            region=(0, 0, 1, 1)
+            if case % 3
+            else tuple(random.uniform([0, 0, 0.5, 0.5], [0.5, 0.5, 1, 1])),
             binarize=random.choice(["off", "off", *native.BINARIZE_MODES]),
         )
         orientation = Orientation(90 * (case % 3), case % 5 == 0, case % 7 == 0)

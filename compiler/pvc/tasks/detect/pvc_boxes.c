@@ -174,7 +174,7 @@ static void scan(search *s, const pvc_level *level, int32_t number) {
         }
 }
 
-static void decode(const search *s, const candidate *chosen, pvc_object *object) {
+static void decode(const search *s, const candidate *chosen, pvc_detection *object) {
     const pvc_head *head = s->head;
     const pvc_level *levels = (const pvc_level *)(head + 1), *level = levels + (chosen->place >> LEVEL_SHIFT);
     const int32_t number = chosen->place & ((1 << LEVEL_SHIFT) - 1);
@@ -214,7 +214,7 @@ static int overlap_more(const pvc_box *a, const pvc_box *b, int32_t overlap) {
 }
 
 /* A running mean. Until the search ends, a kept box's `id` holds the weight that it has gathered. */
-static void blend(pvc_object *kept, const pvc_object *other) {
+static void blend(pvc_detection *kept, const pvc_detection *other) {
     kept->id += other->confidence;
     const int32_t share = other->confidence * 1024 / kept->id;
     kept->box.x += (other->box.x - kept->box.x) * share / 1024;
@@ -223,8 +223,8 @@ static void blend(pvc_object *kept, const pvc_object *other) {
     kept->box.height += (other->box.height - kept->box.height) * share / 1024;
 }
 
-static int is_suppressed(const pvc_head *head, pvc_object *kept, int32_t count, const pvc_object *found) {
-    for (const pvc_object *end = kept + count; kept != end; kept++) {
+static int is_suppressed(const pvc_head *head, pvc_detection *kept, int32_t count, const pvc_detection *found) {
+    for (const pvc_detection *end = kept + count; kept != end; kept++) {
         if (kept->label != found->label && !head->any_label) continue;
         if (!overlap_more(&kept->box, &found->box, head->overlap)) continue;
         if (head->blends) blend(kept, found);
@@ -245,7 +245,7 @@ static void sort(search *s) {
 }
 
 void pvc_find_boxes(const pvc_head *head, const void *const outputs[], pvc_detect_answer *answer) {
-    pvc_object *boxes = pvc_boxes(answer);
+    pvc_detection *boxes = pvc_boxes(answer);
     search s = {head, outputs, (candidate *)pvc_tracked(answer), 0, CANDIDATES_PER_BOX * head->most, 1, {INT32_MAX, 0}};
     for (int32_t pass = 0; pass < PASSES && s.left_out && answer->count < head->most; pass++) {
         s.count = s.left_out = 0;
@@ -254,7 +254,7 @@ void pvc_find_boxes(const pvc_head *head, const void *const outputs[], pvc_detec
         sort(&s);
         int32_t taken = 0;
         for (; taken < s.count && answer->count < head->most; taken++) {
-            pvc_object *found = &boxes[answer->count];
+            pvc_detection *found = &boxes[answer->count];
             decode(&s, &s.heap[taken], found);
             found->id = found->confidence + 1;
             if (found->box.width > 0 && found->box.height > 0 && !is_suppressed(head, boxes, answer->count, found))

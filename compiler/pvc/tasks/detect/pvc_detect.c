@@ -21,8 +21,8 @@ static void decode(const pvc_app *app, const void *const outputs[], pvc_step *st
     answer->most = head->most;
     answer->count = answer->tracked_count = answer->is_crowded = 0;
     if (outputs) pvc_find_boxes(head, outputs, answer);
-    pvc_object *found = pvc_boxes(answer), *kept = found;
-    for (const pvc_object *end = found + answer->count; found != end; found++) {
+    pvc_detection *found = pvc_boxes(answer), *kept = found;
+    for (const pvc_detection *end = found + answer->count; found != end; found++) {
         kept->id = 0, kept->label = found->label, kept->confidence = found->confidence;
         kept->box.x = found->box.x, kept->box.width = found->box.width;
         kept->box.y = found->box.y, kept->box.height = found->box.height;
@@ -41,11 +41,11 @@ static void smooth(const pvc_app *app, uint16_t *history, void *answer) {
     pvc_tracker_follow(history, app->window, answer);
 }
 
-static void write_list(const pvc_app *app, pvc_json *json, const char *key, const pvc_object *objects,
+static void write_list(const pvc_app *app, pvc_json *json, const char *key, const pvc_detection *objects,
                        int32_t count) {
     if (json->brief && count > BRIEF_OBJECTS) count = BRIEF_OBJECTS;
     pvc_json_open(json, key, '[');
-    for (const pvc_object *object = objects; object != objects + count; object++) {
+    for (const pvc_detection *object = objects; object != objects + count; object++) {
         pvc_json_open(json, 0, '{');
         if (object->id) pvc_json_number(json, "id", object->id, 0);
         pvc_json_text(json, "label", pvc_label_text(app, object->label));
@@ -64,8 +64,8 @@ static void write_members(const pvc_app *app, const pvc_step *step, pvc_json *js
     if (answer->is_crowded || !json->brief) pvc_json_flag(json, "crowded", answer->is_crowded);
 }
 
-static int is_tracked(const pvc_detect_answer *answer, const pvc_object *own) {
-    for (const pvc_object *other = pvc_tracked(answer); other != pvc_tracked(answer) + answer->tracked_count; other++)
+static int is_tracked(const pvc_detect_answer *answer, const pvc_detection *own) {
+    for (const pvc_detection *other = pvc_tracked(answer); other != pvc_tracked(answer) + answer->tracked_count; other++)
         if (other->confidence == own->confidence && other->box.x == own->box.x && other->box.y == own->box.y)
             return 1;
     return 0;
@@ -75,13 +75,13 @@ static int is_tracked(const pvc_detect_answer *answer, const pvc_object *own) {
 static void draw(const pvc_app *app, const pvc_step *step, pvc_json *json) {
     const pvc_detect_answer *answer = step->answer;
     for (int32_t i = answer->count - 1; i >= 0; i--) {
-        const pvc_object *own = &pvc_boxes(answer)[i];
+        const pvc_detection *own = &pvc_boxes(answer)[i];
         const pvc_mark mark = {PVC_MARK_OBJECT, pvc_label_text(app, own->label), &own->box, step->is_smoothed,
                                "%", own->confidence / (PVC_CERTAIN / 100), 0};
         if (!is_tracked(answer, own)) pvc_json_frame_mark(json, &mark);
     }
     for (int32_t i = 0; i < answer->tracked_count; i++) {
-        const pvc_object *object = &pvc_tracked(answer)[i];
+        const pvc_detection *object = &pvc_tracked(answer)[i];
         const pvc_mark mark = {PVC_MARK_OBJECT, pvc_label_text(app, object->label), &object->box, 0, "", object->id, 0};
         pvc_json_frame_mark(json, &mark);
     }

@@ -13,7 +13,7 @@ typedef struct {
     int32_t label;
     int32_t confidence; /* 0 to PVC_CERTAIN */
     pvc_box box;        /* in the frame's pixels */
-} pvc_object;
+} pvc_detection;
 
 /* Two lists of `most` objects follow it. The second has room to sort the candidates in. */
 typedef struct {
@@ -23,12 +23,12 @@ typedef struct {
 } pvc_detect_answer;
 
 /* This frame's own boxes, best first. */
-static inline pvc_object *pvc_boxes(const pvc_detect_answer *answer) {
-    return (pvc_object *)(uintptr_t)(answer + 1);
+static inline pvc_detection *pvc_boxes(const pvc_detect_answer *answer) {
+    return (pvc_detection *)(uintptr_t)(answer + 1);
 }
 
 /* The objects that most of the last frames had, oldest first. */
-static inline pvc_object *pvc_tracked(const pvc_detect_answer *answer) {
+static inline pvc_detection *pvc_tracked(const pvc_detect_answer *answer) {
     return pvc_boxes(answer) + answer->most;
 }
 

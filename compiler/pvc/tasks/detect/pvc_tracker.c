@@ -19,7 +19,7 @@ static int32_t apart(const uint16_t *track, int32_t down, int32_t start, int32_t
     return off >= 2 * (length + own) ? FAR : off * 256 / (length + own);
 }
 
-static uint16_t *nearest(uint16_t *state, int32_t words, const pvc_object *box, int32_t reach) {
+static uint16_t *nearest(uint16_t *state, int32_t words, const pvc_detection *box, int32_t reach) {
     uint16_t *found = 0, *track = state + HEADER_WORDS;
     for (int32_t i = 0; i < state[COUNT]; i++, track += words) {
         if (!track[MISSED] || track[LABEL] != box->label) continue;
@@ -38,7 +38,7 @@ static void move(uint16_t *track, int32_t down, int32_t start, int32_t length) {
     track[X + down] = (uint16_t)start, track[WIDTH + down] = (uint16_t)length;
 }
 
-static void sight(uint16_t *track, pvc_object *box) {
+static void sight(uint16_t *track, pvc_detection *box) {
     move(track, 0, box->box.x, box->box.width);
     move(track, 1, box->box.y, box->box.height);
     track[LABEL] = (uint16_t)box->label, track[CONFIDENCE] = (uint16_t)box->confidence;
@@ -70,7 +70,7 @@ static void report(uint16_t *state, int32_t words, int32_t window, pvc_detect_an
     for (int32_t i = 0; i < state[COUNT]; i++, track += words) {
         if (2 * track[SIGHTINGS] <= window) continue;
         if (!track[ID]) track[ID] = state[LAST_ID] = (uint16_t)(state[LAST_ID] % UINT16_MAX + 1);
-        pvc_object *object = &pvc_tracked(answer)[answer->tracked_count++];
+        pvc_detection *object = &pvc_tracked(answer)[answer->tracked_count++];
         object->id = track[ID], object->label = track[LABEL], object->confidence = track[CONFIDENCE];
         object->box.x = track[X], object->box.width = track[WIDTH];
         object->box.y = track[Y], object->box.height = track[HEIGHT];
@@ -81,14 +81,14 @@ void pvc_tracker_start(uint16_t *state) { state[COUNT] = state[LAST_ID] = 0; }
 
 void pvc_tracker_follow(uint16_t *state, int32_t window, pvc_detect_answer *answer) {
     const int32_t words = SEEN + (window + 15) / 16;
-    pvc_object *const boxes = pvc_boxes(answer), *const end = boxes + answer->count;
+    pvc_detection *const boxes = pvc_boxes(answer), *const end = boxes + answer->count;
     age(state, words, window);
     for (int32_t reach = NEAR; reach <= FAR; reach += FAR - NEAR)
-        for (pvc_object *box = boxes; box != end; box++) {
+        for (pvc_detection *box = boxes; box != end; box++) {
             uint16_t *track = box->id ? 0 : nearest(state, words, box, reach);
             if (track) sight(track, box);
         }
-    for (pvc_object *box = boxes; box != end; box++) {
+    for (pvc_detection *box = boxes; box != end; box++) {
         if (!box->id && state[COUNT] < TRACKS_PER_BOX * answer->most) {
             uint16_t *track = state + HEADER_WORDS + words * state[COUNT]++;
             for (int32_t i = 0; i < words; i++) ((volatile uint16_t *)track)[i] = 0;
