@@ -101,7 +101,8 @@ class Writer:
     def _parameters(self, tensor: Tensor, unsigned: bool = True) -> tuple[str, str]:
         assert tensor.quantization
         key = quantization, dtype, _ = tensor.quantization, tensor.dtype.name, unsigned
-        if key not in self._scales:
+        # ONNX Runtime's exact int8 product fails to load weights that share a zero point.
+        if key not in self._scales or not unsigned:
             shape = (-1,) if len(quantization.scales) > 1 else ()
             points = np.array(quantization.zero_points, dtype if is_integer(tensor) else np.int8)
             points = _unsigned(points) if unsigned else points
