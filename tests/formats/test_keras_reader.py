@@ -258,3 +258,15 @@ def test_weights_alone_are_refused_with_what_to_call(tmp_path):
     tutorial(keras).save_weights(tmp_path / "net.weights.h5")
     with pytest.raises(Refusal, match=r"weights but no network.*model\.save"):
         load_model(tmp_path / "net.weights.h5")
+
+
+@pytest.mark.parametrize("suffix", [".keras", ".h5", ".savedmodel"])
+def test_a_small_transformer(suffix, tmp_path):
+    image = keras.Input((8, 8, 3))
+    x = layers.Reshape((16, 6))(layers.Conv2D(6, 2, strides=2)(image))
+    y = layers.LayerNormalization()(x)
+    x = layers.Add()([x, layers.MultiHeadAttention(2, 4, value_dim=5)(y, y)])
+    y = layers.EinsumDense("abc,cd->abd", (16, 7), bias_axes="d", activation="gelu")(x)
+    model = keras.Model(image, layers.Dot((1, 1), normalize=True)([x, y]))
+    loaded = check(with_random_weights(model), tmp_path / f"net{suffix}")
+    assert sum(isinstance(node.op, ops.MatMul) for node in loaded.graph.nodes) == 3

@@ -123,6 +123,9 @@ class Wiring(Generic[Key]):
             refused = [layer for layer in self.layers if layer.name in refusal.layers]
             if refused and (advice := self._way_round(refused, whole)):
                 refusal.args = (f"{refusal}\n  {advice}",)
+            elif self.inputs != whole.inputs:
+                advice = "If the layers that are left out resize the image, give --input-size."
+                refusal.args = (f"{refusal}\n  {advice}",)
             raise
 
     def _pruned(self) -> "Wiring[Key]":
@@ -158,7 +161,7 @@ class Wiring(Generic[Key]):
         ]
         note = f"The model starts at {_listed(first)}."
         if skipped:
-            note += f" Its input must be what {_listed(skipped[-1:])} gave, which is left out."
+            note += f" Its input must be prepared as by {_listed(skipped)}, which pvc leaves out."
         return replace(part, inputs=inputs + others, notes=(note, *self.notes))
 
     def _named(self, flag: str, text: str) -> list[FileLayer[Key]]:
@@ -199,7 +202,7 @@ class Wiring(Generic[Key]):
             given = {t for layer in front for t in layer.outputs if t in self.computed}
             first = [layer for layer in middle if not given.isdisjoint(layer.inputs)]
             flags.append(whole._flag("--start-at", first))
-            advice = " If they scale pixels, say to what with --pixel-range."
+            advice = " If they scale pixels, add --pixel-range; if they resize, --input-size."
         if ends:
             outputs = self._read_by(ends)
             last = [next((x for x in middle if t in x.outputs), None) for t in outputs]
@@ -223,5 +226,5 @@ class Wiring(Generic[Key]):
 
 
 def _listed(layers: Sequence[FileLayer[Key]]) -> str:
-    names = ", ".join(repr(short_name(layer.name)) for layer in layers)
-    return f"the layer{'s' * (len(layers) > 1)} {names}"
+    names = ", ".join(repr(short_name(layer.name)) for layer in layers[:_MOST_NAMES])
+    return f"the layer{'s' * (len(layers) > 1)} {names}{' and more' * (len(layers) > _MOST_NAMES)}"

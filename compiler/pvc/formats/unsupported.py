@@ -25,7 +25,6 @@ _REASONS = {
         "inference, or give pvc the .keras file"
     ),
     r"lambda": ("it is Python code, which pvc never runs"),
-    r"quantize(wrapper.*|layer)": "convert such a model with TFLiteConverter, and give the .tflite",
     r"(?!ops\.|tf\.).*[.>].*": CUSTOM,
 }
 

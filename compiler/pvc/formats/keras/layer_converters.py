@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from pvc.formats.keras.activations import activate, activation_layer
-from pvc.formats.keras.config import TRAINING_SUFFIXES, Border
+from pvc.formats.keras.config import Border
 from pvc.formats.keras.parse import KerasLayer, has_weights
 from pvc.formats.trace import arithmetic, arrange, nn
+from pvc.formats.trace.constants import rearranged
 from pvc.formats.trace.strided_view import StridedView
 from pvc.formats.trace.tracer import (
     Tracer,
@@ -69,7 +70,7 @@ IDLE = frozenset(
         "SpatialDropout2D",
     ]
 )
-_MERGING = ("Add", "Subtract", "Multiply", "Maximum", "Minimum", "Average", "Concatenate")
+_MERGING = ("Add", "Subtract", "Multiply", "Maximum", "Minimum", "Average", "Concatenate", "Dot")
 
 
 def is_tensor(x: object) -> bool:
@@ -81,7 +82,7 @@ def apply_layer(t: Tracer, layer: KerasLayer, inputs: Any) -> Value:
     assert converter
     if layer.kind not in IDLE:
         # An .h5 file does not tell Keras's classes from the user's own of the same name.
-        unknown = [key for key in layer.config.unknown() if not key.endswith(TRAINING_SUFFIXES)]
+        unknown = layer.unknown_settings()
         require(not unknown, f"pvc does not know its setting {', '.join(unknown)[:200]}")
         require(has_weights(layer) or not layer.weights, "it has weights, and Keras's has none")
     values = [as_value(x) for x in (inputs if isinstance(inputs, list) else [inputs])]
@@ -178,7 +179,29 @@ def _merged(t: Tracer, values: list[Value]) -> list[Value]:
 @_converts("Dense")
 def _dense(t: Tracer, layer: KerasLayer, x: Value) -> Value:
     kernel, bias = _weights(layer, True, layer.config["use_bias"])
-    return _activated(t, layer, nn.dense(t, x, kernel.T, bias))
+    return _activated(t, layer, nn.dense(t, x, t.transpose(kernel), bias))
+
+
+@_converts("EinsumDense")
+def _einsum_dense(t: Tracer, layer: KerasLayer, x: Value) -> Value:
+    equation, axes = layer.config["equation"], layer.config.get("bias_axes")
+    kernel, bias = _weights(layer, True, axes)
+    x = nn.einsum(t, equation, [x, kernel])
+    require(not (axes and equation.endswith("...")), "pvc lacks a bias before an ellipsis")
+    return _activated(t, layer, x if bias is None else arithmetic.add(t, x, bias))
+
+
+@_converts("Dot")
+def _dot(t: Tracer, layer: KerasLayer, xs: list[Value]) -> Value:
+    terms = []
+    for n, (x, given) in enumerate(zip(_each(xs, 2), _each(layer.config["axes"], 2), strict=True)):
+        axis = axis_of(given, x.ndim)
+        require(axis and x.ndim <= 6, "it multiplies along the batch, or has too many axes")
+        names = ["b", *("ijklm", "pqrst")[n][: x.ndim - 1]]
+        terms.append("".join(names).replace(names[axis], "z"))
+        xs[n] = arithmetic.l2_normalize(t, x, [axis]) if layer.config.get("normalize") else x
+    result = nn.einsum(t, f"{','.join(terms)}->{(terms[0] + terms[1][1:]).replace('z', '')}", xs)
+    return result if result.ndim > 1 else t.reshape(result, (-1, 1))
 
 
 def _convolve(t: Tracer, layer: KerasLayer, x: Value, kernel: Array, bias: Array | None) -> Value:
@@ -188,7 +211,7 @@ def _convolve(t: Tracer, layer: KerasLayer, x: Value, kernel: Array, bias: Array
     stride = _each(config["strides"], len(window))
     dilation = _each(config.get("dilation_rate", 1), len(window))
     widths = _widths(layer, x, window, stride, dilation)
-    return nn.convolve(t, x, np.moveaxis(kernel, -1, 0), bias, stride, dilation, widths)
+    return nn.convolve(t, x, arrange.move_axis(t, kernel, -1, 0), bias, stride, dilation, widths)
 
 
 def _widths(
@@ -205,7 +228,7 @@ def _widths(
 
 def _one_input_each(kernel: Array) -> Array:
     require(kernel.size, "its weights are empty")
-    return kernel.reshape(*kernel.shape[:-2], 1, -1)
+    return rearranged(kernel, lambda array: array.reshape(*array.shape[:-2], 1, -1))
 
 
 @_converts("(Depthwise)?Conv(olution)?[12]D")
@@ -245,7 +268,7 @@ def _transposed(t: Tracer, layer: KerasLayer, x: Value) -> Value:
         else:
             last = (extent % 2 if same else extent) + more
         sizes.append((x.shape[1 + axis] - 1) * step + last)
-    kernel = np.moveaxis(kernel, -2, 0)
+    kernel = arrange.move_axis(t, kernel, -2, 0)
     crop = nn.crop_to(x, sizes, kernel.shape[1:-1], stride, dilation, centred=same)
     return _activated(t, layer, nn.convolve_transposed(t, x, kernel, bias, stride, dilation, crop))
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from pvc.errors import Refusal
 from pvc.formats.identify import DAMAGED_ARCHIVE
-from pvc.formats.keras.config import CONFIG_TYPES
+from pvc.formats.keras.config import CONFIG_TYPES, TRAINING_SUFFIXES
 from pvc.formats.keras.keras1 import upgraded
 from pvc.formats.limits import MAX_LAYERS, MAX_NESTING, Allowance, check_shape, file_inside
 from pvc.formats.validate import Attributes, Count, checked, named, parsed_by
@@ -26,11 +26,18 @@ from pvc.ir.graph import Array
 from pvc.ir.ops.base import require
 
 MODELS = ("Sequential", "Functional", "Model")
+WRAPPERS = ("QuantizeWrapper", "QuantizeWrapperV2", "PruneLowMagnitude", "QuantizeLayer")
+# A wrapper's own variables, and the order in which the layer inside has its weights.
+_WRAPPER_VARIABLES = re.compile(r".*_(min|max|step)|mask|threshold")
+_WEIGHT_ORDER = ("depthwise_kernel", "pointwise_kernel", "kernel", "bias", "gamma", "beta")
+_ATTENTION_PARTS = ("query", "key", "value", "output")
 _MAX_CONFIG_BYTES = 64 * 2**20
 _MAX_JSON_DEPTH = 5 * MAX_NESTING
 _MAX_COMPRESSION = 1000
 _DAMAGED_WEIGHTS = "the weights are damaged or cut short. Copy the file again"
-_HAS_WEIGHTS = re.compile(r".*Conv(olution)?\dD.*|Dense|PReLU|.*Normalization(V1)?")
+_HAS_WEIGHTS = re.compile(
+    r".*Conv(olution)?\dD.*|(Einsum)?Dense|PReLU|MultiHeadAttention|.*Normalization(V1)?"
+)
 # What Keras's releases have called a model's list of layers, with Windows's separator too.
 _LAYER_LIST = re.compile(r"(_functional/)?_operations|_layer_checkpoint_dependencies|\b_layers")
 
@@ -47,10 +54,14 @@ class KerasLayer:
     weights: list[Array] = field(default_factory=list)
     release: str = "3"  # of the Keras that wrote it
     input_shape: list[int | None] | None = None  # where the file records it
+    variables: dict[str, Array] = field(default_factory=dict)  # a wrapper's own, by name
 
     @property
     def version(self) -> int:
         return int(self.release[0])
+
+    def unknown_settings(self) -> list[str]:
+        return [key for key in self.config.unknown() if not key.endswith(TRAINING_SUFFIXES)]
 
     def walk(self) -> Iterator[KerasLayer]:
         yield self
@@ -97,6 +108,8 @@ def open_h5(path: Path) -> KerasLayer:
             }
             if layer.kind in MODELS:
                 _share_out(layer, weights)
+            elif layer.kind in WRAPPERS:
+                _unwrap(layer, weights)
             else:
                 layer.weights = list(weights.values())
     return model
@@ -196,6 +209,8 @@ def _parse_layer(table: object, release: str, depth: int) -> KerasLayer:
     nested = []
     if kind in (*MODELS, "Pipeline"):
         nested = checked(config.get("layers"), list[Any], "list of layers")
+    elif kind in WRAPPERS and kind != "QuantizeLayer":
+        nested = [config.get("layer")]
     return KerasLayer(
         kind,
         _text(entry.get("name") or config.get("name") or kind, "name"),
@@ -217,7 +232,9 @@ def _recorded_shape(entry: Mapping[str, Any]) -> list[int | None] | None:
 
 
 def is_keras_module(module: object) -> bool:
-    return bool(re.match(r"(tf_|tensorflow\..*)?keras(\.|$)", str(module)[:200]))
+    return bool(
+        re.match(r"(tf_|tensorflow(_model_optimization)?\..*)?keras(\.|$)", str(module)[:200])
+    )
 
 
 @contextmanager
@@ -260,6 +277,12 @@ def _assign_by_path(
     """`.keras` files name a layer by its class and by how many of that class came before it."""
     while (name := f"{path}vars/{len(layer.weights)}") in datasets:
         layer.weights.append(_read(datasets[name], allowance))
+    for part in _ATTENTION_PARTS if layer.kind == "MultiHeadAttention" else ():
+        for name in (f"{path}{lead}{part}_dense/vars/{n}" for lead in ("", "_") for n in (0, 1)):
+            layer.weights += [_read(datasets[name], allowance)] if name in datasets else []
+    if layer.kind in WRAPPERS:
+        _assign_in_wrapper(layer, path, datasets, allowance)
+        return
     # A layer that two models share is stored under the first alone.
     first = seen.setdefault((layer.kind, layer.name), layer.weights)
     layer.weights = layer.weights or first
@@ -269,6 +292,42 @@ def _assign_by_path(
         suffix = f"_{before[stem]}" if before[stem] else ""
         before[stem] += 1
         _assign_by_path(inner, f"{path}layers/{stem}{suffix}/", datasets, seen, allowance)
+
+
+def _assign_in_wrapper(
+    wrapper: KerasLayer, path: str, datasets: dict[str, Any], allowance: Allowance
+) -> None:
+    """Here variables have no names. A wrapper's own come last, in the order that it made them."""
+    names = ["input_min", "input_max", "optimizer_step"]
+    for inner in wrapper.layers:
+        _assign_by_path(inner, f"{path}layer/", datasets, {}, allowance)
+        names = _range_names(wrapper, inner) if "Quantize" in wrapper.kind else []
+        if not any(array.ndim > 1 for array in inner.weights):  # the wrapper has taken them over
+            inner.weights[:0] = wrapper.weights[: sum("kernel_min" in name for name in names)]
+    own = wrapper.weights[len(wrapper.weights) - len(names) :]
+    wrapper.variables = dict(zip(names, own, strict=False))
+
+
+def _range_names(wrapper: KerasLayer, inner: KerasLayer) -> list[str]:
+    table = checked(wrapper.config.values.get("quantize_config"), dict[str, Any], "quantize_config")
+    config = checked(table.get("config"), dict[str, Any], "quantize_config")
+    names = list(checked(config.get("weight_attrs", []), list[str], "list of weights"))
+    match inner.config.values.get("activation"):
+        case {"config": {"activation": str(activation)}}:
+            names += ["pre_activation"] * (activation in ("softmax", "sigmoid", "tanh", "gelu"))
+            names += ["post_activation"] * (activation in ("linear", "relu", "swish", "gelu"))
+    is_output = "Output" in str(table.get("class_name"))
+    names += ["output"] * bool(config.get("quantize_output", is_output))
+    return [f"{name}_{end}" for name in names for end in ("min", "max")]
+
+
+def _unwrap(wrapper: KerasLayer, weights: dict[str, Array]) -> None:
+    """Parts the wrapper's own variables from the weights of the layer inside."""
+    short = {name.rpartition("/")[2].partition(":")[0]: array for name, array in weights.items()}
+    wrapper.variables = {k: v for k, v in short.items() if _WRAPPER_VARIABLES.fullmatch(k[:99])}
+    names = dict.fromkeys([*(name for name in _WEIGHT_ORDER if name in short), *short])
+    for inner in wrapper.layers:
+        inner.weights = [short[name] for name in names if name not in wrapper.variables]
 
 
 def _snake_case(name: str) -> str:
@@ -288,6 +347,14 @@ def _weight_names(group: h5py.Group) -> list[str]:
 
 def _share_out(model: KerasLayer, weights: dict[str, Array]) -> None:
     """`.h5` files keep all of a nested model's weights in one list, the trainable ones first."""
+    wrapped: set[int] = set()
+    for layer in model.walk():
+        if layer.kind in WRAPPERS or layer.kind == "MultiHeadAttention":
+            names = {inner.name for inner in layer.walk()}
+            own = {n: weights.pop(n) for n in list(weights) if not names.isdisjoint(n.split("/"))}
+            layer.weights = list(own.values())
+            _unwrap(layer, own)
+            wrapped.update(map(id, layer.walk()))
     owners: dict[str, list[Array]] = {}
     for name, array in weights.items():
         owners.setdefault(name.rpartition("/")[0], []).append(array)
@@ -296,7 +363,7 @@ def _share_out(model: KerasLayer, weights: dict[str, Array]) -> None:
         for skipped in range(min(owner.count("/"), MAX_NESTING) + 1):
             candidates.setdefault(owner.split("/", skipped)[-1], []).append(arrays)
     by_name = {name: found[0] for name, found in candidates.items() if len(found) == 1}
-    layers = [layer for layer in model.walk() if has_weights(layer)]
+    layers = [layer for layer in model.walk() if has_weights(layer) and id(layer) not in wrapped]
     if len(layers) == len(owners) and not all(layer.name in by_name for layer in layers):
         layers.sort(key=lambda layer: not layer.config.get("trainable", True))
         for layer, arrays in zip(layers, owners.values(), strict=True):

@@ -42,7 +42,7 @@ def wiring_of(model: KerasLayer) -> Wiring[str]:
 
 
 def _kind(layer: KerasLayer) -> str:
-    is_network = layer.kind in MODELS and any(map(has_weights, layer.walk()))
+    is_network = bool(layer.layers) and any(map(has_weights, layer.walk()))
     return "Dense layers" if is_network else kind_of(layer)
 
 

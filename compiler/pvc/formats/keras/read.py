@@ -8,7 +8,7 @@ from pvc.errors import Refusal
 from pvc.formats.cuts import Cuts
 from pvc.formats.keras.function_converters import kind_of
 from pvc.formats.keras.layer_converters import IDLE, is_tensor
-from pvc.formats.keras.parse import MODELS, KerasLayer, open_h5, open_keras
+from pvc.formats.keras.parse import MODELS, WRAPPERS, KerasLayer, open_h5, open_keras
 from pvc.formats.keras.parts import part_of, wiring_of
 from pvc.formats.keras.wiring import CHAINS, ends, is_known, leaves, run_model
 from pvc.formats.loaded import Format, InputSize, LoadedModel, Metadata
@@ -78,6 +78,8 @@ def _input_specs(model: KerasLayer) -> list[InputSpec]:
         ]
     require(model.layers, "the model has no layers")
     first = model.layers[0]
+    if first.kind in WRAPPERS and not _declared(first):
+        first = next(iter(first.layers), first)
     if shape := _declared(first) or model.config.get("build_input_shape"):
         return [InputSpec(first.name if first.kind == "InputLayer" else "input", shape)]
     if first.kind in MODELS:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from pvc.formats.keras.attention import attend
 from pvc.formats.keras.function_converters import function_of, kind_of
 from pvc.formats.keras.layer_converters import IDLE, apply_layer, converter_of
-from pvc.formats.keras.parse import MODELS, KerasLayer
+from pvc.formats.keras.parse import MODELS, WRAPPERS, KerasLayer
+from pvc.formats.keras.wrappers import apply_wrapper
 from pvc.formats.trace.tracer import Tracer
 from pvc.formats.validate import checked, in_order, named
 from pvc.ir.ops.base import require
@@ -24,7 +26,7 @@ class OutputRef:
 
 
 def is_known(layer: KerasLayer) -> bool:
-    built_in = layer.kind in (*MODELS, *CHAINS, "InputLayer")
+    built_in = layer.kind in (*MODELS, *CHAINS, *WRAPPERS, "InputLayer", "MultiHeadAttention")
     return built_in or bool(converter_of(layer.kind) or function_of(layer))
 
 
@@ -99,6 +101,8 @@ def _call(t: Tracer, layer: KerasLayer, arguments: list[Any], keywords: dict[str
     with t.at(layer.name, kind_of(layer)):
         if function := function_of(layer):
             return function(t, arguments, keywords)
+        if layer.kind == "MultiHeadAttention":
+            return attend(t, layer, arguments, keywords)
         given = dict(zip(("inputs", "second argument"), arguments, strict=False)) | keywords
         require("inputs" in given, "it has no input")
         inputs = given.pop("inputs")
@@ -109,6 +113,8 @@ def _call(t: Tracer, layer: KerasLayer, arguments: list[Any], keywords: dict[str
             )
         for name, extra in given.items():
             require(all(x is None or x is False for x in leaves(extra)), f"pvc lacks its {name}")
+        if layer.kind in WRAPPERS:
+            return apply_wrapper(t, layer, inputs)
         if converter_of(layer.kind):
             return apply_layer(t, layer, inputs)
         return inputs if layer.kind == "InputLayer" else run_model(t, layer, inputs)

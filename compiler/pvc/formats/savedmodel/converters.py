@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from pvc.formats import dilation
+from pvc.formats.fake_quant import Grid
 from pvc.formats.indexing import strided_key
 from pvc.formats.trace import arithmetic, arrange, nn
 from pvc.formats.trace.arithmetic import fold, number
@@ -25,6 +26,7 @@ from pvc.formats.validate import Attributes, Count, Integer, Positive
 from pvc.ir import ops
 from pvc.ir.graph import Tensor
 from pvc.ir.ops.base import require
+from pvc.ir.ops.pairwise import Relation
 
 _FLAGS = [
     "adj_x",
@@ -33,6 +35,7 @@ _FLAGS = [
     "half_pixel_centers",
     "is_training",
     "keep_dims",
+    "narrow_range",
     "transpose_a",
     "transpose_b",
 ]
@@ -40,11 +43,13 @@ _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_ax
 ATTRIBUTE_TYPES: dict[str, Any] = {
     **dict.fromkeys(_FLAGS, bool),
     **dict.fromkeys((*_MASKS, "axis", "batch_dims", "block_size", "num_split"), Integer),
-    **dict.fromkeys(("alpha", "epsilon"), float),
+    **dict.fromkeys(("depth_radius", "num_bits"), Count),
+    **dict.fromkeys(("alpha", "beta", "bias", "epsilon", "min", "max"), float),
     **dict.fromkeys(("DstT", "mode"), str),  # a type is its name, such as float32 or DT_FLOAT
-    **dict.fromkeys(("strides", "dilations", "ksize"), list[Positive]),
+    **dict.fromkeys(("strides", "dilations", "ksize", "ksizes", "rates"), list[Positive]),
     "data_format": Literal["NHWC", "NCHW"],
     "explicit_paddings": list[Count],
+    "equation": str,
     "padding": Literal["SAME", "VALID", "EXPLICIT"],
     "squeeze_dims": list[Integer],
     "value": Any,
@@ -231,6 +236,39 @@ def _product(t: Tracer, call: Call) -> Value:
     return arithmetic.product(t, call[0], call.integers(1), call.get("keep_dims", False))
 
 
+def _fake_quantize(t: Tracer, call: Call) -> Value:
+    low, high = call.get("min", -6.0), call.get("max", 6.0)
+    if len(call.inputs) > 1:
+        low, high = known(call[1], "range"), known(call[2], "range")
+    grid = Grid.of(low, high, call.get("num_bits", 8), call.get("narrow_range", False))
+    return arithmetic.fake_quantize(t, call[0], grid)
+
+
+def _comparison(relation: Relation) -> Converter:
+    return lambda t, call: arithmetic.compare(t, relation, *call.values(2))
+
+
+def _patches(t: Tracer, call: Call, x: Value) -> Value:
+    """As a vision transformer cuts them, side by side; or else by a convolution that copies."""
+    window, stride, gaps = map(call.spatial, ("ksizes", "strides", "rates"))
+    (images, height, width, depth), (tall, wide) = x.shape, window
+    if window == stride and gaps == [1, 1] and height % tall == width % wide == 0:
+        cells = t.reshape(x, (images, height // tall, tall, width // wide, wide, depth))
+        cells = t.transpose(cells, (0, 1, 3, 2, 4, 5))
+        return t.reshape(cells, (*cells.shape[:3], -1))
+    t.reserve([tall * wide * depth] * 2)
+    kernel = np.eye(tall * wide * depth, dtype=np.float32).reshape(-1, tall, wide, depth)
+    widths = nn.same_widths(x, window, stride, gaps) if call.get("padding") == "SAME" else []
+    return nn.convolve(t, x, kernel, None, stride, gaps, widths)
+
+
+def _response_norm(t: Tracer, call: Call) -> Value:
+    factors = call.get("bias", 1.0), call.get("alpha", 1.0), call.get("beta", 0.5)
+    radius = call.get("depth_radius", 5)
+    return nn.response_norm(t, call[0], (radius, radius), *factors)
+
+
+_FAKE_QUANT = [f"FakeQuantWithMinMax{form}" for form in ("Args", "Vars", "VarsPerChannel")]
 _PASSING = ("Identity", "StopGradient", "Snapshot", "EnsureShape", "CheckNumerics")
 CONVERTERS: dict[str, Converter] = {
     **dict.fromkeys((*_PASSING, "PlaceholderWithDefault", "ReadVariableOp"), lambda t, c: c[0]),
@@ -238,6 +276,20 @@ CONVERTERS: dict[str, Converter] = {
     **dict.fromkeys(("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"), _matmul),
     **dict.fromkeys(("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"), _batch_norm),
     **dict.fromkeys(("Pad", "PadV2", "MirrorPad"), _pad),
+    **dict.fromkeys(_FAKE_QUANT, _fake_quantize),
+    "Einsum": lambda t, call: nn.einsum(t, call.attributes["equation"], call.inputs),
+    "ExtractImagePatches": _on_image(_patches),
+    "LRN": _response_norm,
+    "Equal": _comparison("=="),
+    "NotEqual": _comparison("!="),
+    "Less": _comparison("<"),
+    "LessEqual": _comparison("<="),
+    "Greater": _comparison(">"),
+    "GreaterEqual": _comparison(">="),
+    "SelectV2": _of_values(arithmetic.select, 3),
+    "ResourceGather": lambda t, call: _gather(
+        t, replace(call, inputs=[*call.values(2), number(0)])
+    ),
     "IdentityN": lambda t, call: list(call.inputs),
     "Sub": _of_values(arithmetic.subtract),
     "Mul": _of_values(arithmetic.multiply),
@@ -319,9 +371,4 @@ CONVERTERS: dict[str, Converter] = {
     "FloorDiv": _folded(np.floor_divide),
     "FloorMod": _folded(np.mod),
     "Floor": _folded(np.floor),
-    "Equal": _folded(np.equal),
-    "Less": _folded(np.less),
-    "Greater": _folded(np.greater),
-    "GreaterEqual": _folded(np.greater_equal),
-    "SelectV2": lambda t, call: fold(t, np.where, *call.values(3)),
 }

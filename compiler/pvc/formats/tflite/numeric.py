@@ -1,21 +1,24 @@
 """Converters for the operators that compute."""
 
 import json
+import struct
 from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
 
 from pvc.errors import Refusal
+from pvc.formats.fake_quant import Grid
 from pvc.formats.limits import check_shape
-from pvc.formats.tflite.call import Call, Converter
-from pvc.formats.tflite.records import OWN_OPERATOR, RELATIONS, SAME
+from pvc.formats.tflite.call import Call, Converter, NotExact
+from pvc.formats.tflite.records import OWN_OPERATOR, RELATIONS, SAME, VALID
 from pvc.formats.trace.tracer import broadcast_shape
-from pvc.ir import Array, Shape, Tensor, compose, ops
+from pvc.ir import Shape, Tensor, compose, ops
 from pvc.ir.ops.base import require, require_image
-from pvc.ir.ops.fixedpoint import round_away
 from pvc.ir.ops.pairwise import Relation
-from pvc.ir.quantization import dequantize, is_integer, quantization_of, quantize
+from pvc.ir.quantization import dequantize, is_integer
+
+_OPTIONS = struct.Struct("<3i")
 
 
 def _stride(call: Call) -> ops.Pair:
@@ -23,7 +26,8 @@ def _stride(call: Call) -> ops.Pair:
 
 
 def _padding(call: Call, size: Shape, window: Shape, dilation: ops.Pair = (1, 1)) -> ops.Padding:
-    if call.option("Padding") != SAME:
+    require(call.option("Padding") in (SAME, VALID), "its padding is neither SAME nor VALID")
+    if call.option("Padding") == VALID:
         return ops.NO_PADDING
     require(len(size) == len(window) == 2, "its input and its weights must have four axes")
     return ops.same_padding(size, window, _stride(call), dilation)
@@ -38,7 +42,11 @@ def _convolution(kind: type[ops.Convolution], call: Call) -> Tensor:
     dilation = call.option("DilationHFactor"), call.option("DilationWFactor")
     padding = _padding(call, call[0].shape[1:3], call[1].shape[1:3], dilation)
     op = kind(stride=_stride(call), dilation=dilation, padding=padding, activation=call.activation)
-    return _weighted(call, op, call[0], call.optional(2))
+    result = _weighted(call, op, call[0], call.optional(2))
+    stated = call.options.get("DepthMultiplier")  # which TFLite Micro goes by, and LiteRT does not
+    if stated and is_integer(result) and stated * call[0].shape[3] != result.shape[3]:
+        raise NotExact(f"the depth multiplier of {call.name!r} is not that of its weights")
+    return result
 
 
 def _transpose_conv(call: Call) -> Tensor:
@@ -241,49 +249,39 @@ def _l2_normalize(call: Call) -> Tensor:
     return compose.l2_normalize(call.builder, call[0], name=call.name)
 
 
-def _rounded(data: Array, declared: Tensor) -> Array:
-    """Weights that a model trained for quantisation holds in float."""
-    assert declared.quantization
-    require(
-        data.shape == declared.shape, f"the file says that its output is {list(declared.shape)}"
-    )
-    if is_integer(declared):
-        return quantize(data, declared.quantization, declared.dtype)
-    return dequantize(quantize(data, declared.quantization), declared.quantization)
-
-
 def _convert(call: Call) -> Tensor:
     """QUANTIZE and DEQUANTIZE, where they neither enter nor leave the integers."""
     source, declared = call[0], call.declared[0]
-    if source.data is not None and not declared.quantization:
+    if source.data is not None and not (declared.quantization and is_integer(source)):
         return replace(source, name=call.name)
-    if source.data is not None and source.dtype.kind == "f":
-        return replace(declared, shape=source.shape, data=_rounded(source.data, declared))
     if not (is_integer(source) or declared.quantization):
         return source
     return call.emit(ops.Requantize(), source)
 
 
 def _fake_quantize(call: Call) -> Tensor:
-    """Rounds to 2^bits even steps, of a range that is shifted until it holds zero."""
     call.require_real()
-    low, high, bits = call.option("Min"), call.option("Max"), call.option("NumBits")
-    require(2 <= bits <= 16, f"it rounds to {bits} bits")
-    steps = 2**bits - 1 - bool(call.options.get("NarrowRange"))
-    scale = np.float32((high - low) / steps)
-    require(0 < scale < np.inf, f"its range is {low} to {high}")
-    zero = int(np.clip(round_away(np.array(-low / scale)), 0, steps))
-    clamp = ops.Clip(float(-zero * scale), float((steps - zero) * scale))
+    narrow = bool(call.options.get("NarrowRange"))
+    grid = Grid.of(call.option("Min"), call.option("Max"), call.option("NumBits"), narrow)
     if (data := call[0].data) is not None:
-        values = np.clip(round_away(data / scale), -zero, steps - zero) * scale
-        return call.builder.constant(values, call.name)
-    if bits > 8:  # finer than the int8 that the model will have
-        return call.emit(clamp, call[0])
-    grid = quantization_of(scale, zero - 128)
-    rounded = call.builder.add(ops.Requantize(), call[0], name=call.name, quantization=grid)
-    if steps == 255:
-        return rounded
-    return call.builder.add(clamp, rounded, name=call.name, quantization=grid)
+        return call.builder.constant(grid.rounded(data), call.name, grid.of_weights(data.ndim))
+    return grid.apply(call.builder, call[0], call.name)
+
+
+def _media_pipe_transpose_conv(call: Call) -> Tensor:
+    """Its options are three integers: the padding (1 is SAME, 2 is VALID), and two strides."""
+    raw, source, window = call.record.custom or b"", call[0], call[1].shape[1:3]
+    require(len(raw) >= _OPTIONS.size and not any(raw[_OPTIONS.size :]), "pvc lacks its options")
+    mode, across, down = _OPTIONS.unpack_from(raw)
+    require(mode in (1, 2) and len(window) == 2, "its options are damaged")
+    require_image(source)
+    stride, padding = (down, across), ops.NO_PADDING
+    if mode == 1:
+        require(min(stride) > 0, f"the stride {list(stride)} must be positive")
+        spare = [max(0, window[n] - (source.shape[n + 1] - 1) % stride[n] - 1) for n in (0, 1)]
+        padding = (spare[0] // 2, spare[0] - spare[0] // 2, spare[1] // 2, spare[1] - spare[1] // 2)
+    op = ops.TransposeConv(stride=stride, padding=padding)
+    return _weighted(call, op, source, call.optional(2))
 
 
 def _own_function(kind: type[ops.Tabulated], call: Call) -> Tensor:
@@ -361,4 +359,4 @@ CONVERTERS: dict[str, Converter] = ELEMENTWISE | {
 CUSTOM_CONVERTERS: dict[str, Converter] = {
     OWN_OPERATOR + kind.__name__: partial(_own_function, kind)
     for kind in ops.Tabulated.__subclasses__()
-}
+} | {"Convolution2DTransposeBias": _media_pipe_transpose_conv}

@@ -84,7 +84,7 @@ class _Parser:
         if model.Version() != 3 or not model.SubgraphsLength():
             raise Refusal(DAMAGED)
         graph = model.Subgraphs(0)
-        names = self._signature_names()
+        names, metadata = self._signature_names(), self._metadata()
         tables = _tables(graph.Tensors, graph.TensorsLength(), _MAX_TENSORS, "tensors")
         tensors = {n: self._tensor(n, table, names.get(n)) for n, table in enumerate(tables)}
         tables = _tables(model.OperatorCodes, model.OperatorCodesLength(), MAX_LAYERS, "codes")
@@ -98,28 +98,32 @@ class _Parser:
             tuple(named(tensors, index, "tensor") for index in inputs),
             tuple(named(tensors, index, "tensor") for index in self._list(graph.OutputsAsNumpy())),
             self._text(model.Description()),
-            self._metadata(),
+            metadata,
         )
 
     def _signature_names(self) -> dict[int, str]:
         """The names that the model's author gave its inputs and outputs."""
-        if not self._model.SignatureDefsLength():
+        model = self._model
+        signatures = _tables(model.SignatureDefs, model.SignatureDefsLength(), MAX_LAYERS, "graphs")
+        signature = next((each for each in signatures if not each.SubgraphIndex()), None)
+        if signature is None:
             return {}
-        signature = self._model.SignatureDefs(0)
         ends = (
             *_tables(signature.Inputs, signature.InputsLength(), MAX_LAYERS, "inputs"),
             *_tables(signature.Outputs, signature.OutputsLength(), MAX_LAYERS, "outputs"),
         )
-        if signature.SubgraphIndex():
-            return {}
         return {end.TensorIndex(): self._text(end.Name()) for end in ends}
 
     def _metadata(self) -> bytes:
         model = self._model
-        for entry in _tables(model.Metadata, model.MetadataLength(), MAX_LAYERS, "metadata"):
-            if self._text(entry.Name()) == "TFLITE_METADATA":
-                return self._buffer(entry.Buffer()).tobytes()
-        return b""
+        entries = _tables(model.Metadata, model.MetadataLength(), MAX_LAYERS, "metadata")
+        buffers = {self._text(entry.Name()): entry.Buffer() for entry in entries}
+        require(
+            "COMPRESSION_METADATA" not in buffers,
+            "its weights are compressed for TFLite Micro. Give the file that was compressed",
+        )
+        index = buffers.get("TFLITE_METADATA")
+        return b"" if index is None else self._buffer(index).tobytes()
 
     def _buffer(self, index: int) -> Array:
         if index >= self._model.BuffersLength():
@@ -158,6 +162,11 @@ class _Parser:
         return FileTensor(name, shape, kind, quantization, data, open_axes, table.IsVariable())
 
     def _quantization(self, table: Any, rank: int) -> Quantization | None:
+        require(
+            not (table and table.DetailsType()),
+            "its weights are quantised by blocks or along several axes. Convert it with one scale "
+            "for each channel",
+        )
         scales = self._list(table.ScaleAsNumpy()) if table else []
         if not scales:
             return None

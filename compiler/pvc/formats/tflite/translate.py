@@ -21,7 +21,7 @@ from pvc.ir.builder import GraphBuilder
 from pvc.ir.ops.base import require, require_sane
 from pvc.ir.ops.fixedpoint import round_away
 from pvc.ir.ops.pairwise import MASK
-from pvc.ir.quantization import dequantize, is_integer, quantization_of
+from pvc.ir.quantization import dequantize, is_integer, quantization_of, quantize
 from pvc.ir.verifier import unsound
 
 _FLOAT = np.dtype(np.float32)
@@ -121,7 +121,8 @@ class RealTranslator:
             held = replace(tensor, type="INT8", quantization=quantization_of(1, -128))
             return self._looked_up(x, held)
         value = self.value(tensor)
-        if value.data is None and value not in self.builder.producer and self.file.operators:
+        is_own = value in self.builder.producer and value.name == tensor.name
+        if value.data is None and self.file.operators and not is_own:
             return self.builder.add(ops.Reshape(value.shape), value, name=tensor.name)
         return value
 
@@ -143,7 +144,10 @@ class RealTranslator:
 
     def value(self, tensor: FileTensor) -> Tensor:
         if tensor not in self.values:
-            require(tensor.data is not None, f"nothing writes {tensor.name!r} before it is read")
+            require(
+                tensor.data is not None,
+                f"nothing writes {tensor.name!r} before it is read, nor does the file hold it",
+            )
             self.values[tensor] = self.declared(tensor)
         return self.values[tensor]
 
@@ -184,7 +188,21 @@ class RealTranslator:
         require(indices.can_follow(op.code), "pvc cannot do that with the indices of an arg-max")
         return indices.followed(call, operands, lambda moved: self.convert(op, moved.inputs))
 
+    def _round_weights(self, op: FileOperator) -> bool:
+        """A quantisation-aware model may hold its weights in float, and round them as it runs."""
+        source, output = op.inputs[0], op.outputs[0]
+        data = self.value(source).data if source and source not in self._indexed else None
+        if data is None or data.dtype != _FLOAT or output.type not in ("INT8", "UINT8"):
+            return False
+        stored = _as_stored(replace(output, shape=data.shape, data=data))
+        assert stored.quantization
+        rounded = quantize(data, stored.quantization, stored.dtype)
+        self.values[output] = self.declared(replace(output, shape=data.shape, data=rounded))
+        return True
+
     def translate(self, op: FileOperator) -> None:
+        if op.code == "QUANTIZE" and self._round_weights(op):
+            return
         if self.uses_indices(op):
             results = self._follow_indices(op)
         else:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pvc.formats.trace.constants import scales_of
+from pvc.formats.fake_quant import Grid
+from pvc.formats.trace.constants import scales_of, with_scales
 from pvc.formats.trace.strided_view import StridedView, inverse
 from pvc.formats.trace.tracer import Tracer, Value, broadcast_shape, known, order_of, scalar
 from pvc.ir import compose, ops
@@ -181,6 +182,14 @@ def select(t: Tracer, mask: Value, a: Value, b: Value) -> Value:
         return fold(t, np.where, mask, a, b)
     mask = cast(t, mask, "float32")
     return add(t, multiply(t, mask, a), multiply(t, subtract(t, number(1), mask), b))
+
+
+def fake_quantize(t: Tracer, x: Value, grid: Grid) -> Value:
+    """The result keeps the grid as its scale, for the quantiser."""
+    if isinstance(x, StridedView):
+        return t.map(x, lambda tensor: grid.apply(t.builder, tensor, t.name))
+    values, scales = fold(t, grid.rounded, x), grid.of_weights(x.ndim)
+    return with_scales(values, scales) if scales else values
 
 
 def combine(t: Tracer, function: Binary, values: Sequence[Value]) -> Value:

@@ -192,7 +192,12 @@ def matmul(t: Tracer, a: Value, b: Value) -> Value:
 
 def einsum(t: Tracer, equation: str, operands: Sequence[Value]) -> Value:
     """Of two operands, as one product of matrices."""
-    found = re.fullmatch(r"(\w+),(\w+)->(\w*)", equation.replace(" ", ""))
+    plain = equation[:200].replace(" ", "")
+    if "..." in plain and operands:  # digits name the axes that it stands for
+        terms = zip(re.split(",|->", plain), operands, strict=False)
+        count = max((x.ndim - len(term) + 3 for term, x in terms if "..." in term), default=0)
+        plain = plain.replace("...", "0123456789"[:count])
+    found = re.fullmatch(r"(\w+),(\w+)->(\w*)", plain)
     require(found and len(operands) == 2, f"pvc lacks the equation {equation[:60]!r}")
     assert found
     (first, second, result), (a, b) = found.groups(), operands
