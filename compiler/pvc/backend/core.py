@@ -29,9 +29,18 @@ class Emulation(Table):
     models_cycles: bool = False  # whether the meter gives stalls and cache misses
 
 
+class Cache(Table):
+    """In front of flash. A board gives its size, and these are shares of that."""
+
+    conflicts_from: float = 0.8  # with two ways, lines are lost before it is full
+    conflicts_over: float = 0.65  # how much more it takes to lose them all
+    for_code: float | None = None  # the size of a cache that code has to itself
+
+
 class Core(Table):
     name: str
     kernel_sets: tuple[str, ...]  # folders of isa/; of two equally good kernels, the first wins
+    vector_sets: tuple[str, ...] = ()  # those among them that `--kernels scalar` leaves out
     priced_as: tuple[str, ...] = ()  # cores whose prices serve where a set has none for this one
     errata: tuple[Erratum, ...] = ()
     alignment: int  # of each buffer, in bytes
@@ -46,12 +55,18 @@ class Core(Table):
     target_flags: tuple[str, ...] = ()  # that make the bundled Clang compile for this core
     native_flags: Mapping[str, tuple[str, ...]] = {}  # by `platform.machine()`, or "other"
     defines: tuple[str, ...] = ()  # macros at the top of the model's C
+    cache: Cache = Cache()
     assembler: Assembler = Assembler()
     emulator: Emulation | None = None  # None runs on this computer
 
     @property
     def only_c_stores_externally(self) -> bool:
         return "only_c_stores_externally" in self.errata
+
+    @property
+    def without_vectors(self) -> "Core":
+        kept = tuple(name for name in self.kernel_sets if name not in self.vector_sets)
+        return self.model_copy(update={"kernel_sets": kept})
 
     @property
     def for_external_stores(self) -> "Core":

@@ -60,6 +60,7 @@ class Kernel:
     scratch: int = 0  # bytes that it uses during a call
     shared_scratch: int = 0  # the part of them that a second core needs no copy of
     state: int = 0  # bytes that it keeps between calls
+    code: int = 900  # bytes of instructions that it runs; this is a typical layer's
     constants: int = 0  # bytes of flash that it reads
     sweeps: int = 1  # how often a call reads them
     passing: int = 0  # bytes of flash beside them, of which each call reads a part of its own

@@ -8,21 +8,15 @@ from pvc.backend.kernels.layer import Kernel, Layer
 
 LINE_BYTES = 32
 _SDRAM_LINE_CYCLES = 80  # assumed, where the board gives no slower figure
-_CODE_BYTES = 900  # that a typical layer keeps in the cache
 _CYCLES_PER_FLASH_BYTE = 2  # so that flash is not spent for next to nothing
-_CONFLICTS_FROM, _CONFLICTS_OVER = 0.8, 0.65  # shares of the cache's size
 
 
 def eviction(machine: Machine, working_set: float) -> float:
-    """The share of a loop's code and constants that the cache loses on each turn.
-
-    Two ways and no alignment make conflicts start before the cache is full.
-    """
+    """The share of a loop's code and constants that the cache loses on each turn."""
     if not machine.cache_bytes:
         return 0.0
-    return min(
-        max((working_set / machine.cache_bytes - _CONFLICTS_FROM) / _CONFLICTS_OVER, 0.0), 1.0
-    )
+    cache, share = machine.core.cache, working_set / machine.cache_bytes
+    return min(max((share - cache.conflicts_from) / cache.conflicts_over, 0.0), 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +33,13 @@ class Cost:
     def of(cls, layer: Layer, kernel: Kernel, machine: Machine) -> "Cost":
         prices, calls = prices_of(kernel.kernel_set, machine.core), layer.calls(kernel)
         constant_inputs = sum(read.buffer.size for read in layer.reads if read.buffer.data)
-        size = kernel.constants + constant_inputs + _CODE_BYTES
+        size = kernel.constants + constant_inputs + kernel.code
         fill = size / LINE_BYTES * machine.miss_cycles
         fills = 1 + calls * (kernel.sweeps - 1) * eviction(machine, size)
         cycles = prices.cycles(kernel.work) + prices.cycles(kernel.split_work) + fills * fill
         cycles += kernel.passing / LINE_BYTES * machine.miss_cycles
+        if share := machine.core.cache.for_code:  # what counts is the cache that it fills more
+            size = max(size - kernel.code, round(kernel.code / share))
         return cls(kernel, calls, size + kernel.passing // calls, cycles, (calls - 1) * fill)
 
     def score(self, evicted: float = 0.0) -> float:

@@ -16,7 +16,7 @@ LANES = 8  # of 16 bits, and so the channels of one sum
 WIDENED_BITS = 8  # a byte is widened into the top of its lane
 CONSTANTS, INPUT, OUTPUT, SECOND = "a3", "a4", "a5", "a6"  # the pointers that a loop moves
 SPARE = "a8"
-_NUMBERS = ("a15", "a14", "a13", "a12", "a11")
+NUMBERS = ("a15", "a14", "a13", "a12", "a11")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class Body:
 
     def number(self, value: int) -> str:
         if value not in self.numbers:
-            self.numbers[value] = _NUMBERS[len(self.numbers)]
+            self.numbers[value] = NUMBERS[len(self.numbers)]
         return self.numbers[value]
 
     def constant(self, values: ArrayLike) -> Vector:

@@ -27,6 +27,7 @@ _LANE_BITS = 20  # of the accumulator, for products of bytes
 _RESIDENT = 6  # vectors of a patch
 _BLOCK_BYTES = 15 * 1024  # of filters, so that those of both cores stay in the cache
 _SMALL_BLOCK = 2  # tiles
+_FRAME_BYTES = 330  # about those of the code round the loops of dot.S.j2
 _CACHE_BYTES = 32 * 1024
 _FEWEST_REPEATS = 3  # of a chunk that are worth a loop
 
@@ -110,7 +111,9 @@ def _broadcast_kernel(patch: Patch, loop: Loop, band: int) -> Kernel:
         )
 
     work = sweep.work(ceil_divide(height, band), height, conv.groups)
-    return replace(strip.kernel("broadcast", band, write, work), constants=loop.table.size)
+    return replace(
+        strip.kernel("broadcast", band, write, work, sweep.code), constants=loop.table.size
+    )
 
 
 def _blocks(patch: Patch) -> list[int]:
@@ -241,7 +244,7 @@ class _Dots:
     def _code_bytes(self) -> int:
         loops = (self._unroll * (4 * chunk.vectors + 9) + 21 for chunk, _ in self._runs)
         loads = (code_bytes(chunk.loads) for chunk, _ in self._runs)
-        return sum(loops) + sum(loads) + self._finish.size
+        return sum(loops) + sum(loads) + self._finish.size + _FRAME_BYTES
 
     def _work(self, band: int) -> Work:
         conv = self.patch.conv
@@ -267,7 +270,9 @@ class _Dots:
         conv, strip = self.patch.conv, self.patch.strip
         tile_bytes = 8 * LANES + self._channels * self.patch.lanes.size + self._finish.tile_bytes
         return replace(
-            strip.kernel("dot", band, partial(self._write, band), self._work(band)),
+            strip.kernel(
+                "dot", band, partial(self._write, band), self._work(band), self._code_bytes
+            ),
             scratch=strip.scratch(band) + self._slot_bytes + conv.positions * self._word_bytes,
             constants=len(self._finish.table) * tile_bytes,
             sweeps=band * conv.size[1] * conv.positions if tile_bytes > _CACHE_BYTES else 1,

@@ -1,7 +1,7 @@
 """Depthwise convolution and average pooling, on eight 16-bit channels at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from pvc.backend.kernels.conv import Conv
 from pvc.backend.kernels.layer import Kernel, ceil_divide
 from pvc.ir.graph import Array
 
-from .body import INPUT, LANES, OUTPUT, VECTOR_BYTES, WIDENED_BITS, Body, alignment_of
+from .body import INPUT, LANES, OUTPUT, SECOND, VECTOR_BYTES, WIDENED_BITS, Body, alignment_of
 from .requantize import PieceRequantizer, piece_requantizer
 from .schedule import Loop, schedule
 from .staircase import Staircase
@@ -19,6 +19,7 @@ from .sweep import Sweep, lanes_of, total
 from .window import Window, word_of
 
 _MOST_UNROLLED = 6  # pixels of a row that are widened without a loop
+_FRAME_BYTES = 250  # about those of the code that pads and widens
 MOST_TAPS = 256
 
 
@@ -33,13 +34,17 @@ def weighted_sums(
     weights: Array,
     requantizer: PieceRequantizer,
     bounds: tuple[int, int] = (-128, 127),
+    factors: Array | None = None,
 ) -> Iterator[Kernel]:
-    """`weights` has a window for each channel, or one for all."""
+    """`weights` has a window for each channel, or one for all.
+
+    `factors` has a weight for each output pixel, which then serves for all of its taps.
+    """
     channels = window.source[2]
     for halves in (1, 2):
         is_useful = channels > 2 * LANES or channels == halves * LANES or halves == 1
         if is_useful and not (halves == 1 and channels % VECTOR_BYTES == 0):
-            method = _Depthwise(window, weights, requantizer, bounds, halves)
+            method = _Depthwise(window, weights, requantizer, bounds, factors, halves)
             if method.is_possible:
                 yield from map(method.kernel, window.bands(method.row_scratch))
 
@@ -52,6 +57,7 @@ class _Depthwise:
     weights: Array
     requantizer: PieceRequantizer
     bounds: tuple[int, int]
+    factors: Array | None
     halves: int
 
     @property
@@ -78,19 +84,19 @@ class _Depthwise:
         window, requantizer = self.window, self.requantizer
         body = Body(self._lanes if len(self.weights) > 1 else self._lanes[:1])
         column = window.rows(band) * self._cell
+        factor = None if self.factors is None else body.fetch("ee.vldbc.16.ip", SECOND, 0)
         body.do("ee.zero.qacc")
         requantizer.centre_sums(body, 1 << WIDENED_BITS)
         for j, x in enumerate((window.taps[1].ravel() + window.margins[1][0]).tolist()):
             for i, y in enumerate((window.taps[0].ravel() - window.top).tolist()):
                 tap = body.load(INPUT, x * column + y * self._cell, VECTOR_BYTES)
                 weights = self.weights[:, i, j]
-                body.add_product(
-                    tap, body.constant(weights) if len(weights) > 1 else int(weights[0])
-                )
+                weight = body.constant(weights) if len(weights) > 1 else int(weights[0])
+                body.add_product(tap, factor or weight)
         result = requantizer.polynomial.pack(body, requantizer.evaluate(body, WIDENED_BITS))
         size, alignment = min(LANES, self._channels), alignment_of(LANES, self._channels)
         body.store(body.clamp(result, *self.bounds), 0, alignment, size)
-        steps = {INPUT: window.steps[1] * column, OUTPUT: self._channels}
+        steps = {INPUT: window.steps[1] * column, OUTPUT: self._channels, SECOND: 2}
         return schedule(body, steps, window.size[1] * min(band, 2))
 
     @cached_property
@@ -102,10 +108,13 @@ class _Depthwise:
     def is_possible(self) -> bool:
         return self._typical_loop is not None
 
-    def _widening(self, band: int) -> tuple[int, Loop]:
+    def _widening(self, band: int, after: Loop) -> tuple[int, Loop]:
         """The turns for a row, and the loop. With one turn, it ends at the next row's cell."""
         pixels = self._width if self._width <= _MOST_UNROLLED else 1
-        body, column = Body(spares_q7=True), self.window.rows(band) * self._cell
+        body, column = (
+            Body(numbers=dict(after.numbers), spares_q7=True),
+            self.window.rows(band) * self._cell,
+        )
         size = self.halves * LANES
         for x in range(pixels):
             loaded = body.load(INPUT, x * self._channels, alignment_of(size, self._channels), size)
@@ -119,14 +128,24 @@ class _Depthwise:
 
     @cached_property
     def _typical_widening(self) -> tuple[int, Loop]:
-        return self._widening(1)
+        assert self._typical_loop
+        return self._widening(1, self._typical_loop)
 
     def _sweep(self, loop: Loop, band: int) -> Sweep:
         window = self.window
         step = window.steps[1] * window.rows(band) * self._cell
         in_row = window.steps[0] * self._cell if band > 1 else 0
         tiles, width = len(self._lanes), window.size[1]
-        return Sweep(loop, tiles, width, step, self._channels, in_row=in_row, unit=self.halves)
+        return Sweep(
+            loop,
+            tiles,
+            width,
+            step,
+            self._channels,
+            in_row=in_row,
+            unit=self.halves,
+            splits_pixels=self.factors is None,
+        )
 
     def kernel(self, band: int) -> Kernel:
         window, loop, (turns, widen) = self.window, self._typical_loop, self._typical_widening
@@ -148,12 +167,15 @@ class _Depthwise:
             total(sweep.work(calls, height), widening if sweep.shares_tiles else {}),
             band=band,
             scratch=scratch,
-            constants=loop.table.size,
+            code=sweep.code + widen.size + _FRAME_BYTES,
+            constants=loop.table.size + (0 if self.factors is None else 2 * self.factors.size),
         )
 
     def _write(self, band: int, context: Context) -> str:
-        window, loop, (turns, widen) = self.window, self._loop(band), self._widening(band)
+        window, loop = self.window, self._loop(band)
         assert loop
+        turns, widen = self._widening(band, loop)
+        loop = replace(loop, numbers=widen.numbers)
         sweep, (left, right) = self._sweep(loop, band), window.margins[1]
         routine = context.assembly(
             "depthwise",
@@ -173,4 +195,7 @@ class _Depthwise:
             several_rows=band > 1,
         )
         fields = window.fields(band) | {"sweep": sweep.struct(context)}
+        if self.factors is not None:
+            fields["factors"] = context.constant(self.factors.astype("<i2").tobytes())
+            fields["factor_row"] = 2 * window.size[1]
         return context.call("slide_widened", "Slide", fields, routine)

@@ -14,7 +14,7 @@ from pvc.ir import ops
 from pvc.ir.graph import Array, Node
 
 from .body import CONSTANTS, INPUT, LANES, OUTPUT, Body, Vector
-from .passes import Turn, passes, work_of
+from .passes import Turn, code_of, passes, work_of
 from .polynomial import Polynomial, offset_between
 from .requantize import piece_requantizer
 from .staircase import Staircase
@@ -41,7 +41,9 @@ def _kernels(
         return context.step("passes", passes=written, one_core=False)
 
     constants = found[0].sweep.loop.tile_bytes if table is None else table.size
-    yield Kernel(name, write, *work_of(found, operation.rows), constants=constants)
+    yield Kernel(
+        name, write, *work_of(found, operation.rows), code=code_of(found), constants=constants
+    )
 
 
 def lookup(operation: Lookup) -> Iterator[Kernel]:

@@ -11,7 +11,7 @@ from pvc.backend.kernels.movement import Move, Piece, Rearrangement, Resample
 from pvc.backend.kernels.nest import Loop
 
 from .body import VECTOR_BYTES, alignment_of
-from .passes import Pass, Turn, passes, work_of
+from .passes import Pass, Turn, code_of, passes, work_of
 from .sweep import total
 
 _LONGEST_PERIOD = 8  # pixels
@@ -58,7 +58,7 @@ def rearrangement(operation: Rearrangement) -> Iterator[Kernel]:
     own, shared = (total(*side) for side in zip(*works, strict=True))
     if fills:  # which one core must finish before any copy starts
         own, shared = total(own, shared, *work_of(fills, operation.rows)), {}
-    yield Kernel("vector copy", write, own, shared)
+    yield Kernel("vector copy", write, own, shared, code=sum(map(code_of, (*copies, fills))))
 
 
 def move(operation: Move) -> Iterator[Kernel]:
@@ -73,7 +73,9 @@ def move(operation: Move) -> Iterator[Kernel]:
         written = only.written(context, [context.sources[0].row(), context.output.row()])
         return context.step("passes", passes=[written], one_core=True)
 
-    yield Kernel("vector move", write, total(*work_of(found, 1)), reads_first=True)
+    yield Kernel(
+        "vector move", write, total(*work_of(found, 1)), code=only.sweep.code, reads_first=True
+    )
 
 
 def resample(operation: Resample) -> Iterator[Kernel]:
@@ -104,4 +106,4 @@ def resample(operation: Resample) -> Iterator[Kernel]:
         return context.step("passes", passes=written, one_core=False)
 
     work = work_of(found, operation.rows)
-    yield Kernel("vector resample", write, *work, constants=8 * operation.rows)
+    yield Kernel("vector resample", write, *work, code=code_of(found), constants=8 * operation.rows)

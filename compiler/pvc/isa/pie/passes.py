@@ -96,6 +96,10 @@ def passes(
     return list(filter(None, made)) if all(made) else None
 
 
+def code_of(found: Sequence[Pass]) -> int:
+    return sum(one.sweep.code for one in found)
+
+
 def work_of(found: Sequence[Pass], rows: int) -> tuple[Work, Work]:
     """What each core does for so many rows, and what the two share."""
     return {"sweep.call": rows * len(found)}, total(*(one.sweep.work(rows, rows) for one in found))

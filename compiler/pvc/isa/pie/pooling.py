@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -20,20 +21,29 @@ from .staircase import Staircase
 from .sweep import Sweep, total
 from .window import Strip, Window
 
+_REDUCE_BYTES = 300  # of code
+_LARGEST_DIVISOR = 1 << 13
 _STATE_BYTES = 48  # for each tile, as in reduce.S.j2
 
 
 def pool(operation: Pool) -> Iterator[Kernel]:
     node, op = operation.node, operation.op
-    window, bounds = Window.of_pool(node, op, -128), op.activation.bounds(node.output)
-    if (taps := math.prod(op.window)) > MOST_TAPS:
+    is_greatest, bounds = combine_of(node) == "most", op.activation.bounds(node.output)
+    window = Window.of_pool(node, op, -128 if is_greatest else 0)
+    if math.prod(op.window) > MOST_TAPS:
         return
-    if combine_of(node) == "most":
+    if is_greatest:
         for strip in Strip.choices(window):
             loop = _greatest(strip, bounds)
             yield from (_max_pool(strip, loop, band) for band in strip.bands())
-    elif not window.is_padded and (requantizer := _averaging(taps)):
-        yield from weighted_sums(window, np.ones((1, *op.window), int), requantizer, bounds)
+        return
+    # Padding does not count, so each pixel's sum is scaled up to one common divisor.
+    counts = window.taps_inside()
+    divisor = math.lcm(*np.unique(counts).tolist())
+    if 0 < divisor <= _LARGEST_DIVISOR and (requantizer := _averaging(divisor)):
+        factors = divisor // counts if window.is_padded else None
+        ones = np.ones((1, *op.window), int)
+        yield from weighted_sums(window, ones, requantizer, bounds, factors)
 
 
 def _averaging(count: int) -> PieceRequantizer | None:
@@ -62,7 +72,7 @@ def _max_pool(strip: Strip, loop: Loop, band: int) -> Kernel:
         return strip.call(context, band, routine, sweep=sweep.struct(context))
 
     work = sweep.work(ceil_divide(height, band), height)
-    return strip.kernel("max pool", band, write, work)
+    return strip.kernel("max pool", band, write, work, sweep.code)
 
 
 def reductions(operation: Reduction) -> Iterator[Kernel]:
@@ -89,8 +99,10 @@ def reductions(operation: Reduction) -> Iterator[Kernel]:
     if isinstance(node.op, ops.Pool):
         result = finish.clamp(result, *node.op.activation.bounds(node.output))
     finish.store(result, 0, alignment, width)
-    loop, ending = schedule(body, {INPUT: channels}), schedule(finish, {OUTPUT: 0}, 1)
-    if loop and ending:
+    if not (ending := schedule(finish, {OUTPUT: 0}, 1)):
+        return
+    if loop := schedule(replace(body, numbers=dict(ending.numbers)), {INPUT: channels}):
+        ending = replace(ending, numbers=loop.numbers)
         for band in dict.fromkeys((1, operation.rows)):
             yield _reduction(operation, loop, ending, width, band)
 
@@ -138,5 +150,6 @@ def _reduction(operation: Reduction, loop: Loop, finish: Loop, width: int, band:
         total(loop.work(calls * tiles * pixels), finish.work(tiles, tiles), overheads),
         band=band,
         state=_STATE_BYTES * tiles if calls > 1 else 0,
+        code=_REDUCE_BYTES,
         constants=finish.tile_bytes,
     )

@@ -13,7 +13,7 @@ import numpy as np
 from pvc.backend.kernels.layer import Work
 from pvc.ir.graph import Array
 
-from .body import CONSTANTS, LANES, VECTOR_BYTES, Body, Instruction, Vector
+from .body import CONSTANTS, LANES, NUMBERS, VECTOR_BYTES, Body, Instruction, Vector
 from .encoding import instructions
 
 LONGEST_LOOP = 240  # of 256 bytes: GNU's assembler may add padding
@@ -27,7 +27,12 @@ _FUSED = {  # the form that also loads, and the steps that it can give the point
     "ee.vmax.s8": (".ld.incp", _NEXT),
     "ee.vmin.s8": (".ld.incp", _NEXT),
 }
-_STEPS = {"128": range(-2048, 2048, 16), "64": range(-1024, 1024, 8), "bc.8": range(128)}
+_STEPS = {  # that a plain access can give its pointer, by a part of its mnemonic
+    "128": range(-2048, 2048, 16),
+    "64": range(-1024, 1024, 8),
+    "bc.8": range(128),
+    "bc.16": range(0, 256, 2),
+}
 
 
 def advance(pointer: str, step: int) -> list[str]:
@@ -109,7 +114,7 @@ class _Scheduler:
     def __init__(self, body: Body, steps: Mapping[str, int], kept: int, stalling: bool) -> None:
         self._body, self._kept, self._stalling = body, kept, stalling
         self._steps = {CONSTANTS: 0, **steps}
-        self._code = body.instructions
+        self._code, self._numbers = body.instructions, dict(body.numbers)
         self._free = _REGISTERS - kept - (body.spares_q7 or bool(body.factors))
         self._registers = {body.scalars: _REGISTERS - 1}
         self._spans: dict[Vector, list[int]] = {}
@@ -201,11 +206,21 @@ class _Scheduler:
     def _name(self, operand: Vector | str | int) -> str:
         return f"q{self._registers[operand]}" if isinstance(operand, Vector) else str(operand)
 
+    def _accessing(self, mnemonic: str, register: str, pointer: str, step: int) -> list[str]:
+        """A step that the instruction cannot hold goes in a register, while there are some."""
+        lines, indexed = accessing(mnemonic, register, pointer, step), mnemonic[:-2] + "xp"
+        has_room = step in self._numbers or len(self._numbers) < len(NUMBERS)
+        if len(lines) == 1 or indexed not in instructions() or not has_room:
+            return lines
+        if step not in self._numbers:
+            self._numbers[step] = NUMBERS[len(self._numbers)]
+        return [f"{indexed} {register}, {pointer}, {self._numbers[step]}"]
+
     def _lines(self) -> Iterator[str]:
         for index in range(len(self._code) + 1):
             for vector in self._before.get(index, ()):
                 pointer = str(vector.pointer)
-                yield from accessing(_LOAD, self._name(vector), pointer, self._moves[vector])
+                yield from self._accessing(_LOAD, self._name(vector), pointer, self._moves[vector])
             if index < len(self._code):
                 yield from self._written(index)
 
@@ -216,7 +231,7 @@ class _Scheduler:
             if not instruction.mnemonic:
                 return advance(pointer, move)
             register = self._name(instruction.operands[0])
-            return accessing(instruction.mnemonic, register, pointer, move)
+            return self._accessing(instruction.mnemonic, register, pointer, move)
         if vector := self._fused.get(index):
             suffix = _FUSED[instruction.mnemonic][0]
             step = [self._moves[vector]] if suffix.endswith(".ip") else []
@@ -236,7 +251,7 @@ class _Scheduler:
         prologue += advance(CONSTANTS, self._starts[CONSTANTS] - self._kept * VECTOR_BYTES)
         lanes = np.resize(np.array(body.factors, "<i2"), LANES if body.factors else 0).tobytes()
         stalls = sum(map(_stalls, lines, lines[1:]))
-        return Loop(prologue, lines, stalls, self._starts, body.numbers, lanes, body.table)
+        return Loop(prologue, lines, stalls, self._starts, self._numbers, lanes, body.table)
 
 
 def _stalls(line: str, following: str) -> bool:

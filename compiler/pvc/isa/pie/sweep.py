@@ -14,6 +14,7 @@ from .body import LANES, VECTOR_BYTES
 from .schedule import Loop
 
 _READ_AHEAD = 6 * VECTOR_BYTES  # that a loop may load past its constants
+_FRAME_BYTES = 230
 _MANY = 7  # things, of which an odd number is shared evenly enough between two cores
 
 
@@ -88,6 +89,11 @@ class Sweep:
             tiled=tiled,
             several_rows=bool(self.in_row),
         )
+
+    @property
+    def code(self) -> int:
+        """About the bytes of its routine, and of the C that calls it."""
+        return self.loop.size + _FRAME_BYTES
 
     def work(self, calls: int, rows: int, groups: int = 1) -> Work:
         """Of so many calls, which have so many rows in all."""

@@ -19,6 +19,7 @@ from .schedule import Loop, schedule
 from .sweep import total
 
 _COPIED_AT_ONCE = 4  # vectors
+_CODE_BYTES = 250  # about those of the routine that fills a strip
 _OVERREAD = 2 * VECTOR_BYTES
 
 
@@ -75,6 +76,14 @@ class Window:
     @property
     def is_padded(self) -> bool:
         return any(map(any, self.margins))
+
+    def taps_inside(self) -> Array:
+        """For each output pixel, how many of its taps are not padding."""
+        counts = []
+        for axis in (0, 1):
+            places = np.arange(self.size[axis])[:, None] * self.steps[axis] + self.taps[axis]
+            counts.append(((places >= 0) & (places < self.source[axis])).sum(axis=1))
+        return np.outer(*counts)
 
     def rows(self, band: int) -> int:
         return (band - 1) * self.steps[0] + self.span
@@ -180,8 +189,10 @@ class Strip:
         overheads = {"strip.row": inside + outside, "instruction": padding}
         return total(copy.work(inside * turns), rest.work(inside), overheads)
 
-    def kernel(self, method: str, band: int, write: Callable[[Context], str], work: Work) -> Kernel:
-        """For a routine that does `work`, and has no scratch or constants of its own."""
+    def kernel(
+        self, method: str, band: int, write: Callable[[Context], str], work: Work, code: int
+    ) -> Kernel:
+        """For a routine of `code` bytes that does `work`, with no scratch or constants."""
         calls = ceil_divide(self.window.size[0], band)
         return Kernel(
             f"{method} {band}" if self.copies else f"{method} in place",
@@ -191,6 +202,7 @@ class Strip:
             band=band,
             scratch=self.scratch(band),
             shared_scratch=self.scratch(band),
+            code=code + (_CODE_BYTES if self.copies else 0),
             reads_first=self.copies,
         )
 

@@ -61,6 +61,7 @@ typedef struct {
     int32_t pitch, origin;       /* of the strip: between its rows, and its first pixel */
     int32_t spare;               /* where this core's own scratch starts, or -1 */
     int32_t groups, group_in, group_out;
+    int32_t factors, factor_row; /* a table with a weight for each output pixel, if any */
     Sweep sweep;
 } Slide;
 
@@ -113,6 +114,8 @@ INLINE void slide_widened(const Call *call, const Slide *layer, Routine *routine
     list_rows(call, layer, &job, y, y + (rows - 1) * layer->row_step + layer->span);
     job.scratch = scratch_at(call, &layer->scratch);
     job.in = job.scratch;
+    if (layer->factor_row)
+        job.second = (const int8_t *)call->weights + layer->factors + call->index * layer->band * layer->factor_row;
     job.out = row_at(call, &layer->out, call->index * layer->band);
     sweep(call, &layer->sweep, &job, rows, routine);
 }

@@ -1,0 +1,183 @@
+"""The ESP32-S3's vector kernels against the oracle, in pvc's own interpreter."""
+
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+import pytest
+
+from pvc.backend.compile import compile_graph
+from pvc.backend.compiled import Objective
+from pvc.backend.schedule.lower import lower
+from pvc.device.code import ModelCode
+from pvc.errors import Refusal
+from pvc.evaluate.execute import execute
+from pvc.ir import ops
+from pvc.ir.ops import Activation, Multiplier, Rescaling
+from pvc.ir.quantization import for_range, quantization_of
+from pvc.isa.pie.encoding import as_bytes
+from pvc.isa.pie.staircase import LEVELS, Staircase
+from support.backend import MACHINES, joined_graphs, samples_for, wrong_kernels
+from support.grower import Grower
+from support.networks import network
+from support.oracle import Oracle
+
+CORE = "esp32s3"
+MACHINE = MACHINES[CORE]
+
+# The input; the outputs, or None for depthwise; the window; and the options of `convolution`.
+CONVOLUTIONS = [
+    ((7, 9, 1), 5, (3, 3), {"pool": (2, 2)}),
+    ((6, 16, 3), 16, (3, 3), {"stride": (2, 2), "signed": True}),
+    ((3, 5, 8), 20, (1, 1), {}),
+    ((4, 4, 16), 24, (3, 3), {"pool": (2, 2), "signed": True}),
+    ((3, 3, 24), 8, (3, 3), {}),
+    ((5, 4, 32), 16, (1, 1), {"stride": (2, 2), "signed": True}),
+    ((5, 6, 27), 3, (2, 3), {"dilation": (2, 2), "pool": (1, 3), "signed": True}),
+    ((5, 4, 24), 30, (3, 1), {"groups": 3, "padding": (4, 0, 2, 1)}),
+    ((2, 3, 300), 113, (1, 1), {}),
+    ((1, 1, 1500), 48, (1, 1), {"per_channel": False, "signed": True}),
+    ((5, 11, 8), None, (3, 3), {}),
+    ((6, 7, 32), None, (3, 3), {"stride": (2, 2), "signed": True}),
+    ((8, 9, 24), None, (7, 7), {"signed": True}),
+    ((5, 5, 19), None, (2, 3), {"dilation": (2, 3)}),
+    ((4, 5, 3), None, (3, 3), {}),
+]
+
+
+def convolution(g, source, outputs, window, pool=None, signed=False, groups=1, **options):
+    per_channel = options.pop("per_channel", True)
+    steps = options.get("stride", (1, 1)), options.get("dilation", (1, 1))
+    options.setdefault("padding", ops.same_padding(source[:2], window, *steps))
+    op = (ops.Conv2D if outputs else ops.DepthwiseConv2D)(**options)
+    shape = (outputs or 1, *window, source[2] // groups)
+    y = g.weighted(op, g.input((1, *source)), shape, per_channel)
+    y = g.add(op, *g.builder.producer[y].inputs, quantization=for_range(-3 * signed, 4))
+    return g.add(ops.MaxPool2D(window=pool, stride=pool), y) if pool else y
+
+
+def vector_kernels(kernels):
+    """The least and the tallest band of each method. There must be some."""
+    own = [kernel for kernel in kernels if kernel.kernel_set == "pie"]
+    assert own, kernels[0].name
+    for _, same in groupby(own, lambda kernel: kernel.name.rstrip("0123456789")):
+        found = list(same)
+        yield from dict.fromkeys([found[0], found[-1]])
+
+
+def test_each_convolution_kernel():
+    g = Grower(0)
+    graph = g.finish(*(convolution(g, *case[:3], **case[3]) for case in CONVOLUTIONS))
+    assert wrong_kernels(graph, CORE, vector_kernels) == []
+
+
+def other_layers(g, channels):
+    shape = (1, 6, 5, channels)
+    x, other = g.input(shape), g.input(shape)
+    alike = g.builder.input(f"like {x.name}", shape, np.int8, x.quantization)
+    g.values[alike] = g.values[other]
+    same = ops.same_padding((6, 5), (3, 3), (2, 2))
+    return [
+        g.add(ops.Add(), x, other),
+        g.add(ops.Sub(activation=Activation.RELU), x, g.input((1, 1, 1, channels))),
+        # Equal scales put sums on halves, which round away from zero.
+        g.add(ops.Add(), x, alike, quantization=quantization_of(2 * x.scale, 3)),
+        g.add(ops.Mul(), x, other),
+        g.add(ops.Mul(activation=Activation.RELU), x, g.input((1, 6, 5, 1))),
+        g.add(ops.Maximum(), x, alike, quantization=x.quantization),
+        g.add(ops.Tanh(), x),
+        g.add(ops.MaxPool2D(window=(3, 3), stride=(2, 2), padding=same), x),
+        g.add(ops.AveragePool2D(window=(2, 2), stride=(2, 2)), x),
+        g.add(ops.AveragePool2D(window=(3, 3), stride=(2, 2), padding=same), x),
+        g.add(ops.AveragePool2D(window=(6, 5), stride=(1, 1)), x),
+        g.add(ops.Mean((1, 2)), x),
+        g.add(ops.ReduceMax((1, 2)), x),
+        g.add(ops.Concat(3), x, alike, quantization=x.quantization),
+        g.add(ops.Slice((range(1), range(1, 6), range(4), range(1, channels))), x),
+        g.add(ops.Pad(((0, 0), (1, 2), (2, 1), (0, 3))), x),
+        g.add(ops.ResizeNearest((12, 10)), x),
+    ]
+
+
+def test_each_kernel_of_the_other_common_layers():
+    g = Grower(1)
+    graph = g.finish(*(layer for channels in (3, 24, 32) for layer in other_layers(g, channels)))
+    assert wrong_kernels(graph, CORE, vector_kernels) == []
+
+
+@pytest.mark.parametrize("zero_point", [-128, 7])
+def test_a_staircase_steps_where_the_reference_does(zero_point):
+    multiplier = Multiplier.of(2.0 ** np.linspace(-33, 3, 200))
+    stairs = Staircase.of(multiplier, zero_point, np.array(-(1 << 26)), np.array(1 << 26))
+    rescaling, reached = Rescaling(multiplier, zero_point, -128, 127), stairs.reached.T
+    at, below = (rescaling.apply(stairs.steps.T * reached - back) for back in (0, 1))
+    assert reached.sum() > 20_000
+    assert ((at >= LEVELS[:, None]) & (below < LEVELS[:, None]))[reached].all()
+
+
+TWO_CORES = {
+    # The interpreter saves a caller's registers at each call, so a switch needs only a0 and a1.
+    "switch.S": """
+        .text
+        .balign 4
+        .global switch_stacks, start_on_stack
+    switch_stacks:
+        entry a1, 32
+        s32i a0, a2, 0; s32i a1, a2, 4; l32i a0, a3, 0; l32i a1, a3, 4
+        retw
+        .balign 4
+    start_on_stack:
+        entry a1, 32
+        s32i a0, a2, 0; s32i a1, a2, 4
+        addi a1, a3, -64; addi a5, a1, -12; s32i a3, a5, 0
+        callx8 a4
+    """,
+    "two.c": """
+    #include "net.h"
+    void switch_stacks(void **from, void **to);
+    void start_on_stack(void **from, void *top, void (*start)(void));
+    static void *saved[2][2];
+    static void *const *shared;
+    static int leader;
+    static _Alignas(16) char stack[4096], scratch[NET_CORE_SCRATCH_BYTES + 16];
+
+    static void meet(void *side) { switch_stacks(saved[side != 0], saved[side == 0]); }
+    static void run(int core, void *side) {
+        net_run_core(shared, core ? scratch : 0, core, meet, side);
+    }
+    static void lead(void) { run(leader, stack), meet(stack); }
+
+    void *two_input(void *const blocks[], int index) { return net_input(blocks, index); }
+    const void *two_output(void *const blocks[], int index) { return net_output(blocks, index); }
+    void two_run(void *const blocks[]) {
+        shared = blocks, leader = !leader;
+        start_on_stack(saved[0], stack + sizeof stack, lead);
+        run(!leader, 0);
+    }
+    """,
+}
+
+
+def test_two_cores_give_the_same_bytes_whichever_runs_ahead():
+    families = (("se", 16), ("unet", 7), ("plain", 24))
+    graph = joined_graphs([network(family, (12, 10), 2, width) for family, width in families])
+    model = compile_graph(graph, "net", MACHINE, Objective())
+    code = replace(ModelCode.of(model, graph), name="two", files={**model.files, **TWO_CORES})
+    samples = samples_for(graph)[:2]
+    found = execute(code, CORE, samples).outputs
+    for ours, theirs in zip(found, map(Oracle(graph), samples), strict=True):
+        assert [one.tobytes() for one in ours] == [one.tobytes() for one in theirs]
+
+
+def test_without_vectors_no_layer_has_a_vector_kernel():
+    layers = lower(network("se", 16, 2, 8), MACHINE.core.without_vectors).layers
+    assert {kernel.kernel_set for layer in layers for kernel in layer.kernels} == {
+        "xtensa",
+        "portable",
+    }
+
+
+@pytest.mark.parametrize("line", ["ee.st.accx.ip a4, 8", "ee.vld.128.ip q0, a4, 8"])
+def test_an_instruction_without_evidence_or_out_of_range_does_not_assemble(line):
+    with pytest.raises(Refusal, match="is no instruction"):
+        as_bytes(line)
