@@ -1,8 +1,6 @@
 """The CSV file that says what each frame of a drive shows."""
 
 import bisect
-import csv
-import io
 import math
 import re
 from collections.abc import Sequence
@@ -10,14 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from pvc.common.files import read_text
+from pvc.data.tables import FILE_COLUMNS, read_table
 from pvc.errors import Refusal
 
-_LIMIT = 64 << 20
-_FRAME_COLUMNS = ("frame", "file", "filename", "image", "path", "index")
+_FRAME_COLUMNS = ("frame", *FILE_COLUMNS, "index")
 _TIME_COLUMNS = ("seconds", "time", "time_s", "t")
 _LABEL_COLUMNS = ("label", "class")
-_HEADER_WITHIN = 20  # lines; a title may come before it
 
 
 class Row(NamedTuple):
@@ -95,49 +91,20 @@ def _file_index(names: Sequence[str]) -> dict[str, int | None]:
 
 
 def read_timeline(path: Path) -> Timeline:
-    text = read_text(path, _LIMIT)
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        try:
-            for cells in reader:
-                if columns := _columns(cells):
-                    lines = [(reader.line_num, cells) for cells in reader]
-                    return _timeline(path, cells, lines, *columns)
-                if reader.line_num > _HEADER_WITHIN:
-                    break
-        except csv.Error as error:
-            raise Refusal(f"{path}:{reader.line_num}: {error}") from None
-    raise Refusal(f"{path}: no header: start the file with `frame,label` or `seconds,label`")
-
-
-def _columns(header: list[str]) -> tuple[int, int, bool] | None:
-    titles = [title.strip().casefold() for title in header]
-    start = next((name for name in (*_FRAME_COLUMNS, *_TIME_COLUMNS) if name in titles), None)
-    label = next((name for name in _LABEL_COLUMNS if name in titles), None)
-    if start is None or label is None:
-        return None
-    return titles.index(start), titles.index(label), start in _TIME_COLUMNS
-
-
-def _timeline(
-    path: Path,
-    header: list[str],
-    lines: list[tuple[int, list[str]]],
-    start: int,
-    label: int,
-    timed: bool,
-) -> Timeline:
-    rows = []
-    for line, typed in lines:
-        cells = [cell.strip() for cell in typed] + [""] * (len(header) - len(typed))
-        if not any(cells):
-            continue
-        if any(cells[len(header) :]):
-            raise Refusal(f"{path}:{line}: more cells than the header has; quote any with a comma")
-        for column in (start, label):
+    example = "`frame,label` or `seconds,label`"
+    table = read_table(path, lambda keys: _columns(keys) is not None, example)
+    columns = _columns(table.keys)
+    assert columns
+    for line, cells in table.rows.items():
+        for column in columns:
             if not cells[column]:
-                raise Refusal(f"{path}:{line}: the cell under {header[column].strip()} is empty")
-        rows.append(Row(line, cells[start], cells[label]))
-    if not rows:
-        raise Refusal(f"{path}: there are no rows under the header")
-    return Timeline(path, timed, tuple(rows))
+                raise Refusal(f"{path}:{line}: the cell under {table.titles[column]} is empty")
+    start, label = columns
+    rows = (Row(line, cells[start], cells[label]) for line, cells in table.rows.items())
+    return Timeline(path, table.keys[start] in _TIME_COLUMNS, tuple(rows))
+
+
+def _columns(keys: list[str]) -> tuple[int, int] | None:
+    start = next((name for name in (*_FRAME_COLUMNS, *_TIME_COLUMNS) if name in keys), None)
+    label = next((name for name in _LABEL_COLUMNS if name in keys), None)
+    return None if start is None or label is None else (keys.index(start), keys.index(label))

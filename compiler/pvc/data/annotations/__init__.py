@@ -1,0 +1,1 @@
+"""What is in each image of a folder: boxes, values or masks, as labelling tools export them."""
