@@ -50,7 +50,7 @@ def new_report(
         flash=flash,
         latency=None,
         checks=tuple(
-            key for key in ("data", "accuracy", "baseline") if getattr(settings.check, key)
+            key for key in ("data", "accuracy", "error", "baseline") if getattr(settings.check, key)
         ),
         made_from={},
     )

@@ -39,9 +39,11 @@ class Baseline(_Part):
     measured_ms: float | None = Field(default=None, ge=0)
     accuracy: float | None = Field(default=None, ge=0, le=1)  # of the likeliest label
     robot_accuracy: float | None = Field(default=None, ge=0, le=1)  # "unknown" is wrong
+    scores: dict[str, float] = Field(default_factory=dict)  # other shares, such as `map50`
+    errors: dict[str, float] = Field(default_factory=dict)  # of which less is better
 
 
-def baseline_of(report: Report, **figures: float | None) -> Baseline:
+def baseline_of(report: Report, **figures: object) -> Baseline:
     return Baseline.model_validate(report.as_json() | figures)
 
 
@@ -82,6 +84,10 @@ def compare(now: Baseline, before: Baseline, tolerance: float) -> Iterator[Findi
         yield finding("accuracy", now.robot_accuracy, before.robot_accuracy, "share")
     elif now.accuracy is not None and before.accuracy is not None:
         yield finding("accuracy", now.accuracy, before.accuracy, "share", "likeliest label")
+    for name in sorted(now.scores.keys() & before.scores.keys()):
+        yield finding(name, now.scores[name], before.scores[name], "share")
+    for name in sorted(now.errors.keys() & before.errors.keys()):
+        yield finding(name, now.errors[name], before.errors[name], "error")
 
 
 def not_compared(now: Baseline, before: Baseline) -> Iterator[NotRun]:
@@ -90,6 +96,12 @@ def not_compared(now: Baseline, before: Baseline) -> Iterator[NotRun]:
     if before.accuracy is None and now.accuracy is not None:
         reason = "the baseline has no accuracy; --save-baseline writes one that has"
         yield NotRun("accuracy against baseline", reason)
+    has, had = {*now.scores, *now.errors}, {*before.scores, *before.errors}
+    for name in sorted(had - has):
+        yield NotRun(f"{name} against baseline", "the baseline has one; give --data")
+    for name in sorted(has - had):
+        reason = "the baseline has none; --save-baseline writes one that has"
+        yield NotRun(f"{name} against baseline", reason)
     if before.measured_ms is not None and now.measured_ms is None:
         yield NotRun("rig latency against baseline", "the baseline has one; give --rig")
     if before.latency and (now.latency is None or now.latency.method != before.latency.method):

@@ -8,12 +8,14 @@ from pvc.common.units import format_time
 if TYPE_CHECKING:
     from pvc.check.baseline import Baseline
 
-Unit = Literal["bytes", "ms", "share", "count"]
+Unit = Literal["bytes", "ms", "share", "count", "error"]
 
 
 def _shown(value: float, unit: Unit) -> str:
     if unit in ("bytes", "count"):
         return f"{value:,.0f}" + (" B" if unit == "bytes" else "")
+    if unit == "error":
+        return f"{value:.4g}"
     return format_time(value) if unit == "ms" else f"{value * 100:.4g}%"
 
 

@@ -15,6 +15,7 @@ from pvc.project.folder import Build, open_build
 from pvc.project.origin import freshness
 from pvc.project.report import Report, read_json
 from pvc.project.settings import FILE_NAME, CheckSettings, Time, load_settings
+from pvc.tasks.metric import metric_of
 from pvc.tomlfile import parse_flags
 
 if TYPE_CHECKING:
@@ -76,6 +77,28 @@ def _score(build: Build, data: Path) -> "Figures":
         return score(model, data)
 
 
+def _require_fitting_limits(limits: Limits, report: Report) -> None:
+    metric = metric_of(report.task)
+    fitting, other = ("error", "accuracy") if metric and metric.is_error else ("accuracy", "error")
+    if getattr(limits, other) is not None:
+        raise Refusal(f"--{other} does not apply to the task {report.task.kind}: give --{fitting}")
+    if getattr(limits, fitting) is not None and limits.data is None:
+        raise Refusal(f"--{fitting} needs --data: labelled images or arrays, as `pvc eval` takes")
+
+
+def _held(scored: "Figures", limits: Limits) -> tuple[Finding, dict[str, Any]]:
+    """The task's figure against its limit, and what a baseline keeps of the scores."""
+    name, value = scored.metric.gated, scored.gated
+    if name == "robot_accuracy":
+        return Finding("accuracy", value, limits.accuracy, "share"), scored.values
+    if not scored.metric.is_error:
+        return Finding(name, value, limits.accuracy, "share"), {"scores": {name: value}}
+    # Values have units of their own, so one in small units could hide in the mean.
+    each = {f"{name} of {label}": row[name] for label, row in scored.by_label.items()}
+    errors = each if len(each) > 1 else {name: value}
+    return Finding(name, value, limits.error, "error"), {"errors": errors}
+
+
 def _budgets(report: Report, limits: Limits, measured_ms: float | None) -> Iterator[Finding]:
     def either(given: float | None, built: float | None) -> float | None:
         return built if given is None else given
@@ -106,8 +129,7 @@ def check(folder: Path | str, *, use_baseline: bool = True, **flags: Any) -> Ver
     build, notes, not_run = open_build(Path(folder)), list[str](), list[NotRun]()
     report, table = build.report, _require_current(build, given, notes, not_run)
     limits = Limits().model_copy(update=dict(table) | given)
-    if limits.accuracy is not None and limits.data is None:
-        raise Refusal("--accuracy needs --data, a folder with one subfolder of images a class")
+    _require_fitting_limits(limits, report)
     compared = limits.baseline if use_baseline else None
     before = baseline.read_baseline(compared, report) if compared else None
     rig = _read_rig(limits.rig, report) if limits.rig else None
@@ -128,15 +150,13 @@ def check(folder: Path | str, *, use_baseline: bool = True, **flags: Any) -> Ver
         notes += (*rig.failures, *rig.resets)
     if limits.elf:
         findings += _whole_firmware(build, limits.elf)
-    scores = {}
+    scores: dict[str, Any] = {}
     if limits.data:
         scored = _score(build, limits.data)
-        scores = scored.values
-        findings.append(Finding("accuracy", scored.gated, limits.accuracy, "share"))
-        notes += (
-            f"The accuracy is what the robot would get on {scored.images:,} images.",
-            *scored.notes,
-        )
+        finding, scores = _held(scored, limits)
+        findings.append(finding)
+        what = "is what the robot would get" if finding.name == "accuracy" else "is measured"
+        notes += (f"The {finding.name} {what} on {scored.images:,} images.", *scored.notes)
     figures = baseline.baseline_of(report, measured_ms=measured_ms, **scores)
     if before:
         findings += baseline.compare(figures, before, limits.tolerance)

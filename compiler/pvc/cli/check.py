@@ -27,8 +27,9 @@ def _write(path: Path | None, text: str) -> None:
 @click.option("--build", "first_build", is_flag=True, help="First build ./pvc.toml into BUILD.")
 @budget_options
 @keys(
-    ("--data", "FOLDER", "Images to score, in one subfolder a class."),
-    ("--accuracy", "SHARE", 'The least accuracy on --data, such as 90%; "unknown" is wrong.'),
+    ("--data", "DATA", "Labelled images or arrays to score, as `pvc eval` takes them."),
+    ("--accuracy", "SHARE", "The least accuracy, mAP50, F1 or IoU on --data, such as 90%."),
+    ("--error", "NUMBER", "A regressor's largest mean absolute error on --data."),
     ("--baseline", "REPORT", "An earlier report.json, or a saved baseline, to be no worse than."),
     ("--tolerance", "SHARE", "How much worse than the baseline will pass.  [default: 0%]"),
     ("--elf", "FILE", "firmware.elf from `pio run`: checks the whole firmware's sizes."),

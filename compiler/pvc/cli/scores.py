@@ -9,7 +9,7 @@ from pvc.common.units import counted, short_name
 from pvc.evaluate.drive import MARGIN
 from pvc.evaluate.findings import Document
 
-_MOST_CLASSES = 16
+_MOST_CLASSES, _MOST_ROWS = 16, 80
 _EXAMPLES = 5
 
 
@@ -32,13 +32,28 @@ def _print_outputs(found: Document) -> None:
     )
 
 
-def _print_figures(found: Document) -> None:
-    def row(name: str) -> list[str]:
-        values = found[name], found[f"float_{name}"]
-        return [name, *("-" if value is None else f"{value:.4g}" for value in values)]
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
 
-    header = [counted(found["images"], "image"), found["scored"], "float model"]
-    print_table(header, map(row, found["figures"]))
+
+def _print_figures(found: Document) -> None:
+    header = [counted(found["images"], "example"), found["scored"], "float model"]
+    print_table(
+        header,
+        (
+            [name, _figure(found[name]), _figure(found[f"float_{name}"])]
+            for name in found["figures"]
+        ),
+    )
+    if len(rows := list(found["by_label"].items())) > 1:
+        more = f"; the first {_MOST_ROWS} of {len(rows):,} (--json has them all)"
+        _section(f"By label{more if rows[_MOST_ROWS:] else ''}:")
+        cells = ([label, *map(_figure, row.values())] for label, row in rows[:_MOST_ROWS])
+        print_table(["label", *rows[0][1]], cells)
+    if found["worst"]:
+        _section("The worst cases:")
+        for one in found["worst"][:_EXAMPLES]:
+            click.echo(f"  {one['source']}: {one['fault']}")
 
 
 def _print_accuracy(found: Document) -> None:
@@ -74,6 +89,8 @@ def print_findings(found: Document) -> None:
         _section("The most confident mistakes:")
         for one in found["mistakes"][:_EXAMPLES]:
             click.echo(f"  {one['image']}: {one['answer']} {one['confidence']:.0%}")
+    if found.get("picture"):
+        click.echo(f"\nThe worst cases are drawn in {found['picture']}.")
     if "windows" in found:
         _print_windows(found)
     if test := found["self_test"]:

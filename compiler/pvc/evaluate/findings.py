@@ -54,6 +54,8 @@ def of_figures(figures: Figures, in_float: Figures | None) -> Document:
         "figures": list(figures.values),
         **figures.values,
         **{f"float_{name}": in_float and in_float.values[name] for name in figures.values},
+        "by_label": figures.by_label,
+        "worst": [{"source": c.source, "fault": c.sketch.caption} for c in figures.worst],
         "notes": list(figures.notes),
     }
 

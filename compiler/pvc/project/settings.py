@@ -65,6 +65,7 @@ class CheckSettings(Table):
 
     data: FilePath | None = None
     accuracy: Share | None = None
+    error: Annotated[float, Field(ge=0, strict=False, allow_inf_nan=False)] | None = None
     baseline: FilePath | None = None
     tolerance: Share = 0.0
 

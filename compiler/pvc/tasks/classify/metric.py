@@ -1,17 +1,20 @@
 """A classifier's scores, on a folder that has one subfolder of images for each class."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from pvc.data.images import class_folders, is_image
 from pvc.errors import Refusal
 from pvc.tasks.class_names import class_key
 from pvc.tasks.label_matching import match_labels
-from pvc.tasks.metric import Metric
+from pvc.tasks.metric import Examples, Metric, Sketch
 from pvc.tasks.prediction import Prediction
+from pvc.vision.encoding import Array
 
 
 @dataclass(frozen=True)
@@ -109,23 +112,60 @@ def acts_rightly(prediction: Prediction, true: int, labels: Sequence[str]) -> bo
     return class_key(labels[true]) == "none" if prediction.must_stop else prediction.trusted
 
 
+class Judgement(NamedTuple):
+    true: int
+    found: int | None
+    confidence: float
+    acts_rightly: bool
+
+
 class Accuracy(Metric):
     gated = "robot_accuracy"
 
-    def examples(
-        self, data: Path, labels: tuple[str, ...]
-    ) -> tuple[Sequence[tuple[Path, int]], list[str]]:
-        return labelled_images(data, labels)
+    def examples(self, data: Path) -> Examples:
+        return labelled_images(data, self.labels)
 
-    def figures(
-        self, labels: tuple[str, ...], answers: Iterable[tuple[Prediction, int]]
-    ) -> dict[str, float]:
-        count = right = acted = 0
-        for prediction, true in answers:
-            count += 1
-            right += prediction.index == true
-            acted += acts_rightly(prediction, true, labels)
-        return {"accuracy": right / count, "robot_accuracy": acted / count}
+    def truths(self, targets: Array, place: Path) -> list[int]:
+        """Each is a class's name or number, or a row that is 1 at its class."""
+        rows = targets.reshape(len(targets), -1)
+        if rows.shape[1] == len(self.labels) > 1 and rows.dtype.kind in "biuf":
+            return [int(index) for index in rows.argmax(axis=1)]
+        if rows.shape[1] > 1:
+            raise Refusal(f"{place}: an answer is a class, or a row of {len(self.labels)} numbers")
+        if rows.dtype.kind in "biuf":
+            if not np.isin(rows, range(len(self.labels))).all():
+                raise Refusal(f"{place}: a class's number is from 0 to {len(self.labels) - 1}")
+            return [int(index) for index in rows[:, 0]]
+        names = rows[:, 0].astype(str).tolist()
+        indices = match_labels(set(names), self.labels, place)
+        return [indices[name] for name in names]
+
+    def judge(self, prediction: Prediction, truth: int) -> Judgement:
+        acts = acts_rightly(prediction, truth, self.labels)
+        return Judgement(truth, prediction.index, prediction.confidence or 0.0, acts)
+
+    def figures(self, judgements: Sequence[Judgement]) -> dict[str, float]:
+        acted = sum(one.acts_rightly for one in judgements) / len(judgements)
+        return {"accuracy": self._scores(judgements).accuracy, "robot_accuracy": acted}
+
+    def by_label(self, judgements: Sequence[Judgement]) -> dict[str, dict[str, float | None]]:
+        return {
+            one.label: {"count": one.images, "precision": one.precision, "recall": one.recall}
+            for one in self._scores(judgements).classes
+        }
+
+    def _scores(self, judgements: Sequence[Judgement]) -> Scores:
+        return Scores(self.labels, Counter(one[:2] for one in judgements))
+
+    def badness(self, judgement: Judgement) -> float:
+        return judgement.confidence * (judgement.found != judgement.true)
+
+    def sketch(self, prediction: Prediction, truth: int) -> Sketch:
+        return mistaken(self.labels[truth], str(prediction.label), prediction.confidence or 0.0)
 
 
-METRIC = Accuracy()
+def mistaken(truth: str, answer: str, confidence: float) -> Sketch:
+    return Sketch(f"{answer} {confidence:.0%}, not {truth}")
+
+
+METRIC = Accuracy

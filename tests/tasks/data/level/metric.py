@@ -6,12 +6,14 @@ from pvc.tasks.metric import Metric
 class Right(Metric):
     gated = "right"
 
-    def examples(self, data, labels):
+    def examples(self, data):
         return [(path, path.parent.name == "light") for path in data.glob("*/*.png")], []
 
-    def figures(self, labels, answers):
-        right = [(prediction.level > 128) == is_high for prediction, is_high in answers]
-        return {"right": sum(right) / len(right)}
+    def judge(self, prediction, truth):
+        return (prediction.level > 128) == truth
+
+    def figures(self, judgements):
+        return {"right": sum(judgements) / len(judgements)}
 
 
-METRIC = Right()
+METRIC = Right
