@@ -10,9 +10,9 @@ from pvc.cli.options import budget_options, target_option
 from pvc.cli.output import json_option, print_json, print_table
 from pvc.errors import CheckFailed
 
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
-CLASSIFIERS = ("classifier", "pipe-features", "line-follow")
+DATA = click.Path(exists=True, path_type=Path)
+SWEPT = ("classifier", "detector", "regressor", "pipe-features", "line-follow")
 seed_option = click.option(
     "--seed", type=click.IntRange(0, 2**31 - 1), default=0, help="The same seed, the same result."
 )
@@ -31,7 +31,7 @@ def _require_training() -> None:
 def _training_options(command: Callable[..., None]) -> Callable[..., None]:
     """The flags that `train` and `sweep` share. Each is a field of `Options`."""
     options = [
-        click.argument("data", type=FOLDER, required=False),
+        click.argument("data", type=DATA, required=False),
         click.option("--epochs", type=click.IntRange(1, 100_000), help="Passes over the data."),
         click.option("--batch-size", type=click.IntRange(2, 4096), help="Images in a step."),
         click.option(
@@ -40,7 +40,7 @@ def _training_options(command: Callable[..., None]) -> Callable[..., None]:
             help="The schedule's peak.",
         ),
         click.option("--samples", type=click.IntRange(1), help="Frames to simulate, without DATA."),
-        click.option("--validation", type=FOLDER, help="Hold out these, not a fifth of DATA."),
+        click.option("--validation", type=DATA, help="Hold out these, not a part of DATA."),
         click.option("--colour/--grey", default=None, help="The network's input."),
         click.option(
             "--mirror/--no-mirror",
@@ -49,8 +49,8 @@ def _training_options(command: Callable[..., None]) -> Callable[..., None]:
         ),
         click.option(
             "--resize",
-            type=click.Choice(["crop", "stretch"], case_sensitive=False),
-            help="Take a frame's centre square, or all of it.",
+            type=click.Choice(["crop", "stretch", "letterbox"], case_sensitive=False),
+            help="Take a frame's centre, or all of it: stretched, or between bars.",
         ),
         click.option(
             "--binarize",
@@ -66,15 +66,15 @@ def _training_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @click.command()
-@click.argument("recipe", type=click.Choice([*CLASSIFIERS, "pipe-pose"], case_sensitive=False))
+@click.argument("recipe", type=click.Choice([*SWEPT, "pipe-pose"], case_sensitive=False))
 @click.option("--out", type=NEW_FOLDER, help="Where the model goes.  [default: trained/RECIPE]")
 @click.option(
     "--architecture",
     metavar="NAME",
-    help="Such as compact, reference, conv4, separable5+se, mobilenet-v2-0.35+cbam or, for "
-    "pipe-pose, resnet18.",
+    help="Such as compact, reference, conv4, separable5+se, mobilenet-v2-0.35+cbam; for a "
+    "detector, pyramid-0.5; for pipe-pose, resnet18.",
 )
-@click.option("--size", type=click.IntRange(1), help="The side of the network's input, in pixels.")
+@click.option("--size", type=click.IntRange(1), help="The longer side of the network's input.")
 @click.option(
     "--from",
     "start",
@@ -85,8 +85,10 @@ def _training_options(command: Callable[..., None]) -> Callable[..., None]:
 def train(recipe: str, out: Path | None, as_json: bool, **flags: Any) -> None:
     """Train a model that `pvc build` takes with no more flags.
 
-    DATA has a folder of images for each class. Without it, the recipes for pipes and lines train
-    on simulated frames. After an interruption, the same command goes on from the last epoch.
+    A classifier's DATA has a folder of images for each class. A detector's has images with Pascal
+    VOC, YOLO or COCO annotations, and a regressor's has images and a values.csv. Without DATA, the
+    recipes for pipes and lines train on simulated frames. After an interruption, the same command
+    goes on from the last epoch.
     """
     _require_training()
     from pvc_models.training import run
@@ -96,10 +98,39 @@ def train(recipe: str, out: Path | None, as_json: bool, **flags: Any) -> None:
     summary = run.train(recipe, Options(**flags), out, _say)
     if as_json:
         print_json(summary | {"out": str(out)})
-        return
-    if "confusion" in summary:
-        _print_classes(summary)
-    click.echo(f"The model and its curves are in {out}. Run `pvc build` there.")
+    else:
+        for key, show in (
+            ("confusion", _print_classes),
+            ("ap50", _print_boxes),
+            ("errors", _print_values),
+        ):
+            if summary.get(key):
+                show(summary)
+        click.echo(f"The model and its curves are in {out}. Run `pvc build` there.")
+    if "advice" in summary:
+        click.echo(summary["advice"], err=as_json)
+
+
+def _print_boxes(summary: dict[str, Any]) -> None:
+    rows = zip(
+        *(summary[key] for key in ("labels", "training_boxes", "held_out_boxes", "ap50")),
+        strict=True,
+    )
+    total = "all", sum(summary["training_boxes"]), sum(summary["held_out_boxes"]), summary["map50"]
+    print_table(
+        ("Class", "Boxes trained on", "Held out", "AP50 (float)"),
+        ((*row, "-" if ap50 is None else f"{ap50:.3f}") for *row, ap50 in (*rows, total)),
+    )
+
+
+def _print_values(summary: dict[str, Any]) -> None:
+    print_table(
+        ("Value", "Held-out error (float)", "A constant guess's"),
+        (
+            (name, *(f"{error:.4g}" for error in row.values()))
+            for name, row in summary["errors"].items()
+        ),
+    )
 
 
 def _print_classes(summary: dict[str, Any]) -> None:
@@ -114,14 +145,15 @@ def _print_classes(summary: dict[str, Any]) -> None:
 
 
 @click.command()
-@click.argument("recipe", type=click.Choice(CLASSIFIERS, case_sensitive=False))
+@click.argument("recipe", type=click.Choice(SWEPT, case_sensitive=False))
 @click.option("--out", type=NEW_FOLDER, help="Where the models go.  [default: sweeps/RECIPE]")
 @click.option(
     "--family",
     "families",
     multiple=True,
     metavar="NAME",
-    help="compact, depth, size, separable, attention or mobilenet.  [default: all]",
+    help="compact, depth, size, separable, attention or mobilenet; for a detector, pyramid, "
+    "size or mobilenet.  [default: all]",
 )
 @click.option("--architecture", "architectures", multiple=True, metavar="NAME", help="As in train.")
 @click.option("--size", "sizes", multiple=True, type=click.IntRange(1), help="An input's side.")
@@ -145,14 +177,13 @@ def sweep(recipe: str, out: Path | None, as_json: bool, **flags: Any) -> None:
     _require_training()
     from pvc_models.sweep import sweeping
     from pvc_models.sweep.family import candidates
-    from pvc_models.training.classify.recipes import RECIPES
     from pvc_models.training.job import Options
 
     out = out or Path("sweeps", recipe)
     choices = [flags.pop(name) for name in ("families", "architectures", "sizes", "starts")]
     keys = {name: flags.pop(name) for name in ("target", "board", "ram", "flash", "latency")}
-    family = candidates(RECIPES[recipe], *choices)
-    table = sweeping.sweep(RECIPES[recipe], Options(**flags), family, keys, out, _say)
+    family = candidates(recipe, *choices)
+    table = sweeping.sweep(recipe, Options(**flags), family, keys, out, _say)
     if as_json:
         print_json(table | {"out": str(out)})
     else:
@@ -167,18 +198,20 @@ def _print_networks(table: dict[str, Any]) -> None:
     from pvc.common.units import format_size, format_time
 
     def row(network: dict[str, Any]) -> tuple[str, ...]:
-        name = network["name"]
-        if network["accuracy"] is None:
+        name, figure = network["name"], table["figure"]
+        if network[figure] is None:
             _say(f"{name}: {network['problem']}")
             return name, *"-----", "failed"
         verdict = "best" if name == table["best"] else "yes" if network["fits"] else "no"
-        accuracies = (f"{network[key]:.1%}" for key in ("float_accuracy", "accuracy"))
+        style = ".1%" if figure == "accuracy" else ".4g"
+        scores = (format(network[key], style) for key in (f"float_{figure}", figure))
         sizes = (format_size(network[key]) for key in ("ram", "flash"))
-        return name, *accuracies, format_time(network["latency_ms"]), *sizes, verdict
+        return name, *scores, format_time(network["latency_ms"]), *sizes, verdict
 
     header = ("Network", "Float", "Int8", "Latency (modelled)", "RAM", "Flash", "Fits")
     print_table(header, [row(network) for network in table["networks"]])
-    click.echo(f"Board: {table['board']}. Held-out images: {table['held_out_images']:,}.")
+    board, figure, images = (table[key] for key in ("board", "figure", "held_out_images"))
+    click.echo(f"Board: {board}. Figure: {figure}. Held-out images: {images:,}.")
 
 
 @click.command()

@@ -9,4 +9,4 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float32]
 Pixels: TypeAlias = NDArray[np.uint8]
 KerasModel: TypeAlias = Any  # Keras ships no types
-Predict: TypeAlias = Callable[[NDArray[Any]], Floats]
+Predict: TypeAlias = Callable[[NDArray[Any]], Any]  # gives an array, or a list with one per output

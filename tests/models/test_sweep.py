@@ -4,11 +4,10 @@ from pvc.data.images import read_image
 from pvc_models.networks.architecture import Architecture
 from pvc_models.sweep.family import Candidate, candidates
 from pvc_models.sweep.outcomes import Outcome, best
-from pvc_models.training.classify.recipes import LINE_FOLLOW, PIPE_FEATURES
 
 
 def test_the_default_family_spans_every_kind_of_network():
-    family = candidates(PIPE_FEATURES)
+    family = candidates("pipe-features")
     parsed = [Architecture.parse(one.architecture) for one in family]
     assert {one.depth for one in parsed if one.family == "conv"} == {2, 3, 4, 5, 6}
     assert {one.attention for one in parsed} == {None, "se", "eca", "cbam"}
@@ -17,7 +16,7 @@ def test_the_default_family_spans_every_kind_of_network():
 
 
 def test_only_mobilenets_start_from_imagenet():
-    family = candidates(LINE_FOLLOW, [], ["conv3", "reference"], [], ["scratch", "imagenet"])
+    family = candidates("line-follow", [], ["conv3", "reference"], [], ["scratch", "imagenet"])
     assert [one for one in family if one.start == "imagenet"] == [
         Candidate("reference", None, "imagenet")
     ]
@@ -25,13 +24,14 @@ def test_only_mobilenets_start_from_imagenet():
 
 def test_the_best_is_the_most_accurate_that_fits_and_then_the_fastest():
     outcomes = [
-        Outcome("too large", False, accuracy=1.0, latency_ms=9),
-        Outcome("slow", True, accuracy=0.9, latency_ms=5),
-        Outcome("fast", True, accuracy=0.9, latency_ms=2),
-        Outcome("poor", True, accuracy=0.5, latency_ms=1),
+        Outcome("too large", False, score=1.0, latency_ms=9),
+        Outcome("slow", True, score=0.9, latency_ms=5),
+        Outcome("fast", True, score=0.9, latency_ms=2),
+        Outcome("poor", True, score=0.5, latency_ms=1),
         Outcome("collapsed"),
     ]
-    assert best(outcomes).name == "fast"
+    assert best(outcomes, "accuracy").name == "fast"
+    assert best(outcomes, "mae").name == "poor"
 
 
 def test_a_sweep_builds_each_network_and_trains_it_only_once(pvc, bars, tmp_path):

@@ -19,16 +19,20 @@ HEAD = "scores"
 
 
 def build_classifier(
-    architecture: Architecture, shape: tuple[int, int, int], classes: int
+    architecture: Architecture,
+    shape: tuple[int, int, int],
+    classes: int,
+    activation: str | None = "softmax",
 ) -> KerasModel:
+    """With no `activation`, it is a regressor of that many values."""
     pixels = layers.Input(shape, name="pixels")
     attend = ATTENTION[architecture.attention] if architecture.attention else lambda x: x
     features = _BODIES[architecture.family](pixels, architecture, attend)
-    return with_head(pixels, layers.Dropout(DROPOUT)(features), classes)
+    return with_head(pixels, layers.Dropout(DROPOUT)(features), classes, activation)
 
 
-def with_head(pixels: Any, features: Any, classes: int) -> KerasModel:
-    scores = layers.Dense(classes, "softmax", kernel_initializer="zeros", name=HEAD)
+def with_head(pixels: Any, features: Any, classes: int, activation: str | None) -> KerasModel:
+    scores = layers.Dense(classes, activation, kernel_initializer="zeros", name=HEAD)
     return keras.Model(pixels, scores(features))
 
 
@@ -37,7 +41,7 @@ def _normalised(x: Any) -> Any:
     return layers.ReLU()(layers.BatchNormalization(momentum=NORM_MOMENTUM, scale=False)(x))
 
 
-def _convolution(x: Any, channels: int, kernel: int = 3, stride: int = 1) -> Any:
+def convolution(x: Any, channels: int, kernel: int = 3, stride: int = 1) -> Any:
     return _normalised(layers.Conv2D(channels, kernel, stride, "same", use_bias=False)(x))
 
 
@@ -46,9 +50,9 @@ def _stack(x: Any, architecture: Architecture, attend: Attend) -> Any:
     for index, channels in enumerate(STACK_CHANNELS[: architecture.depth]):
         if architecture.family == "separable" and index:
             x = _normalised(layers.DepthwiseConv2D(3, padding="same", use_bias=False)(x))
-            x = _convolution(x, channels, kernel=1)
+            x = convolution(x, channels, kernel=1)
         else:
-            x = _convolution(x, channels)
+            x = convolution(x, channels)
         x = layers.MaxPooling2D()(x)
     return layers.Flatten()(attend(x))
 
@@ -59,10 +63,10 @@ def _compact(x: Any, architecture: Architecture, attend: Attend) -> Any:
     It flattens, and does not average, so the head knows where in the frame a thing lies.
     """
     stem, *pooled, last = (max(4, round(c * architecture.width / 4) * 4) for c in COMPACT_CHANNELS)
-    x = _convolution(x, stem, stride=2)
+    x = convolution(x, stem, stride=2)
     for channels in pooled:
-        x = layers.MaxPooling2D()(_convolution(x, channels))
-    return layers.Flatten()(attend(_convolution(x, last)))
+        x = layers.MaxPooling2D()(convolution(x, channels))
+    return layers.Flatten()(attend(convolution(x, last)))
 
 
 def mobilenet_body(architecture: Architecture, **arguments: Any) -> KerasModel:

@@ -38,9 +38,8 @@ def load_imagenet_weights(network: KerasModel, architecture: Architecture) -> No
     weights[stem_norm][2] += np.einsum("hwio,i->o", kernel, np.array(mean, np.float32))
     grey = network.input_shape[-1] == 1
     weights[stem] = [kernel.sum(axis=2, keepdims=True) if grey else kernel]
-    for name, values in weights.items():
-        layer = network.get_layer(name)
-        layer.set_weights(values)
+    for layer in (layer for layer in network.layers if layer.name in weights):
+        layer.set_weights(weights[layer.name])
         if from_hub and hasattr(layer, "epsilon"):
             layer.epsilon = _TIMM_EPSILON
 

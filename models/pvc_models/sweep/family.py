@@ -6,7 +6,7 @@ from itertools import product
 
 from pvc.errors import Refusal
 from pvc.tomlfile import nearest
-from pvc_models.training.classify.recipes import Recipe
+from pvc_models.training.classify.recipes import RECIPES
 
 FAMILIES = {
     "compact": ("compact-0.5", "compact", "compact-1.5"),
@@ -18,7 +18,12 @@ FAMILIES = {
         "mobilenet-v1-0.25", "mobilenet-v1-0.5", "mobilenet-v2-0.35", "mobilenet-v2-0.5",
     ),
 }  # fmt: skip
-SIZE_FAMILY = (32, 48, 64, 96)
+DETECTOR_FAMILIES = {
+    "pyramid": ("pyramid-0.5", "pyramid", "pyramid-1.5"),
+    "size": ("pyramid",),
+    "mobilenet": ("mobilenet-v1-0.25", "mobilenet-v2-0.35"),
+}
+SIZE_FAMILY, DETECTOR_SIZES = (32, 48, 64, 96), (96, 128, 160, 192)
 MOST_CANDIDATES = 500
 
 
@@ -30,21 +35,23 @@ class Candidate:
 
 
 def candidates(
-    recipe: Recipe,
+    recipe: str,
     families: Sequence[str] = (),
     architectures: Sequence[str] = (),
     sizes: Sequence[int] = (),
     starts: Sequence[str] = (),
 ) -> list[Candidate]:
     """Each architecture at each size from each start. With no names given, every family."""
+    detector = recipe == "detector"
+    known, usual = (DETECTOR_FAMILIES, DETECTOR_SIZES) if detector else (FAMILIES, SIZE_FAMILY)
     for family in families:
-        if family not in FAMILIES:
-            raise Refusal(f"there is no family {family!r}; {nearest(family, FAMILIES)}")
+        if family not in known:
+            raise Refusal(f"there is no family {family!r}; {nearest(family, known)}")
     unsized: Sequence[int | None] = [None]
     shapes: list[tuple[str, int | None]] = [*product(architectures, sizes or unsized)]
-    for family in families or (() if architectures else FAMILIES):
-        own = SIZE_FAMILY if family == "size" else (None,)
-        shapes += product(FAMILIES[family], sizes or own)
+    for family in families or (() if architectures else known):
+        own = usual if family == "size" else (None,)
+        shapes += product(known[family], sizes or own)
     found = [
         Candidate(name, size, start)
         for (name, size), start in product(shapes, starts or ["scratch"])
@@ -57,5 +64,6 @@ def candidates(
     return found
 
 
-def _is_mobilenet(name: str, recipe: Recipe) -> bool:
-    return recipe.network(name)[0].startswith("mobilenet")
+def _is_mobilenet(name: str, recipe: str) -> bool:
+    name = RECIPES[recipe].network(name)[0] if recipe in RECIPES else name.strip().lower()
+    return name.startswith("mobilenet")

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +14,15 @@ from pvc_models.sweep.family import Candidate
 from pvc_models.sweep.outcomes import Outcome, best, measure
 from pvc_models.sweep.plot import draw_sweep
 from pvc_models.training import run
-from pvc_models.training.classify.classifier_job import ClassifierJob
-from pvc_models.training.classify.data_source import DataSource
-from pvc_models.training.classify.recipes import Recipe
-from pvc_models.training.classify.run_config import RunConfig, make_config
-from pvc_models.training.job import Options
+from pvc_models.training.classify.recipes import RECIPES
+from pvc_models.training.job import Options, Trainer
 
 TABLE_FILE, PLOT_FILE = "sweep.json", "sweep.png"
-EPOCHS, SAMPLES = 12, 4000
-"""Enough to rank the networks. `pvc train` then gives the chosen one its full schedule."""
+SAMPLES = 4000
 
 
 def sweep(
-    recipe: Recipe,
+    recipe: str,
     options: Options,
     candidates: Sequence[Candidate],
     keys: dict[str, Any],
@@ -40,54 +35,59 @@ def sweep(
     """
     run.check_apart(out, options)
     settings = Settings().with_flags(**keys)
-    usual = None if settings.board else recipe.settings.get("target")
+    usual = (
+        None if settings.board or recipe not in RECIPES else RECIPES[recipe].settings.get("target")
+    )
     board = choose_board(settings.target or usual, settings.board)
     samples = options.samples or (None if options.data else SAMPLES)
-    options = replace(options, epochs=options.epochs or EPOCHS, samples=samples)
-    source = DataSource(recipe, options)
-    runs = _configure_all(recipe, options, candidates, source)
-    load, outcomes = lru_cache(maxsize=1)(source.load), []
-    for number, (name, (own, config)) in enumerate(runs.items(), 1):
+    options = replace(options, samples=samples)
+    trainer = run.trainer_for(recipe, options)
+    options, figure = (
+        replace(options, epochs=options.epochs or trainer.sweep_epochs),
+        trainer.figure,
+    )
+    runs, outcomes = _plan_all(trainer, options, candidates), []
+    for number, (name, own) in enumerate(runs.items(), 1):
         say(f"[{number}/{len(runs)}] {name}")
-        data = load(config.spec)
-        if not len(data.held_out):
-            raise Refusal("no image can be held out to compare by: add more, or give --validation")
         run.seed_everything(options.seed)
-        job, folder = ClassifierJob(recipe, own, config, data), out / name
+        job, folder = trainer.job(own), out / name
+        if not job.held_out_count:
+            raise Refusal("no image can be held out to compare by: add more, or give --validation")
         try:
-            summary = run.finished(job, recipe.name, own, folder) or run.carry_out(
-                job, recipe.name, own, folder, lambda line: say(f"  {line}")
+            summary = run.finished(job, recipe, own, folder) or run.carry_out(
+                job, recipe, own, folder, lambda line: say(f"  {line}")
             )
         except CheckFailed as diverged:
             outcomes.append(Outcome(name, problem=str(diverged)))
         else:
-            outcomes.append(measure(folder, summary["accuracy"], keys | {"target": board.target}))
-    outcomes.sort(key=lambda outcome: (outcome.accuracy is None, outcome.latency_ms))
-    winner = best(outcomes)
+            outcomes.append(
+                measure(folder, figure, summary[figure], keys | {"target": board.target})
+            )
+    outcomes.sort(key=lambda outcome: (outcome.score is None, outcome.latency_ms))
+    winner = best(outcomes, figure)
     table = {
         "format": 1,
-        "recipe": recipe.name,
+        "recipe": recipe,
         "board": board.name,
         "latency_method": "modelled",
-        "held_out_images": len(data.held_out),
+        "held_out_images": job.held_out_count,
+        "figure": figure,
         "best": winner.name if winner else None,
-        "networks": [asdict(outcome) for outcome in outcomes],
+        "networks": [outcome.as_json(figure) for outcome in outcomes],
     }
     write_atomically(out / TABLE_FILE, json.dumps(table, indent=2))
-    if any(outcome.accuracy is not None for outcome in outcomes):
-        draw_sweep(outcomes, f"{recipe.name} on the {board.title}", out / PLOT_FILE)
+    if any(outcome.score is not None for outcome in outcomes):
+        draw_sweep(outcomes, figure, f"{recipe} on the {board.title}", out / PLOT_FILE)
     return table
 
 
-def _configure_all(
-    recipe: Recipe, options: Options, candidates: Sequence[Candidate], source: DataSource
-) -> dict[str, tuple[Options, RunConfig]]:
+def _plan_all(
+    trainer: Trainer, options: Options, candidates: Sequence[Candidate]
+) -> dict[str, Options]:
     """By folder name, and by size so that each is loaded once. A bad name is refused here."""
-    runs = {}
-    for candidate in candidates:
-        own = replace(options, **asdict(candidate))
-        config = make_config(recipe, own, source.classes)
-        architecture, size = recipe.network(candidate.architecture)[0], config.spec.height
-        name = f"{architecture}_{size}" + ("_imagenet" if config.pretrained else "")
-        runs[name] = replace(own, architecture=architecture, size=size), config
-    return dict(sorted(runs.items(), key=lambda item: item[1][1].spec.height))
+    asked = (replace(options, **asdict(candidate)) for candidate in candidates)
+    plans = {trainer.plan(own): own for own in asked}
+    return {
+        f"{plan.architecture}_{plan.size}{'_imagenet' if plan.pretrained else ''}": own
+        for plan, own in sorted(plans.items(), key=lambda item: item[0].size)
+    }

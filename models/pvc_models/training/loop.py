@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from pvc.common.files import write_atomically
 from pvc.common.progress import progress
 from pvc.errors import CheckFailed
-from pvc_models.keras_setup import tensorflow
+from pvc_models.keras_setup import keras, tensorflow
 from pvc_models.training.job import Job
 from pvc_models.training.optimizer import make_optimizer
 from pvc_models.training.twin import training_twin
-from pvc_models.type_aliases import Floats, KerasModel, Predict
+from pvc_models.type_aliases import KerasModel, Predict
 
 Epoch: TypeAlias = dict[str, float]
 PREDICT_BATCH = 64
@@ -62,10 +62,10 @@ def predictor(network: KerasModel) -> Predict:
     signature = [tensorflow.TensorSpec(network.input_shape)]
     forward = tensorflow.function(lambda x: network(x, training=False), signature, autograph=False)
 
-    def predict(inputs: NDArray[Any]) -> Floats:
+    def predict(inputs: NDArray[Any]) -> Any:
         starts = range(0, len(inputs), PREDICT_BATCH)
         parts = (inputs[start : start + PREDICT_BATCH].astype(np.float32) for start in starts)
-        return np.concatenate([forward(part).numpy() for part in parts])
+        return keras.tree.map_structure(lambda *each: np.concatenate(each), *map(forward, parts))
 
     return predict
 
@@ -79,7 +79,8 @@ def _training_step(job: Job, optimizer: Any) -> Any:
         optimizer.apply(tape.gradient(loss, weights), weights)
         return loss
 
-    return tensorflow.function(step, autograph=False)
+    # A detector's targets have a row for each object, so their shape changes with every batch.
+    return tensorflow.function(step, autograph=False, reduce_retracing=True)
 
 
 def _save(checkpoint: Path, state: list[Any], history: list[Epoch]) -> None:

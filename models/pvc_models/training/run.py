@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
@@ -12,14 +13,18 @@ from typing import Any
 from pvc.errors import Refusal
 from pvc.tomlfile import nearest
 from pvc_models.keras_setup import keras
-from pvc_models.training.classify.classifier_job import prepare
 from pvc_models.training.classify.recipes import RECIPES
-from pvc_models.training.job import Job, Options
+from pvc_models.training.classify.trainer import ClassifierTrainer
+from pvc_models.training.detect import detector_job
+from pvc_models.training.detect.trainer import DetectorTrainer
+from pvc_models.training.job import Job, Options, Trainer
 from pvc_models.training.loop import Epoch, fit, predictor
 from pvc_models.training.plots import draw_curves
 from pvc_models.training.publish import SUMMARY_FILE, check_destination, publish
+from pvc_models.training.regress.regressor_job import REGRESSOR
+from pvc_models.training.regress.trainer import RegressorTrainer
 
-POSE_RECIPE = "pipe-pose"
+POSE_RECIPE, DETECTOR = "pipe-pose", "detector"
 WORK_FOLDER = ".training"
 
 
@@ -34,20 +39,26 @@ def train(
 
 
 def prepare_job(recipe: str, options: Options, out: Path) -> Job:
-    if recipe not in (known := [*RECIPES, POSE_RECIPE]):
+    if recipe not in (known := [*RECIPES, DETECTOR, REGRESSOR.name, POSE_RECIPE]):
         raise Refusal(f"there is no recipe {recipe!r}; {nearest(recipe, known)}")
     check_apart(out, options)
     seed_everything(options.seed)
-    if recipe in RECIPES:
-        return prepare(RECIPES[recipe], options)
+    if recipe != POSE_RECIPE:
+        return trainer_for(recipe, options).job(options)
     from pvc_models.training.pose.pose_job import prepare as prepare_pose
 
     return prepare_pose(options)
 
 
+def trainer_for(recipe: str, options: Options) -> Trainer:
+    if recipe in RECIPES:
+        return ClassifierTrainer(RECIPES[recipe], options)
+    return DetectorTrainer(options) if recipe == DETECTOR else RegressorTrainer(options)
+
+
 def check_apart(out: Path, options: Options) -> None:
     for folder in filter(None, (options.data, options.validation)):
-        if out.resolve().is_relative_to(folder.resolve()):
+        if folder.is_dir() and out.resolve().is_relative_to(folder.resolve()):
             raise Refusal(f"{out} lies in {folder}, and would pass for data: choose another --out")
 
 
@@ -72,6 +83,8 @@ def carry_out(
         summary = {"format": 1, "recipe": recipe, "run": checkpoint.stem, "seed": options.seed}
         summary |= job.export(draft, predictor(job.network))
         summary |= {"parameters": job.network.count_params(), "history": history}
+        if reason := job.call_for_pretraining(summary):
+            summary["advice"] = _advice(reason, recipe, options, out)
         draw_curves(history, draft / "curves.png")
         (draft / SUMMARY_FILE).write_text(json.dumps(summary, indent=2), encoding="utf-8")
         if earlier := publish(draft, out, _chosen_by_another_recipe(recipe, out)):
@@ -80,6 +93,18 @@ def carry_out(
     with suppress(OSError):  # it may hold another run's checkpoint
         checkpoint.parent.rmdir()
     return summary
+
+
+def _advice(reason: str, recipe: str, options: Options, out: Path) -> str:
+    words = ["pvc", "train", recipe, str(options.data), "--from", "imagenet"]
+    for flag in ("validation", "resize"):
+        words += (f"--{flag}", str(value)) if (value := getattr(options, flag)) else ()
+    if options.mirror is not None:
+        words.append("--mirror" if options.mirror else "--no-mirror")
+    return (
+        f"{reason}. Pretrained weights are likely to do better, in a larger and slower network:\n"
+        f"  {shlex.join([*words, '--out', f'{out if out.name else out.absolute()}-imagenet'])}"
+    )
 
 
 def _chosen_by_another_recipe(recipe: str, out: Path) -> dict[str, Any] | None:
@@ -94,7 +119,10 @@ def _chosen_by_another_recipe(recipe: str, out: Path) -> dict[str, Any] | None:
         from pvc_models.training.pose.pose_job import SETTINGS
 
         return SETTINGS
-    return RECIPES[earlier].own_settings if earlier in RECIPES else {}
+    if earlier == DETECTOR:
+        return detector_job.SETTINGS
+    known = RECIPES | {REGRESSOR.name: REGRESSOR}
+    return known[earlier].own_settings if earlier in known else {}
 
 
 def finished(job: Job, recipe: str, options: Options, out: Path) -> dict[str, Any] | None:

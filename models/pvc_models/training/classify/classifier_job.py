@@ -1,31 +1,34 @@
 """Training a classifier: its batches, its figures and the folder that it leaves."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from pvc.errors import Refusal
 from pvc.project.settings import FILE_NAME, Settings, save_settings
 from pvc.tasks.class_names import class_key, mirrored_key
 from pvc.vision import Preprocessor
 from pvc_models.keras_setup import keras
-from pvc_models.networks.architecture import LARGEST_SIZE
-from pvc_models.training.classify.data_source import DataSource
-from pvc_models.training.classify.dataset import Dataset, SplitDataset, load_frames
+from pvc_models.training.classify.dataset import Dataset, SplitDataset, load_frames, network_inputs
 from pvc_models.training.classify.initial_network import starting_network
 from pvc_models.training.classify.recipes import Recipe
-from pvc_models.training.classify.run_config import MODEL_FILE, RunConfig, make_config
+from pvc_models.training.classify.run_config import RunConfig
 from pvc_models.training.classify.split import Indices
 from pvc_models.training.job import Job, Options
 from pvc_models.training.plots import draw_confusion
+from pvc_models.training.project import (
+    CALIBRATION_FOLDER,
+    CALIBRATION_IMAGES,
+    HELD_OUT_FOLDER,
+    MODEL_FILE,
+    check_batch,
+)
 from pvc_models.type_aliases import Floats, Pixels, Predict
 
 SMALL_BATCH, LARGE_BATCH = 32, 64
 LARGE_SET = 5000
-MOST_BATCH_PIXELS = LARGE_BATCH * LARGEST_SIZE**2
 FEWEST_STEPS = 40
 """An epoch goes over a small set several times, so that any set gets enough steps."""
 FEW_EPOCHS, MANY_EPOCHS = 16, 48
@@ -33,15 +36,8 @@ RATE_FROM_SCRATCH, RATE_FINE_TUNING = 8e-3, 2e-3
 MIRRORED_SHARE = 0.5
 LABEL_SMOOTHING = 0.05
 OUTLIER_SHARE, VIEWS_OF_AN_OUTLIER = 0.2, 3
-CALIBRATION_FOLDER, HELD_OUT_FOLDER = "calibration", "held-out"
-CALIBRATION_IMAGES = 200
+_FEW_IMAGES, _POOR_ACCURACY = 50, 0.9
 _CHUNK = 256
-
-
-def prepare(recipe: Recipe, options: Options) -> "ClassifierJob":
-    source = DataSource(recipe, options)
-    config = make_config(recipe, options, source.classes)
-    return ClassifierJob(recipe, options, config, source.load(config.spec))
 
 
 class ClassifierJob(Job):
@@ -57,11 +53,8 @@ class ClassifierJob(Job):
         self.loss = keras.losses.CategoricalCrossentropy(label_smoothing=LABEL_SMOOTHING)
         large, tuning = len(training) >= LARGE_SET, config.pretrained and options.data is not None
         self._tuning = tuning
-        self.batch_size = options.batch_size or (LARGE_BATCH if large else SMALL_BATCH)
-        if self.batch_size * config.spec.height * config.spec.width > MOST_BATCH_PIXELS:
-            raise Refusal(
-                f"a batch may hold {MOST_BATCH_PIXELS:,} pixels: lower --batch-size or --size"
-            )
+        usual = LARGE_BATCH if large else SMALL_BATCH
+        self.batch_size = check_batch(options.batch_size or usual, config.spec)
         self.steps_per_epoch = max(len(training) // self.batch_size, FEWEST_STEPS)
         self.epochs = options.epochs or (FEW_EPOCHS if tuning or large else MANY_EPOCHS)
         self.orthogonal_steps = not tuning
@@ -72,13 +65,10 @@ class ClassifierJob(Job):
         self._mirrored = mirrored_classes(self.labels) if mirror else np.full(len(self.labels), -1)
         self._augment = (tuning and recipe.fine_augmentation) or recipe.augmentation
         self._preprocessor = Preprocessor(config.spec)
-        self.notes = tuple(self._notes())
+        self.held_out_count, self.notes = len(held_out), tuple(self._notes())
 
     def inputs(self, pictures: Pixels) -> Floats:
-        """What the firmware would give the network for these pictures."""
-        if self.config.spec.binarize != "off":
-            pictures = np.stack([self._preprocessor.picture(one).values for one in pictures])
-        return self._preprocessor.encode(pictures)
+        return network_inputs(pictures, self._preprocessor)
 
     def batches(self, random: np.random.Generator) -> Iterator[tuple[Floats, Floats]]:
         count = self.steps_per_epoch * self.batch_size
@@ -132,6 +122,16 @@ class ClassifierJob(Job):
             figures["confusion"] = confusion.tolist()
         return figures
 
+    def call_for_pretraining(self, summary: Mapping[str, Any]) -> str | None:
+        if self.config.pretrained or self.recipe.simulator:  # its shipped model is the better start
+            return None
+        if summary["accuracy"] is not None and summary["accuracy"] < _POOR_ACCURACY:
+            return f"The held-out accuracy is only {summary['accuracy']:.0%}"
+        images = int(np.median(self.training.counts()))
+        return (
+            f"A typical class has only {images} training images" if images < _FEW_IMAGES else None
+        )
+
     def _outliers(self, count: int, random: np.random.Generator) -> Pixels:
         if not (draw := self.recipe.outliers):
             return self.training.pictures[:0]
@@ -157,10 +157,7 @@ class ClassifierJob(Job):
 
     def _notes(self) -> Iterator[str]:
         yield from self.config.notes
-        height, width, channels = self.config.spec.shape
-        kind = "colour" if channels == 3 else "grey"
-        kind = kind if self.config.spec.binarize == "off" else "binarised"
-        yield f"Network: {self.config.description}, on {width}x{height} {kind} pixels."
+        yield self.config.network_note
         yield (
             f"Data: {len(self.labels)} classes, {len(self.training):,} images for training "
             f"and {len(self.held_out):,} held out."

@@ -11,18 +11,18 @@ import numpy as np
 
 from pvc.common.progress import progress
 from pvc.common.units import format_size
+from pvc.data.annotations.faults import Faults
+from pvc.data.annotations.folder import MOST_IMAGES
 from pvc.data.images import class_folders, read_image
 from pvc.errors import Refusal
 from pvc.tasks.class_names import class_key
 from pvc.tasks.labels import checked_labels
 from pvc.vision import Preprocessing, Preprocessor
 from pvc_models.training.classify.split import Indices, Split
-from pvc_models.type_aliases import Pixels
+from pvc_models.type_aliases import Floats, Pixels
 
-MOST_IMAGES = 200_000
 MOST_BYTES = 8 * 2**30
 _READERS = 4
-_NAMED_FAULTS = 20
 _TRAINING_PARTS = {"train", "training"}
 _OTHER_PARTS = {"test", "testing", "val", "valid", "validation"}
 
@@ -86,7 +86,7 @@ def training_classes(folder: Path) -> dict[str, list[Path]]:
         checked_labels(list(classes))
     except ValueError as error:
         faults.append(f"{folder}: {error}: rename its folder")
-    _refuse(faults)
+    Faults(faults).refuse()
     return classes
 
 
@@ -104,8 +104,14 @@ def validation_classes(folder: Path, labels: Sequence[str]) -> dict[str, list[Pa
 
 
 def load_classes(classes: dict[str, list[Path]], spec: Preprocessing) -> Dataset:
-    """Read every image, and name the broken ones together."""
     paths = [path for paths in classes.values() for path in paths]
+    pictures = load_pictures(paths, spec)
+    indices = np.repeat(np.arange(len(classes)), [len(paths) for paths in classes.values()])
+    return Dataset(checked_labels(list(classes)), pictures, indices, tuple(p.name for p in paths))
+
+
+def load_pictures(paths: Sequence[Path], spec: Preprocessing) -> Pixels:
+    """Read every image, and name the broken ones together."""
     pictures, shrink = _empty(len(paths), spec), _shrinker(spec)
 
     def load(index: int) -> str | None:
@@ -118,9 +124,8 @@ def load_classes(classes: dict[str, list[Path]], spec: Preprocessing) -> Dataset
 
     with ThreadPoolExecutor(_READERS) as pool:
         outcomes = progress(pool.map(load, range(len(paths))), "Reading images", len(paths))
-        _refuse([fault for fault in outcomes if fault])
-    indices = np.repeat(np.arange(len(classes)), [len(paths) for paths in classes.values()])
-    return Dataset(checked_labels(list(classes)), pictures, indices, tuple(p.name for p in paths))
+        Faults(filter(None, outcomes)).refuse()
+    return pictures
 
 
 def load_frames(frames: Iterable[tuple[Pixels, str]], count: int, spec: Preprocessing) -> Dataset:
@@ -130,6 +135,13 @@ def load_frames(frames: Iterable[tuple[Pixels, str]], count: int, spec: Preproce
         names.append(label)
     labels, classes = np.unique(names, return_inverse=True)
     return Dataset(tuple(labels.tolist()), pictures, classes, ("simulated",) * count)
+
+
+def network_inputs(pictures: Pixels, preprocessor: Preprocessor) -> Floats:
+    """What the firmware would give the network for these pictures."""
+    if preprocessor.spec.binarize != "off":
+        pictures = np.stack([preprocessor.picture(one).values for one in pictures])
+    return preprocessor.encode(pictures)
 
 
 def _spelling(name: str) -> str:
@@ -148,10 +160,3 @@ def _empty(count: int, spec: Preprocessing) -> Pixels:
             f"{MOST_IMAGES:,} and {format_size(MOST_BYTES)}: use fewer, or a smaller --size"
         )
     return np.empty((count, *spec.shape), np.uint8)
-
-
-def _refuse(faults: list[str]) -> None:
-    if len(faults) > _NAMED_FAULTS:
-        faults = [*faults[:_NAMED_FAULTS], f"and {len(faults) - _NAMED_FAULTS:,} more"]
-    if faults:
-        raise Refusal("\n".join(faults))

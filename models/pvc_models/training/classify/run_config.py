@@ -11,9 +11,9 @@ from pvc_models.networks.architecture import Architecture
 from pvc_models.shipped import shipped_project
 from pvc_models.training.classify.probe import has_colour, share_without_line
 from pvc_models.training.classify.recipes import Recipe
-from pvc_models.training.job import Options
+from pvc_models.training.job import Options, Plan
+from pvc_models.training.project import MODEL_FILE
 
-MODEL_FILE = "model.keras"
 PIXEL_RANGE = (0.0, 1.0)
 PRETRAINED_SIZE = 96
 MOST_LOST_LINES = 0.15
@@ -34,6 +34,26 @@ class RunConfig:
     pretrained: bool
     description: str
     notes: tuple[str, ...] = ()
+    name: str = ""
+    """The architecture's, for a new network."""
+
+    @staticmethod
+    def new(spec: Preprocessing, name: str, network: Architecture, pretrained: bool) -> "RunConfig":
+        if pretrained and not network.family.startswith("mobilenet"):
+            raise Refusal(f"--from imagenet has weights for the MobileNets, not for {name}")
+        origin = "ImageNet weights" if pretrained else "scratch"
+        return RunConfig(spec, network, pretrained, f"{name} from {origin}", name=name)
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(self.name, max(self.spec.height, self.spec.width), self.pretrained)
+
+    @property
+    def network_note(self) -> str:
+        height, width, channels = self.spec.shape
+        kind = "colour" if channels == 3 else "grey"
+        kind = kind if self.spec.binarize == "off" else "binarised"
+        return f"Network: {self.description}, on {width}x{height} {kind} pixels."
 
 
 def make_config(
@@ -53,24 +73,28 @@ def make_config(
     return replace(plain, notes=(f"{finding}, so the network is given them as they are.",))
 
 
+def _shaping_flags(options: Options) -> list[str]:
+    flags = "architecture", "size", "colour"
+    return [f"--{flag}" for flag in flags if getattr(options, flag) is not None]
+
+
+def refuse_reshaping(options: Options) -> None:
+    if shaped := " and ".join(_shaping_flags(options)):
+        raise Refusal(f"--from {options.start} keeps that model's shape: leave out {shaped}")
+
+
 def _as_asked(recipe: Recipe, options: Options, classes: dict[str, list[Path]] | None) -> RunConfig:
-    shaped = [
-        f"--{flag}"
-        for flag in ("architecture", "size", "colour")
-        if getattr(options, flag) is not None
-    ]
     as_shipped = (recipe.binarize == "off") == ((options.binarize or recipe.binarize) == "off")
-    fine_tunes = recipe.simulator and classes and not shaped and as_shipped
+    fine_tunes = recipe.simulator and classes and not _shaping_flags(options) and as_shipped
     start = options.start or ("shipped" if fine_tunes else "scratch")
     if start in ("scratch", "imagenet"):
         return _new(recipe, options, classes, pretrained=start == "imagenet")
-    if shaped:
-        raise Refusal(f"--from {start} keeps that model's shape: leave out {' and '.join(shaped)}")
+    refuse_reshaping(options)
     if start != "shipped":
-        return _continued(Path(start), options, start)
+        return continued(Path(start), options, start, recipe.settings.get("task"))
     if not recipe.simulator:
         raise Refusal(f"no model is shipped for {recipe.name}: start from scratch or imagenet")
-    return _continued(shipped_project(recipe.name), options, f"the shipped {recipe.name} model")
+    return continued(shipped_project(recipe.name), options, f"the shipped {recipe.name} model")
 
 
 def _new(
@@ -83,8 +107,6 @@ def _new(
     size = options.size or own_size or usual_size
     if size not in (sizes := architecture.sizes):
         raise Refusal(f"{name} takes a --size from {sizes[0]} to {sizes[-1]}, not {size}")
-    if pretrained and not architecture.family.startswith("mobilenet"):
-        raise Refusal(f"--from imagenet has weights for the MobileNets, not for {name}")
     binarize = options.binarize or recipe.binarize
     if options.colour and binarize != "off":
         raise Refusal("a binarised frame has no colour: add --binarize off, or drop --colour")
@@ -99,11 +121,13 @@ def _new(
         resize=options.resize or recipe.resize,
         binarize=binarize,
     )
-    origin = "ImageNet weights" if pretrained else "scratch"
-    return RunConfig(spec, architecture, pretrained, f"{name} from {origin}")
+    return RunConfig.new(spec, name, architecture, pretrained)
 
 
-def _continued(place: Path, options: Options, description: str) -> RunConfig:
+def continued(
+    place: Path, options: Options, description: str, task: str | None = None
+) -> RunConfig:
+    """From the earlier model at `place`. A `task` of None is a classifier's."""
     path = place / MODEL_FILE if place.is_dir() else place
     if not (path.suffix == ".keras" and path.is_file() and (path.parent / FILE_NAME).is_file()):
         raise Refusal(
@@ -113,6 +137,8 @@ def _continued(place: Path, options: Options, description: str) -> RunConfig:
     settings = load_settings(path.parent)
     if not isinstance(settings.labels, tuple) or settings.pixel_range != PIXEL_RANGE:
         raise Refusal(f"{path.parent / FILE_NAME} lacks the labels or pixel_range of `pvc train`")
+    if (earlier := settings.task or "classify") != (task or "classify"):
+        raise Refusal(f"--from {place}: that model's task is {earlier}, which is not this recipe's")
     # pvc's own reader runs nothing, and refuses a file with code in it before Keras sees it.
     graph = load_model(path).graph
     _, height, width, channels = graph.inputs[0].shape

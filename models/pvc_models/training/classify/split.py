@@ -31,11 +31,11 @@ class Split:
     """Frames on neither side: they join the two in one unbroken run of similar frames."""
 
 
-def folds(pictures: Pixels, classes: Indices, seed: int) -> Iterator[Split]:
-    """Up to five splits whose held-out parts do not overlap. Training keeps every class."""
+def folds(pictures: Pixels, classes: Indices, seed: int, most: int = FOLDS) -> Iterator[Split]:
+    """Up to `most` splits whose held-out parts do not overlap. Training keeps every class."""
     thumbnails = _thumbnails(pictures)
-    groups = _cut_long_runs(_near_duplicate_groups(thumbnails), classes)
-    count = min(FOLDS, np.bincount(classes).max())
+    groups = _cut_long_runs(_near_duplicate_groups(thumbnails), classes, most)
+    count = min(most, np.bincount(classes).max())
     splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
     with warnings.catch_warnings(action="ignore"):  # of a class with fewer images than folds
         parts = [held_out for _, held_out in splitter.split(classes, classes, groups)]
@@ -84,12 +84,12 @@ def _near_duplicate_groups(thumbnails: Floats) -> Indices:
     return groups
 
 
-def _cut_long_runs(groups: Indices, classes: Indices) -> Indices:
-    """A slow video chains into one group. Cut such a group, in file order, into fifths."""
+def _cut_long_runs(groups: Indices, classes: Indices, parts: int) -> Indices:
+    """A slow video chains into one group. Cut such a group, in file order, into `parts`."""
     groups, unused = groups.copy(), len(groups)
     for label in np.unique(classes):
         members = np.flatnonzero(classes == label)
-        longest = max(1, len(members) // FOLDS)
+        longest = max(1, len(members) // parts)
         for group in np.flatnonzero(np.bincount(groups[members]) > longest):
             run = members[groups[members] == group]
             groups[run] = unused + np.arange(len(run)) // longest
