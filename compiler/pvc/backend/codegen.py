@@ -84,6 +84,7 @@ def emit_model(plan: Plan, name: str, macs: int) -> CompiledModel:
         external_cycles=round(plan.external_cycles),
         two_core_cycles=_two_core_cycles(plan),
         layers=layers,
+        has_vector_kernels=any(step.kernel.kernel_set in core.vector_sets for step in plan.steps),
         placements=tuple(
             Placement(live.name, *place, live.size, live.first, live.last)
             for live, place in plan.places.items()

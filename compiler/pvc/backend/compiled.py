@@ -101,6 +101,7 @@ class CompiledModel:
     two_core_cycles: int
     layers: tuple[LayerCost, ...]
     placements: tuple[Placement, ...]
+    has_vector_kernels: bool = False  # which `--kernels scalar` would leave out
 
     @property
     def arena(self) -> int:

@@ -88,6 +88,8 @@ def _compiled(request: Request, prepared: Prepared, overhead: Overhead) -> Compi
     from pvc.backend.compile import compile_graph
 
     machine = request.board.machine(overhead.ram, overhead.allocations)
+    if request.settings.kernels == "scalar":
+        machine = replace(machine, core=machine.core.without_vectors)
     objective = objective_of(request.settings, request.board, overhead)
     with naming(request.model):
         return compile_graph(prepared.graph, prepared.app.name, machine, objective)

@@ -72,6 +72,7 @@ budget_options = keys(
 build_options = keys(
     ("--out", "DIR", "The build folder.  [default: firmware-out/NAME-TARGET]"),
     ("--optimize", "balanced|speed|ram", "What the schedule favours.  [default: balanced]"),
+    ("--kernels", "vector|scalar", "scalar leaves the S3's vector unit alone.  [default: vector]"),
     ("--runtime", "c|onnx", "onnx needs an operating system, and may stay in float.  [default: c]"),
     ("--window", "N", "Frames that an answer is smoothed over.  [default: 5]"),
     ("--threshold", "SHARE", "The least confidence that counts.  [default: 0.5; 0.25 for boxes]"),

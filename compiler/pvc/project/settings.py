@@ -82,6 +82,7 @@ class Settings(PixelKeys):
     out: FilePath | None = None
     runtime: Runtime = "c"
     optimize: Optimize = "balanced"
+    kernels: Literal["vector", "scalar"] = "vector"
     calibration: FilePath | None = None
     labels: Path | tuple[str, ...] | None = None
     task: str | None = None

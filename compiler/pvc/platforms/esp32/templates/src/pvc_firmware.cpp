@@ -27,7 +27,9 @@ const char *self_test() {
     pvc_test_pattern(&model, 0);
     pvc_engine_run();
     if (pvc_outputs_crc(&model) != model.self_test_crc)
-        return "self-test: the model's answer is wrong; `pvc hil` shows how";
+        return PVC_VECTOR_KERNELS
+                   ? "self-test: the model's answer is wrong; build again with `--kernels scalar`"
+                   : "self-test: the model's answer is wrong; `pvc hil` shows how";
     return NULL;
 }
 
