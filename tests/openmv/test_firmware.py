@@ -117,6 +117,16 @@ def test_pvc_hil_takes_it_over_and_pulls_a_frame(follower, camera_for, pvc, tmp_
     assert np.array_equal(Image.open(frame).convert("L"), AHEAD)
 
 
+def test_an_rt1062_sends_on_p4_and_answers_the_rig_without_pyb(tmp_path, camera_for, pvc):
+    built = builds.classifier(tmp_path, "openmv-h7", board="rt1062", uart={})
+    camera = camera_for(built)
+    command = camera.command(frames=[rgb565(builds.scenery(1)[0])], endless=True, rt1062=True)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with behind_terminal(subprocess.Popen(command, cwd=camera.drive, **pipes)) as port:
+        assert pvc("hil", built.folder, "--port", port, "--vectors", 2).code == 0
+    assert '["uart opened", 1, 115200]' in (camera.drive / "events").read_text()
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

@@ -55,12 +55,16 @@ def test_several_inputs_and_outputs_keep_their_order(tmp_path, camera_for):
     assert (line["outputs"], last) == (real, "stopped")
 
 
-def test_weights_are_read_in_place_from_romfs(classifier, camera_for):
+@pytest.mark.parametrize("shift", [0, 4])
+def test_weights_are_read_in_place_from_romfs(classifier, camera_for, shift):
+    """OpenMV IDE repacks the image, and aligns files only to 4 bytes."""
     camera = camera_for(classifier)
     weights = camera.drive / "net_weights.bin"
-    (camera.drive / "rom.img").write_bytes(mpy.rom_image(weights.name, weights.read_bytes()))
+    image = mpy.rom_image(weights.name, weights.read_bytes())
+    (camera.drive / "rom.img").write_bytes(bytes(shift) + image)
     weights.unlink()
-    mount = "import vfs; rom = open('rom.img', 'rb').read(); vfs.mount(vfs.VfsRom(rom), '/rom')\n"
+    mount = "import vfs; rom = open('rom.img', 'rb').read()\n"
+    mount += f"vfs.mount(vfs.VfsRom(memoryview(rom)[{shift}:]), '/rom')\n"
     check = "assert type(model.memory[1]) is memoryview\n"
     outputs_on(camera, classifier.int8_graph(), mount + MODEL + check)
 

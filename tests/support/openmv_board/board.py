@@ -145,5 +145,6 @@ else:
     Module("csi", CSI=Sensor, **constants)
 Module("image", Image=Image, GRAYSCALE=GRAYSCALE, RGB565=RGB565, JPEG=JPEG)
 Module("machine", LED=Led, UART=Uart)
-Module("pyb", USB_VCP=UsbPort)
+if not SETUP.get("rt1062"):
+    Module("pyb", USB_VCP=UsbPort)
 Module("omv", debug_mode=lambda: False)

@@ -8,6 +8,7 @@ class OpenMvTable(Table):
     firmware_board: Word
     disk: Size
     romfs: Size
+    uart_on_p4: int = 3
 
 
 class OpenMvBoard(Board):

@@ -9,6 +9,7 @@ from pvc.platforms.base import CompiledApp, Emitted, Overhead
 from pvc.platforms.commands import command_files
 from pvc.platforms.library import in_folder, library_files, library_flash
 from pvc.platforms.openmv import mpy
+from pvc.platforms.openmv.board import OpenMvBoard
 from pvc.platforms.openmv.memory import Footprint, on_disk
 from pvc.project.boards import Board
 from pvc.runtime.app import App
@@ -23,7 +24,7 @@ FRAME_SIZES = {
 _TEMPLATES = Templates(__file__)
 _USUAL_SIZES = ("QQVGA", "QVGA", "VGA")
 _FRAME_BYTES_WITHOUT_SDRAM = 400 * 1024
-_UARTS = (1, 3)
+_USUAL_UART = 3
 _SCRIPT_BYTES = 12_000  # on the disk, before they are written
 # The native module's functions, each with its fewest and most arguments.
 _EXPORTS = {
@@ -68,16 +69,22 @@ def _sensor_mode(app: App, board: Board, notes: list[str]) -> dict[str, str]:
     return {"pixel_format": "GRAYSCALE" if grey else "RGB565", "frame_size": size}
 
 
-def _check_uart(app: App) -> None:
-    if app.uart and app.uart.port not in _UARTS:
-        raise Refusal(f"uart.port: an OpenMV H7 has UART 3 (P4) and 1 (P1), and no {app.uart.port}")
+def _uart(app: App, board: Board) -> dict[str, object]:
+    """The usual port, 3, means the one on P4, so that a `pvc.toml` serves every board."""
+    assert isinstance(board, OpenMvBoard)
+    on_p4 = board.openmv.uart_on_p4
+    pins = {1: "P1"} | {on_p4: "P4"}
+    port = app.uart.port if app.uart and app.uart.port != _USUAL_UART else on_p4
+    if port not in pins:
+        known = " and ".join(f"UART {number} ({pin})" for number, pin in pins.items())
+        raise Refusal(f"uart.port: the {board.title} has {known}, and no {port}")
+    return {"uart": app.uart, "uart_port": port, "uart_pin": pins[port]}
 
 
 def emit(compiled: CompiledApp) -> Emitted:
     app, board, model, name = compiled.app, compiled.board, compiled.model, compiled.app.name
-    _check_uart(app)
     notes: list[str] = []
-    values = compiled.template_values | {"uart": app.uart}
+    values = compiled.template_values | _uart(app, board)
     takes_image = app.preprocessing is not None
     blocks = model.blocks
     values |= _sensor_mode(app, board, notes) if takes_image else {}

@@ -1,4 +1,4 @@
-"""The OpenMV H7, as the rest of pvc sees it."""
+"""OpenMV's cameras, as the rest of pvc sees it."""
 
 from pvc.platforms.base import CompiledApp, Emitted, Overhead, Platform, SerialOptions
 from pvc.platforms.openmv import firmware
