@@ -92,6 +92,13 @@ def test_a_pi_camera_gives_fresh_rgb_frames_of_its_whole_view(monkeypatch):
         next(read_frames("picamera:1"))
 
 
+def test_a_picamera2_that_was_built_for_numpy_1_is_explained(monkeypatch, tmp_path):
+    (tmp_path / "picamera2.py").write_text("raise ValueError('numpy.dtype size changed')")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(Refusal, match="pip install --upgrade simplejpeg"):
+        next(read_frames("picamera"))
+
+
 def test_a_pi_camera_slows_down_for_a_long_exposure_and_a_failed_start_is_named(monkeypatch):
     def refuse(camera):
         raise RuntimeError("Failed to start camera: Invalid argument")

@@ -13,7 +13,9 @@ import pytest
 from PIL import Image
 
 from pvc import load
+from pvc.errors import Refusal
 from pvc.hil.emulated_port import behind_terminal
+from pvc.runtime import uart
 from support import builds, foreign, projects
 from support.grower import random_bytes
 from support.oracle import run_oracle
@@ -109,6 +111,41 @@ def test_systemd_or_a_dropped_link_stops_the_motors(follower, tmp_path, stop):
         process.send_signal(stop)
         assert (process.stdout.read(), process.wait()) == ("stopped\n", 0)
     assert os.read(near, 100)[1::6] == b"FS"
+
+
+# A camera that gives the frames of the drive, and before the last waits for the robot to stop.
+STALLING = """
+import threading
+from pathlib import Path
+from net_vision._pvc.data import frames, images
+import robot
+stopped = threading.Event()
+robot.on_stop = stopped.set
+def camera(*_):
+    first, *_, last, _ = map(images.read_image, sorted(Path("drive").iterdir()))
+    yield from [first] * 14
+    assert stopped.wait(60)
+    yield last
+frames.pi_camera = camera
+from net_vision.__main__ import main
+main()
+"""
+
+
+def test_a_silent_camera_stops_the_motors_and_the_votes_are_forgotten(follower):
+    near, far = os.openpty()
+    done = python(follower.folder, "-B", "-c", STALLING, "picamera", "--uart", os.ttyname(far))
+    assert done.returncode == 0, done.stderr
+    assert os.read(near, 200)[1::6].endswith(b"FFFSRS")
+
+
+@pytest.mark.parametrize(("chip", "device"), [("bcm2712", "ttyAMA0"), ("bcm2711", "serial0")])
+def test_the_uart_on_the_gpio_header_is_found_on_each_pi(monkeypatch, tmp_path, chip, device):
+    (tmp_path / "compatible").write_text(f"raspberrypi,model-b\0brcm,{chip}\0")
+    monkeypatch.setattr(uart, "_CHIP_NAMES", tmp_path / "compatible")
+    monkeypatch.setattr(uart.Path, "exists", lambda _: False)
+    with pytest.raises(Refusal, match=f"/dev/{device}: .*raspi-config"):
+        uart.open_port("gpio", 115_200)
 
 
 def test_a_missing_camera_and_damaged_weights_are_named(follower, tmp_path):

@@ -58,10 +58,15 @@ def pi_camera(number: int, exposure: int | None) -> Generator[Pixels, None, None
     name = f"picamera:{number}"
     try:
         from picamera2 import Picamera2
-    except ImportError:
+    except ModuleNotFoundError:
         raise Refusal(
             f"{name}: Picamera2 is missing: run `sudo apt install python3-picamera2`, "
             "and make any virtual environment with --system-site-packages"
+        ) from None
+    except (ImportError, ValueError) as error:  # Pi OS 12 has a simplejpeg that needs NumPy 1
+        raise Refusal(
+            f"{name}: Picamera2 does not load beside NumPy {np.__version__} ({error}): "
+            "run `pip install --upgrade simplejpeg` in this virtual environment"
         ) from None
     try:
         camera = Picamera2(number)

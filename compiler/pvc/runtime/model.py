@@ -2,7 +2,7 @@
 
 import ctypes
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from pvc.data.images import read_image
 from pvc.errors import Refusal
 from pvc.runtime.app import App, TensorSpec
 from pvc.runtime.loop import Loop
+from pvc.runtime.silence import PATIENCE_SECONDS, with_alarm
 from pvc.tasks.prediction import Prediction
 from pvc.vision import Preprocessor
 
@@ -83,12 +84,25 @@ class Model:
         """Forget the votes, before another sequence."""
         self._loop.reset()
 
-    def watch(self, source: str | Path) -> Generator[tuple[Frame, Prediction], None, None]:
-        """Step through a folder, a video, or a camera: `usb`, `usb:1`, `picamera`."""
+    def watch(
+        self, source: str | Path, on_silence: Callable[[], object] | None = None
+    ) -> Generator[tuple[Frame, Prediction], None, None]:
+        """Step through a folder, a video, or a camera: `usb`, `usb:1`, `picamera`.
+
+        When a camera is silent for 0.4 s, the votes are forgotten and `on_silence` is called, on
+        another thread. Stop the motors there.
+        """
+
+        def alarm() -> None:
+            self.reset()
+            if on_silence:
+                on_silence()
+
         self.reset()
-        camera = is_camera(source)
-        with closing(read_frames(source, self.description.sensor)) as frames:
-            for frame in frames:
+        camera, sensor = is_camera(source), self.description.sensor
+        patience = PATIENCE_SECONDS + (sensor.exposure or 0) / 1e6
+        with closing(read_frames(source, sensor)) as frames:
+            for frame in with_alarm(frames, patience, alarm) if camera else frames:
                 yield frame, self.step(frame.pixels, camera=camera)
 
     def mask_in_frame(self, prediction: Prediction) -> Array:
