@@ -92,7 +92,7 @@ def test_a_core_with_only_portable_c_is_one_file(tmp_path):
         ]
         package = "qemu-system-arm"
         runtime = ["cortex-m/start.c", "string.c", "divide.c"]
-        linker_script = "cortex-m/link.ld"
+        linker_script = "cortex-m/mps2-an500.ld"
         """,
     )
     model = assert_exact(GRAPH, path, machine=Machine(load_core(path)))

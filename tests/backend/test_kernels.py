@@ -15,7 +15,16 @@ from pvc.ir.quantization import for_range, quantization_of
 from support.backend import MACHINES, joined_graphs, wrong_kernels
 from support.grower import Grower
 
-CORES = ("esp32", "cortex-m7", "cortex-a72", "cortex-a76", "host", "sanitized")
+CORES = (
+    "rv32imc",
+    "cortex-m0plus",
+    "esp32",
+    "cortex-m7",
+    "cortex-a72",
+    "cortex-a76",
+    "host",
+    "sanitized",
+)
 
 # The input; the outputs, or None for depthwise; the window; and the options of `add_convolution`.
 DENSE = [
@@ -112,7 +121,9 @@ def with_extreme_scales(depthwise: bool, zero_point: int) -> Graph:
     return g.finish(g.add(op, source, *constants, quantization=quantization_of(1, zero_point)))
 
 
-@pytest.mark.parametrize("core", ["esp32", "cortex-m7", "cortex-a72", "host"])
+@pytest.mark.parametrize(
+    "core", ["rv32imc", "cortex-m0plus", "esp32", "cortex-m7", "cortex-a72", "host"]
+)
 def test_extreme_scales_and_biases(core):
     graphs = [with_extreme_scales(d, zero_point) for d in (False, True) for zero_point in (-128, 7)]
     assert wrong_kernels(joined_graphs(graphs), core, ends_of_each_method) == []

@@ -1,5 +1,6 @@
 import pytest
 
+from pvc.device import zig
 from pvc.device.tools import cached, digest_of_files
 
 
@@ -24,3 +25,9 @@ def test_a_key_changes_with_the_content_of_any_file(tmp_path, name):
     before = digest_of_files(tmp_path)
     (tmp_path / name).write_text("2")
     assert digest_of_files(tmp_path) != before
+
+
+def test_an_x64_python_on_windows_on_arm_compiles_for_x64(monkeypatch):
+    monkeypatch.setattr(zig.platform, "machine", lambda: "ARM64")
+    monkeypatch.setattr(zig.sysconfig, "get_platform", lambda: "win-amd64")
+    assert zig._native_flags() == ("-march=native",)

@@ -50,7 +50,7 @@ class Toolchain:
 
     def link(self, folder: Path, words: Words) -> None:
         script = self.emulation.linker_script
-        layout: Words = ["-T", SUPPORT / script] if script else ["-static"]
+        layout: Words = ["-L", SUPPORT, "-T", SUPPORT / script] if script else ["-static"]
         zig.zig("ld.lld", *layout, *words, cwd=folder)
 
     def command(self, program: Path) -> list[str]:

@@ -7,6 +7,7 @@ support libraries that generated code does not use.
 import ctypes
 import platform
 import sys
+import sysconfig
 from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -68,7 +69,9 @@ def prebuilt(files: Files, flags: Words) -> Path:
 
 def _native_flags() -> tuple[str, ...]:
     flags = load_core("host").native_flags
-    return flags.get(platform.machine().lower(), flags["other"])
+    # On Windows on Arm, an x64 Python has an x64 compiler, though the machine is an ARM64.
+    machine = "amd64" if sysconfig.get_platform() == "win-amd64" else platform.machine().lower()
+    return flags.get(machine, flags["other"])
 
 
 @cache

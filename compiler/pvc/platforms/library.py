@@ -1,5 +1,7 @@
 """The C that is the same on every target: the model, the runtime, and the constants between."""
 
+import re
+import zlib
 from collections.abc import Mapping
 from typing import TypeVar
 
@@ -11,6 +13,29 @@ from pvc.vision.sources import RIG, loop_files, runtime_files
 
 Content = TypeVar("Content")
 _RUNTIME_CODE_BYTES = 30_000  # LLVM makes at most 28 kB of it for either chip; tables add 2 kB
+_EXPORTED_FUNCTION = re.compile(r"^(?!static)[a-z][\w *]*\b(pvc_\w+)\([^;{]*\{", re.MULTILINE)
+
+
+def _linkable_twice(name: str, text: str) -> str:
+    """Every model brings these sources. With weak functions, a linker keeps one copy of each."""
+    if not name.endswith(".c"):
+        return text
+    pragmas = "".join(f"#pragma weak {function}\n" for function in _EXPORTED_FUNCTION.findall(text))
+    return (
+        "/* Another model in the same firmware may bring its own copy of this file. */\n"
+        f"#ifndef _WIN32\n{pragmas}#endif\n\n{text}"
+    )
+
+
+def shared_files(*tasks: str) -> dict[str, str]:
+    """Those that are the same for every model with these tasks."""
+    files = loop_files(*tasks) | runtime_files(*RIG)
+    return {name: _linkable_twice(name, text) for name, text in files.items()}
+
+
+def _runtime_id() -> int:
+    """It changes with any of the shared C, so that two models cannot mix two releases of it."""
+    return zlib.crc32("".join((loop_files() | runtime_files(*RIG)).values()).encode())
 
 
 def library_files(compiled: CompiledApp) -> dict[str, str]:
@@ -25,11 +50,11 @@ def library_files(compiled: CompiledApp) -> dict[str, str]:
         "label_texts": texts,
         "label_starts": starts,
         "self_test_crc": compiled.self_test_crc,
+        "runtime_id": _runtime_id(),
     }
     return {
         **compiled.model.files,
-        **loop_files(task.kind, *task.uses),
-        **runtime_files(*RIG),
+        **shared_files(task.kind, *task.uses),
         f"{app.name}_loop.c": render("runtime/loop.c.j2", values),
         f"{app.name}_vision.h": render("runtime/vision.h.j2", values),
         f"{app.name}_vision.c": render("runtime/vision.c.j2", values),

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pvc.errors import Refusal
 from pvc.platforms.base import Platform
+from pvc.platforms.c_library.platform import Library
 from pvc.platforms.esp32.platform import Esp32, EspIdf
 from pvc.platforms.host.platform import Host
 from pvc.platforms.openmv.platform import OpenMv
@@ -12,7 +13,7 @@ from pvc.project.boards import Board, built_in_boards, read_board, read_board_as
 from pvc.tomlfile import nearest, plain_key
 
 # The first is the default, of all and of each target.
-PLATFORMS: tuple[Platform, ...] = (Esp32(), EspIdf(), OpenMv(), Pi(), Host())
+PLATFORMS: tuple[Platform, ...] = (Esp32(), EspIdf(), OpenMv(), Pi(), Host(), Library())
 # Those of all platforms, so that a model has the same name on each.
 RESERVED_NAMES = {name for platform in PLATFORMS for name in platform.reserved_names.split()}
 ONNX_TARGETS = tuple(platform.target for platform in PLATFORMS if platform.runs_onnx)

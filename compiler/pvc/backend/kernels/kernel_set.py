@@ -1,6 +1,7 @@
 """Kernel sets: what each folder of `isa/` offers, and the menu that a core's sets make together."""
 
 import tomllib
+from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -52,9 +53,13 @@ def prices_of(kernel_set: str, core: Core) -> Prices:
     return _prices(kernel_set, core.name, *core.priced_as)
 
 
+def _price_files(kernel_set: str, cores: Iterable[str]) -> list[Path]:
+    return [folder_of(kernel_set) / "prices" / f"{core}.toml" for core in cores]
+
+
 def price_file(kernel_set: str, *cores: str) -> Path:
     """That of the first of some cores that has one."""
-    paths = [folder_of(kernel_set) / "prices" / f"{core}.toml" for core in cores]
+    paths = _price_files(kernel_set, cores)
     if found := next(filter(Path.exists, paths), None):
         return found
     raise Refusal(f"{paths[0]} is missing: give the core a `priced_as` that has such a file")
@@ -62,4 +67,7 @@ def price_file(kernel_set: str, *cores: str) -> Path:
 
 @cache
 def _prices(kernel_set: str, *cores: str) -> Prices:
-    return Prices(**tomllib.loads(price_file(kernel_set, *cores).read_text("utf-8")))
+    """A price that the first core's file lacks is that of the next core that has it."""
+    paths = [price_file(kernel_set, *cores), *_price_files(kernel_set, cores)]
+    files = [tomllib.loads(path.read_text("utf-8")) for path in paths if path.exists()]
+    return Prices(*(ChainMap(*(file[table] for file in files)) for table in ("code", "work")))

@@ -21,14 +21,16 @@ uint64_t __umoddi3(uint64_t a, uint64_t b) { return a - __udivdi3(a, b) * b; }
 
 int64_t __moddi3(int64_t a, int64_t b) { return a - __divdi3(a, b) * b; }
 
-#ifdef __ARM_EABI__ /* these give the quotient in r0 and r1, and the remainder in r2 and r3 */
-#define DIVMOD(name, divide) \
-    __attribute__((naked)) void name(void) { \
-        __asm__("push {r4-r8, lr}; mov r4, r0; mov r5, r1; mov r6, r2; mov r7, r3; bl " #divide \
-                "; umull r2, r3, r0, r6; mla r3, r0, r7, r3; mla r3, r1, r6, r3" \
-                "; subs r2, r4, r2; sbc r3, r5, r3; pop {r4-r8, pc}"); \
-    }
+#ifdef __ARM_EABI__ /* a vector comes back in r0 to r3, which is where these two give their results */
+typedef uint64_t QuotientAndRemainder __attribute__((vector_size(16)));
 
-DIVMOD(__aeabi_uldivmod, __udivdi3)
-DIVMOD(__aeabi_ldivmod, __divdi3)
+QuotientAndRemainder __aeabi_uldivmod(uint64_t a, uint64_t b) {
+    const uint64_t quotient = __udivdi3(a, b);
+    return (QuotientAndRemainder){quotient, a - quotient * b};
+}
+
+QuotientAndRemainder __aeabi_ldivmod(int64_t a, int64_t b) {
+    const int64_t quotient = __divdi3(a, b);
+    return (QuotientAndRemainder){quotient, a - quotient * b};
+}
 #endif

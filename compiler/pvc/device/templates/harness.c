@@ -84,6 +84,8 @@ __attribute__((noinline)) static uint32_t run_and_measure_stack(void) {
     volatile uint32_t *top, *word;
 #ifdef __XTENSA__ /* the 16 bytes under a1 are where our caller's registers spill */
     __asm__ volatile("addi %0, a1, -16" : "=r"(top));
+#elif defined(__riscv)
+    __asm__ volatile("mv %0, sp" : "=r"(top));
 #else
     __asm__ volatile("mov %0, sp" : "=r"(top));
 #endif

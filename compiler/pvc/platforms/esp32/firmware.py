@@ -1,6 +1,5 @@
 """The firmware for an ESP32 board: all that is the same under Arduino and ESP-IDF."""
 
-import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,10 +10,11 @@ from pvc.common.templating import Templates
 from pvc.common.units import format_size, format_time
 from pvc.errors import Refusal
 from pvc.platforms.base import CompiledApp, Emitted, Overhead
+from pvc.platforms.c_library.manifests import library_folder
 from pvc.platforms.commands import command_files
 from pvc.platforms.esp32.board import table_of
 from pvc.platforms.esp32.camera import camera_for
-from pvc.platforms.library import in_folder, library_files, library_flash
+from pvc.platforms.library import in_folder, library_flash
 from pvc.project.boards import Board
 from pvc.runtime.app import App
 
@@ -111,22 +111,10 @@ def _second_core(compiled: CompiledApp, around: Overhead) -> tuple[int, str]:
 
 
 def _library(compiled: CompiledApp, values: dict[str, Any]) -> dict[str, str]:
-    name, model = compiled.app.name, compiled.model
     # The fix slows every store of a byte, and only stores to PSRAM need it.
-    needless = [] if any(block.external for block in model.blocks) else _PSRAM_FIX
-    manifest = {
-        "name": name,
-        "version": "1.0.0",
-        "description": f"The model {name}, with its preprocessing and decoding",
-        "build": {"flags": list(model.cflags), "unflags": ["-Os", *needless]},
-    }
-    return {
-        **in_folder("src", library_files(compiled)),
-        "library.json": json.dumps(manifest, indent=2) + "\n",
-        "library.properties": _TEMPLATES.render("library/library.properties.j2", values),
-        "CMakeLists.txt": _TEMPLATES.render("library/CMakeLists.txt.j2", values),
-        "examples/SelfTest/SelfTest.ino": _TEMPLATES.render("library/example.ino.j2", values),
-    }
+    needless = [] if any(block.external for block in compiled.model.blocks) else _PSRAM_FIX
+    example = _TEMPLATES.render("SelfTest.ino.j2", values)
+    return {**library_folder(compiled, needless), "examples/SelfTest/SelfTest.ino": example}
 
 
 def emit(compiled: CompiledApp, framework: Framework) -> Emitted:

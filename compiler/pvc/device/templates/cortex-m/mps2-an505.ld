@@ -1,0 +1,3 @@
+VECTORS = 0x10000000;
+RAM = 0x80000000;
+INCLUDE cortex-m/sections.ld
