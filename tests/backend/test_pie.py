@@ -16,6 +16,7 @@ from pvc.ir import ops
 from pvc.ir.ops import Activation, Multiplier, Rescaling
 from pvc.ir.quantization import for_range, quantization_of
 from pvc.isa.pie.encoding import as_bytes
+from pvc.isa.pie.requantize import piece_requantizer, word_requantizer
 from pvc.isa.pie.staircase import LEVELS, Staircase
 from support.backend import MACHINES, joined_graphs, samples_for, wrong_kernels
 from support.grower import Grower
@@ -71,6 +72,25 @@ def test_each_convolution_kernel():
     assert wrong_kernels(graph, CORE, vector_kernels) == []
 
 
+def with_extreme_scales(g, depthwise, zero_point):
+    """Multipliers from near 1 to below 2^-31, with biases that put their steps in reach."""
+    source, channels = g.input((1, 5, 5, 48)), 48
+    scales = 2.0 ** np.linspace(-37, -2, channels) / source.scale
+    weights = g.rng.integers(-128, 128, (1 if depthwise else channels, 3, 3, channels))
+    biases = (g.rng.integers(-60, 60, channels) + 0.5) / (scales * source.scale)
+    op = (ops.DepthwiseConv2D if depthwise else ops.Conv2D)(padding=(1, 1, 1, 1))
+    by_channel = quantization_of(scales, 0, op.channel_axis), quantization_of(scales * source.scale)
+    values = weights.astype(np.int8), biases.clip(-(2**30), 2**30).astype(np.int32)
+    constants = map(g.builder.constant, values, "wb", by_channel)
+    return g.add(op, source, *constants, quantization=quantization_of(1, zero_point))
+
+
+def test_extreme_scales_and_biases():
+    g = Grower(2)
+    graph = g.finish(*(with_extreme_scales(g, d, z) for d in (False, True) for z in (-128, 7)))
+    assert wrong_kernels(graph, CORE, vector_kernels) == []
+
+
 def other_layers(g, channels):
     shape = (1, 6, 5, channels)
     x, other = g.input(shape), g.input(shape)
@@ -95,6 +115,7 @@ def other_layers(g, channels):
         g.add(ops.Concat(3), x, alike, quantization=x.quantization),
         g.add(ops.Slice((range(1), range(1, 6), range(4), range(1, channels))), x),
         g.add(ops.Pad(((0, 0), (1, 2), (2, 1), (0, 3))), x),
+        g.add(ops.Transpose((0, 1, 2, 4, 3)), g.input((1, 6, 5, 2, channels))),
         g.add(ops.ResizeNearest((12, 10)), x),
     ]
 
@@ -103,6 +124,16 @@ def test_each_kernel_of_the_other_common_layers():
     g = Grower(1)
     graph = g.finish(*(layer for channels in (3, 24, 32) for layer in other_layers(g, channels)))
     assert wrong_kernels(graph, CORE, vector_kernels) == []
+
+
+@pytest.mark.parametrize("zero_point", [-128, -40, 3])
+@pytest.mark.parametrize("exponents", [(-9, -7), (-12, -2), (-28, -7)])
+def test_any_usual_scales_find_exact_constants(zero_point, exponents):
+    random = np.random.default_rng(0)
+    multiplier = Multiplier.of(2.0 ** random.uniform(*exponents, 1000))
+    bias = random.integers(-50_000, 50_000, 1000)
+    stairs = Staircase.of(multiplier, zero_point, bias - 200_000, bias + 200_000)
+    assert word_requantizer(stairs) and piece_requantizer(stairs, bias)
 
 
 @pytest.mark.parametrize("zero_point", [-128, 7])

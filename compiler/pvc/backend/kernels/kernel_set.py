@@ -27,6 +27,8 @@ def menu(operation: Operation, core: Core) -> tuple[Kernel, ...]:
     for name in core.kernel_sets:
         kernel_set: KernelSet = import_module(f"pvc.isa.{name}").KERNELS
         kernels += [replace(one, kernel_set=name) for one in kernel_set.kernels(operation, core)]
+        if any(kernel.decisive for kernel in kernels):
+            break
     return tuple(kernel for kernel in kernels if not kernel.fallback) or tuple(kernels)
 
 

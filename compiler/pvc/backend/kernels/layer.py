@@ -67,6 +67,7 @@ class Kernel:
     spare_flash: int = 0  # the part of `constants` that only buys speed
     reads_first: bool = False  # whether a call has read all its input before it writes any output
     fallback: bool = False  # it stays on a menu only where all the others are fallbacks too
+    decisive: bool = False  # no later set could do better, so none is asked
     kernel_set: str = ""  # which the menu fills in
 
     @property

@@ -1,6 +1,7 @@
 """Kernels for the ESP32-S3's vector unit, which Espressif calls PIE."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pvc.backend.core import Core
 from pvc.backend.kernels.convolution import Convolution
@@ -13,15 +14,21 @@ from pvc.backend.kernels.pooling import Pool, Reduction
 from . import convolution, depthwise, elementwise, movement, pooling
 
 
+def _convolutions(operation: Convolution) -> Iterator[Kernel]:
+    if not operation.conv.depthwise:
+        for equivalent in operation.equivalents():
+            yield from convolution.kernels(equivalent)
+    elif operation.conv.weights[0].size <= depthwise.MOST_TAPS:
+        yield from depthwise.kernels(operation.conv)
+
+
 class PieKernels:
     def kernels(self, operation: Operation, core: Core) -> Iterator[Kernel]:
         match operation:
-            case Convolution(conv=conv) if conv.depthwise and conv.positions == 1:
-                if conv.weights[0].size <= depthwise.MOST_TAPS:
-                    yield from depthwise.kernels(conv)
-            case Convolution():
-                for equivalent in operation.equivalents():
-                    yield from convolution.kernels(equivalent)
+            case Convolution(conv=conv):
+                # Thin groups leave most lanes empty, so the scalar kernels may still win there.
+                decisive = conv.depthwise or conv.groups == 1
+                yield from (replace(one, decisive=decisive) for one in _convolutions(operation))
             case Lookup():
                 yield from elementwise.lookup(operation)
             case Binary():

@@ -50,6 +50,7 @@ class Body:
     numbers: dict[int, str] = field(default_factory=dict)  # the register of each
     factors: list[int] = field(default_factory=list)  # the lanes of `scalars`
     scalars: Vector = field(default_factory=Vector)
+    zeros: Vector | None = None
     spares_q7: bool = False  # for the routine round it, even where it has no scalars itself
 
     def do(self, mnemonic: str, *operands: Vector | str | int) -> None:
@@ -78,6 +79,11 @@ class Body:
         lanes = flat[self.channels] if len(flat) > 1 else np.full(self.channels.shape, flat[0])
         key = lanes.astype("<i2").tobytes()
         return Vector(CONSTANTS, VECTOR_BYTES * self.constants.setdefault(key, len(self.constants)))
+
+    def zero(self) -> Vector:
+        """It keeps a register for the whole loop."""
+        self.zeros = self.zeros or Vector()
+        return self.zeros
 
     def constant_bytes(self, value: int) -> Vector:
         return self.constant(value % 256 * 0x0101)

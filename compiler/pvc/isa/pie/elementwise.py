@@ -140,19 +140,20 @@ def _sum(node: Node, op: ops.Additive) -> Compute | None:
         return None
 
     def half(body: Body, *vectors: Vector) -> Vector:
+        body.do("ee.zero.qacc")
         if not signed:
             return polynomial.evaluate(body, vectors)
-        body.do("ee.zero.qacc")
         for vector, factor in zip(vectors, coarse.tolist(), strict=True):
             body.add_product(vector, factor)
         sign = body.make("ee.vcmp.lt.s16", body.shift_sums(16), body.constant(zero))
+        body.do("ee.zero.qacc")
         return polynomial.evaluate(body, [*vectors, sign])
 
     return partial(_by_halves, Body.widen, half, polynomial, bounds)
 
 
 def _sign_extended(body: Body, vector: Vector) -> tuple[Vector, Vector]:
-    signs = body.make("ee.vcmp.lt.s8", vector, body.constant(0))
+    signs = body.make("ee.vcmp.lt.s8", vector, body.zero())
     body.do("ee.vzip.8", vector, signs)
     return vector, signs
 

@@ -9,11 +9,13 @@ from pvc.backend.kernels.context import Context
 from pvc.backend.kernels.layer import Kernel, ceil_divide
 from pvc.backend.kernels.movement import Move, Piece, Rearrangement, Resample
 from pvc.backend.kernels.nest import Loop
+from pvc.backend.kernels.packing import overlapping_tiles
 
 from .body import VECTOR_BYTES, alignment_of
 from .passes import Pass, Turn, code_of, passes, work_of
 from .sweep import total
 
+_MOST_SHUFFLED = 256  # channels in a half, which one turn of a loop covers
 _LONGEST_PERIOD = 8  # pixels
 
 
@@ -21,9 +23,31 @@ def _copy(turn: Turn) -> None:
     turn.store(turn.load(0))
 
 
+def _shuffle(loops: list[Loop], *alignments: int) -> list[Pass] | None:
+    """For a copy that interleaves the two halves of each pixel's channels, as ShuffleNet's does."""
+    if len(loops) != 3 or (half := loops[1].turns) > _MOST_SHUFFLED:
+        return None
+    if loops[1:] != [Loop(half, (1, 2)), Loop(2, (half, 1))]:
+        return None
+
+    def interleave(turn: Turn) -> None:
+        for start in overlapping_tiles(half, turn.size)[:, 0].tolist():
+            low, high = turn.load(0, start), turn.load(0, half + start)
+            turn.body.do("ee.vzip.8", low, high)
+            for vector, done in ((low, 0), (high, VECTOR_BYTES)):
+                if (size := min(2 * turn.size - done, VECTOR_BYTES)) > 0:
+                    turn.body.store(vector, 2 * start + done, turn.alignments[-1], size)
+
+    pixels = [loops[0], Loop(min(half, VECTOR_BYTES), (1, 1))]
+    aligned = alignment_of(alignments[0], half), alignment_of(alignments[1], 2 * half)
+    return passes(pixels, aligned, interleave)
+
+
 def _piece_passes(piece: Piece, source_row: int, row: int) -> list[Pass] | None:
     loops = [*piece.loops, Loop(piece.run, (1, 1))] if piece.run > 1 else piece.loops
     source = alignment_of(source_row, piece.origin, piece.origin_step)
+    if shuffle := _shuffle(loops, source, alignment_of(row, piece.target)):
+        return shuffle
     if loops[-1].strides != (1, 1):
         loops = [*loops, Loop(1, (1, 1))]
     return passes(loops, (source, alignment_of(row, piece.target)), _copy)

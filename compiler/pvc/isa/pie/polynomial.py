@@ -15,7 +15,7 @@ from .body import Body, Vector
 
 _OFFSET_BITS = 15  # an offset is a multiple of two to this power
 _LOW_LANE_BITS = 20  # the accumulator's 40-bit lanes can also be read as pairs of 20-bit ones
-LARGEST_RESULT = 1 << _LOW_LANE_BITS - 1
+_LOW_LANE_LIMIT = 1 << _LOW_LANE_BITS - 1
 Places = tuple[int, ...]  # the bit at which each digit starts
 
 
@@ -56,7 +56,7 @@ class Polynomial:
     def fits(self) -> bool:
         tops = [digits(one, self.places)[-1] for one in self.coefficients]
         in_range = all(np.abs(top).max() < 1 << 15 for top in (*tops, self._offset_digits[-1]))
-        return in_range and self.shift >= self.places[-1] and self.largest < LARGEST_RESULT
+        return in_range and self.shift >= self.places[-1]
 
     @property
     def in_high_bytes(self) -> bool:
@@ -64,6 +64,7 @@ class Polynomial:
         return self.shift - self.places[-1] >= _LOW_LANE_BITS
 
     def evaluate(self, body: Body, vectors: Sequence[Vector]) -> Vector:
+        """What the accumulator holds at first is added to the offset."""
         loaded: dict[bytes, Vector] = {}
 
         def factor(digit: Array) -> Vector | int:
@@ -72,7 +73,6 @@ class Polynomial:
             return loaded.setdefault(digit.tobytes(), body.constant(digit))
 
         columns = [digits(coefficient, self.places) for coefficient in self.coefficients]
-        body.do("ee.zero.qacc")
         for stage, offset in enumerate(self._offset_digits):
             if stage:
                 body.shift_sums(self.places[stage] - self.places[stage - 1])
@@ -86,10 +86,13 @@ class Polynomial:
         rest = self.shift - self.places[-1]
         if self.in_high_bytes:
             return body.shift_sums(rest - _LOW_LANE_BITS, "s8")
-        if self.largest * 2**rest < LARGEST_RESULT:
+        if self.largest * 2**rest < _LOW_LANE_LIMIT:
             return body.shift_sums(rest, "s8")
-        body.shift_sums(rest)
-        return body.shift_sums(0, "s8")
+        results = body.shift_sums(rest)
+        if self.largest < _LOW_LANE_LIMIT:
+            return body.shift_sums(0, "s8")
+        results = body.make("ee.vmax.s16", results, body.constant(-128))
+        return body.make("ee.vmin.s16", results, body.constant(127))
 
     def pack(self, body: Body, first: Vector, second: Vector | None = None) -> Vector:
         """The bytes of one or two results, side by side."""

@@ -22,7 +22,7 @@ _HALF = 1 << 15
 _MOST_PIECES = 5  # that the registers hold
 _CENTRE_UNIT = 128
 _SLOPE_ERRORS, _CENTRE_ERRORS = (0, 1, -1, 2, -2), (0, 1, -1, 2)
-_LONGEST_SHIFT = 50  # keeps the search within 64 bits
+_OFFSET_ROOM = 22  # bits of shift past the last digit, with which an offset still spans all levels
 _WORD = range(-(1 << 30), 1 << 30)
 _FARTHEST_CENTRE = 1 << 22
 
@@ -32,7 +32,8 @@ class PieceRequantizer:
     """For sums that lie in the accumulator, which can only be read saturated to 16 bits.
 
     A sum is centred on the staircase, and read. Taking a multiple of what was read off it leaves
-    the next piece, so n pieces cover 2^n - 1 times the range of one.
+    the next piece, so n pieces cover 2^n - 1 times the range of one. The last piece stays in the
+    accumulator, where it counts as one unit of its own coefficient.
     """
 
     polynomial: Polynomial
@@ -65,10 +66,11 @@ class WordRequantizer:
 
     def evaluate(self, body: Body, low: Vector, high: Vector) -> Vector:
         body.do("ee.vunzip.16", low, high)
-        zero = body.make("ee.zero.q")
+        zero = body.zero()
         signs = [body.make("ee.vcmp.lt.s16", high, zero)] if self.signed else []
         # The low half is multiplied as a signed number, which borrows from the high half.
         high = body.make("ee.vsubs.s16", high, body.make("ee.vcmp.lt.s16", low, zero))
+        body.do("ee.zero.qacc")
         return self.polynomial.evaluate(body, [low, high, *signs])
 
 
@@ -91,12 +93,15 @@ def _misread(count: int) -> list[tuple[int, int]]:
 
 
 def _precisions(stairs: Staircase, widest: int, weight: int) -> Iterator[tuple[Places, int, Array]]:
-    """The digits' places, the longest shift that they allow, and the slopes for that shift."""
+    """The digits' places, a shift that they allow, and the slopes for that shift.
+
+    At the longest shift, a dip may be one too large for its digit. At the next, none is.
+    """
     slopes = stairs.slopes(widest)
     for places in _PLACES:
         room = ((_HALF - 2) << places[-1]) / (weight * slopes.max())
-        shift = min(int(np.log2(room)), places[-1] + 22, _LONGEST_SHIFT)
-        if shift >= places[-1]:
+        longest = min(int(np.log2(room)), places[-1] + _OFFSET_ROOM)
+        for shift in range(longest, max(longest - 2, places[-1] - 1), -1):
             yield places, shift, np.rint(slopes * 2.0**shift).astype(np.int64)
 
 
@@ -128,7 +133,11 @@ def piece_requantizer(stairs: Staircase, bias: Array | int) -> PieceRequantizer 
                 continue
             moved, slope, offset = found
             signed = bool(dip.any())
-            coefficients = (*(weight * slope for weight in weights), *[dip] * signed)
+            coefficients = (
+                *(weight * slope for weight in weights[:-1]),
+                slope - 1,
+                *[dip] * signed,
+            )
             largest = _largest(stairs, moved, reach, slope, offset) / 2**shift + 2
             polynomial = Polynomial(places, coefficients, offset, shift, largest)
             if polynomial.fits and (np.abs(moved * stairs.signed) < _HALF).all():
@@ -143,7 +152,7 @@ def _search_pieces(
     """The centres, slopes and offsets, from among the neighbours of those given."""
     found, rows = np.zeros((3, len(centre)), np.int64), np.arange(len(centre))
     for move, error in product(_CENTRE_ERRORS, _SLOPE_ERRORS):
-        centres, slopes = centre[rows] + move * _CENTRE_UNIT, (slope[rows] + error).clip(0, None)
+        centres, slopes = centre[rows] + move * _CENTRE_UNIT, (slope[rows] + error).clip(1, None)
         bounds = stairs.offsets(rows, centres, _reach(count), slopes, dip[rows], shift)
         offsets, exact = offset_between(*bounds)
         steps = stairs.steps[rows] - centres[:, None] if _misread(count) else np.zeros(0)

@@ -117,6 +117,9 @@ class _Scheduler:
         self._code, self._numbers = body.instructions, dict(body.numbers)
         self._free = _REGISTERS - kept - (body.spares_q7 or bool(body.factors))
         self._registers = {body.scalars: _REGISTERS - 1}
+        if body.zeros:
+            self._free -= 1
+            self._registers[body.zeros] = self._free + kept
         self._spans: dict[Vector, list[int]] = {}
         self._loads: list[tuple[Vector, int]] = []  # with the instruction that needs each
         self._last_use = [0] * kept
@@ -131,7 +134,10 @@ class _Scheduler:
     def _note_uses(self) -> None:
         for index, instruction in enumerate(self._code):
             for vector in instruction.operands:
-                if not isinstance(vector, Vector) or vector is self._body.scalars:
+                if not isinstance(vector, Vector) or vector in (
+                    self._body.scalars,
+                    self._body.zeros,
+                ):
                     continue
                 number = vector.offset // VECTOR_BYTES
                 if vector.pointer == CONSTANTS and number < self._kept:
@@ -249,6 +255,7 @@ class _Scheduler:
         body, lines = self._body, list(self._lines())
         prologue = [f"{_LOAD} q{self._free + n}, {CONSTANTS}, 16" for n in range(self._kept)]
         prologue += advance(CONSTANTS, self._starts[CONSTANTS] - self._kept * VECTOR_BYTES)
+        prologue += [f"ee.zero.q {self._name(body.zeros)}"] if body.zeros else []
         lanes = np.resize(np.array(body.factors, "<i2"), LANES if body.factors else 0).tobytes()
         stalls = sum(map(_stalls, lines, lines[1:]))
         return Loop(prologue, lines, stalls, self._starts, self._numbers, lanes, body.table)

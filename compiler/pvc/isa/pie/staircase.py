@@ -87,12 +87,15 @@ class Staircase:
     ) -> tuple[Array, Array]:
         """For some channels, the range of the offsets for which this steps at the same sums:
 
-        `(clip(sum - centre, reach) * slope - (sum < 0) * dip + offset) >> shift`
+        `(line(sum - centre) - (sum < 0) * dip + offset) >> shift`
+
+        The line has `slope` within `reach`, and a slope of 1 beyond it.
         """
         steps, low, high = self.steps[rows], self.low[rows, None], self.high[rows, None]
 
         def needed(sums: Array) -> Array:
-            line = (sums - centre[:, None]).clip(reach[0], reach[-1]) * slope[:, None]
+            centred = sums - centre[:, None]
+            line = centred + centred.clip(reach[0], reach[-1]) * (slope[:, None] - 1)
             return np.asarray((LEVELS << shift) - line + (sums < 0) * dip[:, None])
 
         # A channel that is always saturated has only one bound.
