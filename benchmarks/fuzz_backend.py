@@ -16,6 +16,7 @@ from support.graphs import random_graph
 from support.networks import FAMILIES, network
 
 BATCH = 20
+CORES = ("esp32", "esp32s3", "cortex-m7", "cortex-a76", "host")
 
 
 def graph_of(seed: int, steps: int) -> Graph:
@@ -34,9 +35,7 @@ if __name__ == "__main__":
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=5000)
     parser.add_argument("--steps", type=int, default=4, help="operators in a graph")
-    parser.add_argument(
-        "--cores", nargs="+", choices=MACHINES, default=["esp32", "cortex-m7", "cortex-a76", "host"]
-    )
+    parser.add_argument("--cores", nargs="+", choices=MACHINES, default=CORES)
     options = parser.parse_args()
     trials, failed = dict.fromkeys(options.cores, ("balanced", "speed", "ram")), 0
     for first in range(options.first, options.first + options.count, BATCH):

@@ -14,7 +14,7 @@ from support.networks import FAMILIES, conv, network
 from support.oracle import exposed
 
 GOALS = ("balanced", "speed", "ram")
-CORES = ("esp32", "cortex-m7", "cortex-a72", "sanitized", "rv32imc", "cortex-m0plus")
+CORES = ("esp32", "cortex-m7", "cortex-a72", "sanitized", "rv32imc", "cortex-m0plus", "esp32s3")
 
 
 @pytest.mark.parametrize("core", CORES)

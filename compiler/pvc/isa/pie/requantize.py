@@ -17,7 +17,7 @@ from .body import Body, Vector
 from .polynomial import Places, Polynomial, offset_between
 from .staircase import Staircase
 
-_PLACES = ((0, 16), (0, 8, 24))  # of a slope's digits: two, or three where two are too coarse
+_PLACES = ((0, 16), (0, 14, 30))  # of a slope's digits: two, or three where two are too coarse
 _HALF = 1 << 15
 _MOST_PIECES = 5  # that the registers hold
 _CENTRE_UNIT = 128
@@ -106,9 +106,11 @@ def _precisions(stairs: Staircase, widest: int, weight: int) -> Iterator[tuple[P
 
 
 def _dips(stairs: Staircase, shift: int, places: Places) -> Array:
-    """Rounded to a single digit."""
-    dips = np.rint(stairs.dip * stairs.signed * 2.0 ** (shift - places[-1]))
-    return np.asarray(np.minimum(dips, _HALF - 1).astype(np.int64) << places[-1])
+    """Beside the coarser slopes, they are rounded to a single digit."""
+    dips = np.rint(stairs.dip * stairs.signed * 2.0**shift).astype(np.int64)
+    if places != _PLACES[0]:
+        return dips
+    return np.asarray(np.minimum(dips >> places[-1], _HALF - 1) << places[-1])
 
 
 def _largest(stairs: Staircase, centre: Array, reach: range, slope: Array, offset: Array) -> float:
