@@ -3,9 +3,9 @@
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 
-def run_litert(data, x):
-    plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    model = Interpreter(model_content=data, experimental_op_resolver_type=plain)
+def run_litert(data, x, delegates=False):
+    kernels = OpResolverType.AUTO if delegates else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    model = Interpreter(model_content=data, experimental_op_resolver_type=kernels)
     model.allocate_tensors()
     model.set_tensor(model.get_input_details()[0]["index"], x)
     model.invoke()

@@ -346,10 +346,14 @@ def test_the_corpus_uint8_model_keeps_its_answers(corpus):
     assert np.median(errors) < 16
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"),
-    [("mnist_lstm_int8", "recurrent state"), ("selfie_segmentation_f16", "custom operator")],
-)
-def test_the_corpus_refusals(corpus, name, cause):
-    with pytest.raises(Refusal, match=f"(?s){name}.*at operator.*{cause}"):
-        load_model(corpus / "models" / f"{name}.tflite")
+def test_the_corpus_model_with_state_is_refused(corpus):
+    with pytest.raises(Refusal, match=r"(?s)mnist_lstm.*at operator.*recurrent state"):
+        load_model(corpus / "models/mnist_lstm_int8.tflite")
+
+
+def test_media_pipes_own_transposed_convolution(corpus):
+    """Only LiteRT's XNNPACK delegate has that operator."""
+    path = corpus / "models/selfie_segmentation_f16.tflite"
+    x = np.random.default_rng(0).uniform(0, 1, (1, 256, 256, 3)).astype(np.float32)
+    (wanted,) = run_litert(path.read_bytes(), x, delegates=True)
+    assert relative_error(run_graph(load_model(path).graph, [x])[0], wanted) < 1e-3

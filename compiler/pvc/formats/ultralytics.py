@@ -2,6 +2,7 @@
 
 import ast
 import json
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -14,7 +15,10 @@ _MAX_TEXT = 1 << 20
 def literal(text: str) -> Any:
     """A value in JSON or as Python prints it. Anything else stays text; nothing is run."""
     for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+        ):
             return parse(text[:_MAX_TEXT].strip())
     return text
 
