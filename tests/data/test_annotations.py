@@ -184,7 +184,7 @@ def test_small_flaws_are_mended_and_counted(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        "file,Steering,speed\na.png,-1.5,2\nb.png,0.25,3\n",
+        "file,Steering,speed,remark\na.png,-1.5,2,lap 1\nb.png,0.25,3\n",
         "Drive 4\n\nFile;Steering;speed;\nC:\\run\\A.PNG;-1,5;2;\n;;;\nb;0,25;3;\n",
         ",filename,Steering,speed\n0,images/a.png,\N{MINUS SIGN}1.5,2.0\n1,images/b.png,2.5e-1,3\n",
     ],
@@ -203,8 +203,9 @@ def test_values_are_read_as_people_save_them(text, tmp_path):
     ("rows", "cause"),
     [
         ("a.png;1,250", "csv:2: x is '1,250'"),
-        ("a.png;", "csv:2: x is empty"),
-        ("a.png;inf", "plain number"),
+        ("a.png;\na.png;1", "csv:2: x is empty"),
+        ("a.png;1e999", "plain number"),
+        ("a.png;left", "no column holds numbers"),
         ("a.png;1\na.png;2", "csv:3: an earlier row"),
         ("b.png;1", "no image 'b.png'"),
     ],

@@ -17,6 +17,7 @@ VALUES_FILE = "values.csv"
 _TABLES = (VALUES_FILE, "_classes.csv")  # the second is Roboflow's, for several labels an image
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _LARGEST = 1e15
+_STARTS_A_NUMBER = re.compile(r"\W{0,2}\d")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -42,11 +43,18 @@ def read_values(data: Path, names: tuple[str, ...] = ()) -> ValueSet:
         raise Unlabelled(
             f"{data} holds no {VALUES_FILE}: write one with a column `file`, and one for each value"
         )
-    part_of, images = part_finder(folder), dict[Path, ValuedImage]()
+    part_of, images, notes = part_finder(folder), dict[Path, ValuedImage](), list[str]()
     for path in paths:
         table = read_table(path, _is_header, "`file`, and then the name of each value")
         file = table.keys.index(next(key for key in FILE_COLUMNS if key in table.keys))
         columns = _columns(table, file, names, path)
+        if not names:
+            remarks = [column for column in columns if not _has_numbers(table, column)]
+            notes += tally(
+                "Columns with no number, which are left out", [table.titles[c] for c in remarks]
+            )
+            if not (columns := [column for column in columns if column not in remarks]):
+                raise Refusal(f"{path}: no column holds numbers")
         names = names or tuple(table.titles[column] for column in columns)
         commas = [_has_decimal_commas(table, column) for column in columns]
         for line, cells in table.rows.items():
@@ -62,7 +70,7 @@ def read_values(data: Path, names: tuple[str, ...] = ()) -> ValueSet:
                     raise Refusal(f"{path}:{line}: an earlier row gives {image.name} other values")
     faults.refuse()
     unlisted = [] if data.is_file() else [path for path in folder.images if path not in images]
-    notes = tally("Images with no row, which are left out", unlisted)
+    notes += tally("Images with no row, which are left out", unlisted)
     return ValueSet(names, list(images.values()), notes)
 
 
@@ -84,6 +92,11 @@ def _columns(table: Table, file: int, names: tuple[str, ...], path: Path) -> lis
             titles = (table.titles[column] for column in titled)
             raise Refusal(f"{path}: there is no column {name!r}; {nearest(name, titles)}")
     return [by_name[spelling(name)] for name in names]
+
+
+def _has_numbers(table: Table, column: int) -> bool:
+    cells = (row[column].lower() for row in table.rows.values())
+    return any(cell in _WORDS or _STARTS_A_NUMBER.match(cell) for cell in cells)
 
 
 def _has_decimal_commas(table: Table, column: int) -> bool:

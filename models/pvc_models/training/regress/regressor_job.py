@@ -34,8 +34,9 @@ REGRESSOR = Recipe(
     settings={"task": "regress"},
 )
 BATCH, FEWEST_STEPS = 16, 60
-FEW_EPOCHS, MANY_EPOCHS, LARGE_SET = 16, 40, 5000
+FEW_EPOCHS, MANY_EPOCHS, LARGE_SET = 16, 32, 5000
 RATE_FROM_SCRATCH, RATE_FINE_TUNING = 8e-3, 2e-3
+_MIXUP = 0.5
 _ROUNDED_WITHIN = 0.1  # deviations
 _POOR_SHARE = 0.5  # of a constant guess's error
 _CHUNK = 256
@@ -52,6 +53,12 @@ class ValueData:
 def _absolute_error(truth: Any, found: Any) -> Any:
     """Rounded at zero. A squared error would chase the odd wrong label."""
     return tensorflow.sqrt(tensorflow.square(found - truth) + _ROUNDED_WITHIN**2)
+
+
+def _mixed(batch: Floats, shares: Floats) -> Floats:
+    """Each row blended with the next (mixup), so the answer changes smoothly between frames."""
+    others = np.roll(batch, 1, axis=0)
+    return others + (batch - others) * shares.reshape(-1, *[1] * (batch.ndim - 1))
 
 
 class RegressorJob(Job):
@@ -89,7 +96,9 @@ class RegressorJob(Job):
         shape = self.steps_per_epoch, self.batch_size
         for rows in np.resize(random.permutation(len(self._pictures)), shape):
             pictures = REGRESSOR.augmentation(self._pictures[rows], random)
-            yield network_inputs(pictures, self._preprocessor), self._targets[rows]
+            inputs = network_inputs(pictures, self._preprocessor)
+            shares = random.beta(_MIXUP, _MIXUP, len(rows)).astype(np.float32)
+            yield _mixed(inputs, shares), _mixed(self._targets[rows], shares)
 
     def _errors(self, predict: Predict) -> dict[str, Floats]:
         chunks = np.split(self._held_out, range(_CHUNK, len(self._held_out), _CHUNK))
