@@ -114,6 +114,15 @@ class Context:
         return render("backend/templates/call.c.j2", values)
 
     def _render(self, file: str, values: dict[str, Any]) -> str:
-        """A template imports its neighbours from `folder`, so a set works under any name."""
+        """A template imports its neighbours from `folder`, so a set works under any name.
+
+        Where the set has no such file, the back end's serves, with the set's macros.
+        """
         folder = f"isa/{self.kernel_set}/templates"
-        return render(f"{folder}/{file}", values, context=self, folder=folder)
+        is_own = (folder_of(self.kernel_set) / "templates" / file).exists()
+        return render(
+            f"{folder if is_own else 'backend/templates'}/{file}",
+            values,
+            context=self,
+            folder=folder,
+        )

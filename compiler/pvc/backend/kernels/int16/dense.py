@@ -44,7 +44,7 @@ def streamed_kernel(dense: StreamedDense, isa: InstructionSet) -> Kernel:
             "zero_point": conv.output_zero_point,
         }
         gather = context.assembly(
-            "gather", "Gather", count=piece, words=by_words, headroom=LEAST_HEADROOM
+            "gather", "Gather", count=piece, words=by_words, headroom=LEAST_HEADROOM, paired=False
         )
         accumulate = context.assembly("accumulate", "Accumulate", depth=depth, tile=tile)
         return context.call("dense", "Dense", fields, gather, accumulate)

@@ -1,4 +1,4 @@
-"""Depthwise convolution on 16-bit lanes, through depthwise.c.
+"""Depthwise convolution with any window, on 16-bit lanes, through depthwise.c.
 
 The assembly widens four channels of the window's rows into a strip, column after column, so that
 the taps of an output are neighbours in memory.
@@ -6,8 +6,6 @@ the taps of an output are neighbours in memory.
 
 import math
 from dataclasses import dataclass
-
-import numpy as np
 
 from pvc.backend.kernels.context import Context
 from pvc.backend.kernels.conv import Conv
@@ -29,11 +27,6 @@ def depthwise_kernel(conv: Conv, isa: InstructionSet) -> Kernel | None:
     if suits and (requantizer := requantizer_for(conv, BYTE_HEADROOM)):
         return Strip(isa.for_depthwise(conv), isa, requantizer).kernel()
     return None
-
-
-def slides(conv: Conv) -> bool:
-    """Whether a routine could keep the window in registers. Such layers are priced apart."""
-    return conv.window[1] == 3 and conv.window[0] <= 3
 
 
 @dataclass(frozen=True)
@@ -74,9 +67,6 @@ class Strip:
         edges = height - max(int(end.min() - first.max()), 0) if self.by_words else height
         border = 2 * conv.window[0] * (self.columns - len(self.inside))
         outputs = height * width * quads * _QUAD
-        method = "sliding" if slides(conv) else "streaming"
-        shift, rest = divmod(conv.stride[1], conv.dilation[1])
-        fresh_columns = 0 if method == "streaming" else 3 if rest else min(shift, 3)
         return Kernel(
             "depthwise",
             self._write,
@@ -88,9 +78,8 @@ class Strip:
                 "depthwise.quad": height * quads,
                 "depthwise.row": rows * quads,
                 f"depthwise.{'word' if self.by_words else 'byte'}": rows * quads * len(self.inside),
-                f"depthwise.{method}.output": outputs,
-                f"depthwise.{method}.mac": outputs * taps,
-                f"depthwise.{method}.load": outputs * conv.window[0] * fresh_columns,
+                "depthwise.output": outputs,
+                "depthwise.mac": outputs * taps,
                 "depthwise.signed": outputs if self.requantizer.signed else 0,
             },
             scratch=4 * conv.window[0] + self.strip_bytes + _READ_AHEAD,
@@ -142,7 +131,7 @@ class Strip:
 
     @property
     def biases(self) -> Array:
-        return np.asarray((self.conv.bias_for(0) + self.requantizer.bias_offset) << BYTE_HEADROOM)
+        return self.requantizer.biases(self.conv.bias_for(0), BYTE_HEADROOM)
 
     @property
     def taps(self) -> Array:

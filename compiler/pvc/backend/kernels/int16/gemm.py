@@ -1,7 +1,8 @@
 """The matrix product on 16-bit lanes."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -10,6 +11,7 @@ import numpy as np
 from pvc.backend.kernels.context import Context
 from pvc.backend.kernels.conv import Conv
 from pvc.backend.kernels.gemm import Gemm
+from pvc.backend.kernels.int16.folding import folded
 from pvc.backend.kernels.int16.instruction_set import InstructionSet
 from pvc.backend.kernels.int16.requantize import (
     BYTE_HEADROOM,
@@ -35,6 +37,9 @@ widened   in scratch, once for all the gathered pixels
 resident  in registers, once for all the gathered pixels
 packed    in the inner loop
 direct    in the inner loop, and so do the inputs, which then need no scratch
+
+The last two may be paired. A lane of two weights, 256 * h + l, is then multiplied as it lies, by an
+input x. Only l is unpacked, and its input is 256 * y - x, so the sum is 256 * (x * h + y * l).
 """
 
 _WORTH_OWN_CODE = 48  # channels
@@ -45,11 +50,22 @@ def gemm_kernels(conv: Conv, isa: InstructionSet) -> Iterator[Kernel]:
     requantizer = requantizer_for(conv, BYTE_HEADROOM) or requantizer_for(conv, LEAST_HEADROOM)
     if requantizer is None:
         return
+    if not _has_common_scales(conv, requantizer, isa):
+        requantizer = folded(conv, requantizer)
+    by_words = conv.inputs % WORD_BYTES == 0
+    pairs = by_words and requantizer.headroom == BYTE_HEADROOM and isa.can_pair(conv)
     modes = isa.gemm_modes(conv, requantizer)
     if _is_own_patches(conv) and conv.magnitudes.max() < _DIRECT_MAGNITUDE:
         modes.append("direct")
     for mode in modes:
-        yield from Int16Gemm(conv, isa, mode, requantizer).kernels()
+        paired = pairs and mode in ("packed", "direct")
+        yield from Int16Gemm(conv, isa, mode, requantizer, paired).kernels()
+
+
+def _has_common_scales(conv: Conv, requantizer: Requantizer, isa: InstructionSet) -> bool:
+    """Whether a layer of many channels was quantised as a whole."""
+    scales = isa.scales(requantizer)
+    return conv.channels >= _WORTH_OWN_CODE and bool((scales == scales[0]).all())
 
 
 def _is_own_patches(conv: Conv) -> bool:
@@ -64,10 +80,22 @@ class Int16Gemm(Gemm):
     isa: InstructionSet
     mode: Mode
     requantizer: Requantizer
+    paired: bool
+    unrolled: int = 1  # pixels in each turn of the routine's loop
 
     @property
     def name(self) -> str:
-        return self.mode
+        return f"{self.mode} pairs" if self.paired else self.mode
+
+    def _kernel(self, band: int, columns: int) -> Kernel:
+        height, width = self.conv.size
+        counts = band * columns, height % band * columns, width % columns
+        variant = next(one for one in self._variants if math.gcd(*counts) % one.unrolled == 0)
+        return Gemm._kernel(variant, band, columns)
+
+    @cached_property
+    def _variants(self) -> list["Int16Gemm"]:
+        return [replace(self, unrolled=n) for n in range(self.isa.most_unrolled(self), 0, -1)]
 
     @cached_property
     def tile(self) -> int:
@@ -75,11 +103,11 @@ class Int16Gemm(Gemm):
 
     @cached_property
     def common_scales(self) -> list[int] | None:
-        """Those of a layer that was quantised as a whole. They go into its code."""
-        if self.mode == "resident" or self.conv.channels < _WORTH_OWN_CODE:
+        """They go into the layer's code."""
+        if self.mode == "resident" or self.requantizer.folded_shift:
             return None
-        scales = self.isa.scales(self.requantizer)
-        return None if (scales != scales[0]).any() else [int(value) for value in scales[0]]
+        common = _has_common_scales(self.conv, self.requantizer, self.isa)
+        return self.isa.scales(self.requantizer)[0].tolist() if common else None
 
     @cached_property
     def tile_bytes(self) -> int:
@@ -108,12 +136,16 @@ class Int16Gemm(Gemm):
         return self.tiles * self.tile * self.depth if self.mode == "stored" else 0
 
     def multiply_work(self, tile_passes: int, outputs: int) -> Work:
-        positions = self.conv.positions
+        positions, pixels = self.conv.positions, outputs / self.tile
+        method = f"{self.mode}_pairs" if self.paired else self.mode
+        kind = "resident" if self.mode == "resident" else "pairs" if self.paired else "multiply"
         return {
-            "multiply.tile": tile_passes,
-            "resident.output" if self.mode == "resident" else "multiply.output": outputs,
+            f"{kind}.tile": tile_passes,
+            f"{kind}.output": outputs,
+            f"{kind}.turn": pixels / self.unrolled,
             "multiply.position": outputs * (positions - 1),
-            f"multiply.{self.mode}": outputs * positions * self.depth,
+            f"multiply.{method}": outputs * positions * self.depth,
+            "multiply.addend": 0 if self.requantizer.folded_shift else outputs,
             "multiply.signed": outputs if self.requantizer.signed else 0,
             "multiply.widen": tile_passes * self.tile * self.depth if self.own_scratch else 0,
         }
@@ -122,10 +154,15 @@ class Int16Gemm(Gemm):
         headroom, gather = self.requantizer.headroom, "NULL"
         if self.gather_unit:
             gather = context.assembly(
-                "gather", "Gather", count=self.im2col.run, words=self.by_words, headroom=headroom
+                "gather",
+                "Gather",
+                count=self.im2col.run,
+                words=self.by_words,
+                headroom=headroom,
+                paired=self.paired,
             )
         multiply = context.assembly(
-            "multiply_resident" if self.mode == "resident" else "multiply",
+            self.isa.multiply_template(self),
             "Multiply",
             mode=self.mode,
             depth=self.depth,
@@ -136,6 +173,9 @@ class Int16Gemm(Gemm):
             signed=self.requantizer.signed,
             common=self.common_scales,
             headroom=headroom,
+            folded=self.requantizer.folded_shift,
+            paired=self.paired,
+            unrolled=self.unrolled,
         )
         return gather, multiply
 
@@ -149,9 +189,15 @@ class Int16Gemm(Gemm):
         return self.in_every_group(overlapping_tiles(self.outputs, self.tile))
 
     def bias_bytes(self, shift: int) -> Array:
-        input_offset = 0 if self.mode == "direct" else self.isa.input_offset
-        bias = self.conv.bias_for(input_offset) + self.requantizer.bias_offset
-        return as_bytes((bias << shift)[self._channels], "<i4")
+        if self.paired:
+            # One lane is x + offset, and the other 256 * y + 127 - x.
+            offset, rows = self.isa.pair_offset(self.mode), self.filter_rows.astype(np.int64)
+            excess = (offset << 8) * rows[:, ::2].sum(1) + (127 + offset) * rows[:, 1::2].sum(1)
+            biases = self.requantizer.biases(self.conv.bias_for(0), shift) - excess
+        else:
+            offset = 0 if self.mode == "direct" else self.isa.input_offset
+            biases = self.requantizer.biases(self.conv.bias_for(offset), shift)
+        return as_bytes(biases[self._channels], "<i4")
 
     def scale_bytes(self) -> Array:
         """They are empty where the code holds the scales."""
@@ -160,13 +206,18 @@ class Int16Gemm(Gemm):
 
     def weight_bytes(self, stored_shift: int) -> Array:
         """A tile's filters take turns, in pieces as long as the inputs that fit in registers."""
-        rows = swap_lanes(self.filter_rows) if self.by_words else self.filter_rows
+        rows = (
+            swap_lanes(self.filter_rows) if self.by_words and not self.paired else self.filter_rows
+        )
         tiles = rows[self._channels]
-        piece = 8 if self.mode in ("stored", "widened") else 4
+        piece = 8 if self.paired or self.mode in ("stored", "widened") else 4
         whole = self.depth // piece * piece
         turns = tiles[..., :whole].reshape(len(tiles), self.tile, -1, piece).swapaxes(1, 2)
         rest = tiles[..., whole:]
         lanes = np.hstack([turns.reshape(len(tiles), -1), rest.reshape(len(tiles), -1)])
+        if self.paired:
+            high, low = lanes[:, ::2].astype(np.int32), lanes[:, 1::2]
+            return as_bytes((high << 8) + low + self.isa.input_offset, "<i2")
         if self.mode == "stored":
             return as_bytes(lanes.astype(np.int16) << stored_shift, "<i2")
         return as_bytes(swap_lanes(lanes), "i1")

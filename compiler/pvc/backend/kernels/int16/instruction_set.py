@@ -29,7 +29,21 @@ class InstructionSet(Protocol):
     def gemm_modes(self, conv: Conv, requantizer: Requantizer) -> list[Mode]:
         """Those that gather patches. The driver adds `direct` where the layer allows it."""
 
+    def can_pair(self, conv: Conv) -> bool:
+        """Whether its routines can take the layer's weights in pairs, as gemm.py describes."""
+
+    def pair_offset(self, mode: Mode) -> int:
+        """What they add to the first input of a pair."""
+
+    def most_unrolled(self, gemm: Int16Gemm) -> int:
+        """How many pixels the routine may compute in each turn of its loop."""
+
+    def multiply_template(self, gemm: Int16Gemm) -> str: ...
+
     def pack_gemm(self, gemm: Int16Gemm) -> Array: ...
+
+    def pack_sliding(self, taps: Array, biases: Array, requantizer: Requantizer) -> Array:
+        """The bytes of each channel of a 3x3 depthwise layer. `taps` are (channels, 3, 3)."""
 
     def for_depthwise(self, conv: Conv) -> Conv:
         """An equal convolution, in a shape that the depthwise routine takes."""

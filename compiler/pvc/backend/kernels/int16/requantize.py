@@ -29,11 +29,16 @@ class Requantizer:
     addend: Array
     negative_addend: Array
     shift: Array
+    folded_shift: int = 0  # set where folding.py has done away with the addends and the shifts
+    bias_fraction: Array | int = 0  # within the headroom
 
     @property
     def words(self) -> int:
         """For each channel, with its bias."""
-        return 4 + self.signed
+        return 2 if self.folded_shift else 4 + self.signed
+
+    def biases(self, bias: Array, shift: int) -> Array:
+        return np.asarray(((bias + self.bias_offset) << shift) + self.bias_fraction)
 
     def table(self, negative: Array) -> Array:
         """The words after each channel's bias. `negative` is the last, where sums are signed."""
@@ -63,7 +68,8 @@ def requantizer_for(conv: Conv, headroom: int) -> Requantizer | None:
         if fitted is None:
             return None
         table[channel] = fitted
-    return Requantizer(headroom, signed, *table.T)
+    offset, scale, positive, negative, shift = table.T
+    return Requantizer(headroom, signed, offset, scale, positive, negative, shift)
 
 
 def _fit(

@@ -33,20 +33,26 @@ _DOWN = np.array([[1, 1, 1], [-1, 1, -1], [1, 0, 0], [0, 0, 1]])
 _ACROSS = np.array([[1, -1, 1], [1, 1, 1], [1, 0, 0], [0, 0, 1]])
 
 
-def winograd_kernels(conv: Conv, isa: InstructionSet) -> Iterator[Kernel]:
+def suits_winograd(conv: Conv) -> bool:
     plain = conv.stride == conv.dilation == (1, 1) and conv.groups == 1
-    suits = conv.window == (3, 3) and conv.pool in ((1, 1), (2, 2))
-    if not (plain and suits and conv.inputs >= 4):
+    return plain and conv.window == (3, 3) and conv.pool in ((1, 1), (2, 2))
+
+
+def tile_shapes(down: int, across: int) -> list[tuple[int, int]]:
+    """The rows of tiles that a call computes, and how many tiles are transformed at a time."""
+    shapes = [(1, chunk) for chunk in even_parts(across)]
+    shapes += [(band, band * across) for band in even_parts(down)[1:]]
+    return shapes + [(down, chunk) for chunk in even_parts(down * across)[1:-1] if down > 1]
+
+
+def winograd_kernels(conv: Conv, isa: InstructionSet) -> Iterator[Kernel]:
+    if not suits_winograd(conv) or conv.inputs < 4:
         return
     if not (requantizer := requantizer_for(conv, LEAST_HEADROOM)):
         return
     for stored in (False, True):
         tiling = Tiling(conv, isa, requantizer, stored)
-        down, across = tiling.tiles
-        shapes = [(1, chunk) for chunk in even_parts(across)]
-        shapes += [(band, band * across) for band in even_parts(down)[1:]]
-        shapes += [(down, chunk) for chunk in even_parts(down * across)[1:-1] if down > 1]
-        kernels = (tiling.kernel(band, chunk) for band, chunk in shapes)
+        kernels = (tiling.kernel(*shape) for shape in tile_shapes(*tiling.tiles))
         yield from (kernel for kernel in kernels if kernel.scratch <= LARGEST_SCRATCH)
 
 
