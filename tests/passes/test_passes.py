@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from pvc.ir import compose, ops
-from pvc.ir.interpreter import run_graph
-from pvc.ir.quantization import quantization_of
+from pvc.ir.builder import GraphBuilder
+from pvc.ir.interpreter import run_batch, run_graph
+from pvc.ir.quantization import quantization_of, to_real, to_tensor
 from pvc.ir.verifier import check_graph
 from pvc.passes import optimize, simplify
+from pvc.quantize import to_int8
 from support.floats import Net, in_float, kinds, real_inputs, run_real
 from support.graphs import random_graph, random_inputs
 from support.grower import Grower
@@ -149,3 +151,21 @@ def test_optimize_keeps_the_function(seed):
         run_real(optimize(graph), *inputs), run_real(graph, *inputs), strict=True
     ):
         np.testing.assert_allclose(ours, wanted, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("shares_first", [True, False])
+def test_attention_over_many_keys_survives_int8(shares_first):
+    """Each of its even shares is less than half a step of a softmax."""
+    b, rng = GraphBuilder(), np.random.default_rng(0)
+    scores, values = b.input("scores", (2, 3, 600)), b.input("values", (2, 4, 600))
+    operands = b.add(ops.Softmax(), scores), values
+    graph = b.finish([b.add(ops.MatMul(), *operands[:: 1 if shares_first else -1])])
+    inputs = [
+        rng.normal(0, 0.1, (8, *scores.shape)).astype(np.float32),
+        (rng.normal(size=(8, 2, 4, 1)) + rng.normal(0, 0.3, (8, *values.shape))).astype(np.float32),
+    ]
+    (wanted,) = run_batch(graph, inputs)
+    np.testing.assert_allclose(run_batch(optimize(graph), inputs)[0], wanted, atol=1e-5)
+    int8 = to_int8(graph, lambda: zip(*inputs, strict=True)).graph
+    (found,) = run_batch(int8, list(map(to_tensor, inputs, int8.inputs)))
+    assert np.abs(to_real(found, int8.outputs[0]) - wanted).max() < 0.1

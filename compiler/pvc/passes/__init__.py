@@ -1,7 +1,7 @@
 """Rewrites from graph to graph."""
 
 from pvc.ir import Graph
-from pvc.passes import exact, fold, layout, legalize, recognize
+from pvc.passes import attention, exact, fold, layout, legalize, recognize
 from pvc.passes.rewrite import rewrite, rewrite_once
 
 __all__ = ["optimize", "simplify"]
@@ -17,4 +17,4 @@ def optimize(graph: Graph) -> Graph:
     graph = rewrite(simplify(graph), [*recognize.RULES, *legalize.RULES])
     graph = rewrite(graph, [*exact.RULES, *fold.RULES])
     graph = rewrite(graph, fold.LAST_RESORTS)
-    return rewrite_once(graph, fold.ONCE)
+    return rewrite_once(graph, [*fold.ONCE, *attention.ONCE])

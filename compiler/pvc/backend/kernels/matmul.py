@@ -15,7 +15,7 @@ from pvc.ir.graph import Node
 
 DOTS_AT_ONCE = 4  # a `Dots` is given a multiple of so many columns
 _SIZES = ((1, 4), (4, 8), (16, 16), (48, 32))  # the rows of a band, and the columns of a tile
-_SMALL_SUM = 1 << 29  # as rescale_small takes it
+_SMALL_SUM, _LONGEST_SHIFT = 1 << 29, 21  # that scaled_byte takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +91,7 @@ def _write(
         "mantissa": mantissa,
         "left": left,
         "right": right,
-        "is_small": int(product.depth * 255**2 << left < _SMALL_SUM and right < 29),
+        "is_small": int(product.depth * 255**2 < _SMALL_SUM and 0 < right <= _LONGEST_SHIFT),
         "zero_point": product.rescaling.zero_point,
     }
     return context.call("multiply_matrices", "MatrixProduct", fields, dots(context, lanes))

@@ -17,17 +17,31 @@ INLINE const int8_t *matrix_row(const Call *call, const Address *address, int y)
     return (const int8_t *)call->weights + address->offset + y * address->row_bytes;
 }
 
+/* A loop of a known length is unrolled for a microcontroller, and vectorised for the others. */
+#define IN_EIGHTS(count, statement)                                                                      \
+    do {                                                                                                 \
+        int first = 0;                                                                                   \
+        for (; first + 8 <= (count); first += 8) UNROLL(8) for (int k = 0; k < 8; k++) { const int i = first + k; statement; } \
+        for (int i = first; i < (count); i++) statement;                                                 \
+    } while (0)
+
 KERNEL void centre_row(Centred *restrict to, const int8_t *restrict from, int count, int lanes, int zero_point) {
-    UNROLL(8) for (int i = 0; i < count; i++) to[i] = (Centred)(from[i] - zero_point);
+    IN_EIGHTS(count, to[i] = (Centred)(from[i] - zero_point));
     for (int i = count; i < lanes; i++) to[i] = 0;
+}
+
+INLINE int8_t scaled_byte(int32_t sum, int32_t mantissa, int32_t addend, int shift) {
+    const int32_t high = (int32_t)((int64_t)(opaque(sum) * 4) * mantissa >> 32);
+    return (int8_t)clamp((high + addend + 2 * (sum >> 31)) >> shift, -128, 127);
 }
 
 KERNEL void store_products(int8_t *restrict out, const Integer *restrict sums, int count, const MatrixProduct *layer) {
     const int32_t mantissa = layer->mantissa, zero_point = layer->zero_point;
     const int left = layer->left, right = layer->right;
-    if (layer->is_small && !left && right) {
-        UNROLL(4) for (int i = 0; i < count; i++)
-            out[i] = (int8_t)clamp(rescale_small(sums[i], mantissa, 0, right) + zero_point, -128, 127);
+    if (layer->is_small) {
+        /* As rescale_small, with the zero point inside the shift. */
+        const int32_t addend = 1 + (1 << right) + zero_point * (2 << right);
+        IN_EIGHTS(count, out[i] = scaled_byte(sums[i], mantissa, addend, right + 1));
         return;
     }
     for (int i = 0; i < count; i++)
