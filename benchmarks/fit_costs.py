@@ -120,6 +120,8 @@ def fit_set(kernel_set: str, core: str, observed: list[Observation]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cores", nargs="*", default=["esp32", "cortex-m7", "cortex-a72"])
+    parser.add_argument(
+        "cores", nargs="*", default=["esp32", "cortex-m7", "cortex-a72", "cortex-a76"]
+    )
     for name in parser.parse_args().cores:
         fit(name)

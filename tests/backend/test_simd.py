@@ -68,6 +68,10 @@ def layers():
         g.add(ops.MaxPool2D(**padded), x),
         g.add(ops.AveragePool2D(**padded), x),
         g.add(ops.AveragePool2D(window=(7, 5)), x),
+        g.add(ops.Concat(3), x, twin),
+        g.add(ops.Pad(((0, 0), (1, 2), (2, 0), (0, 3))), x),
+        g.add(ops.Slice((range(1), range(6, 0, -2), range(4, 0, -1), range(2, 19))), x),
+        g.add(ops.ResizeNearest(size=(9, 11)), x),
         g.add(ops.Mean(axes=(1, 2)), g.input((1, 6, 5, 70))),
     )
 

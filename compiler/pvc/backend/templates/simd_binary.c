@@ -4,15 +4,10 @@ enum { LINEAR_SUM, RESCALED_SUM, PRODUCT };
 
 /* `scales` are the output's, and then each input's. Their biases are the inputs' zero points, negated. */
 typedef struct {
-    Address in, out, scratch, other; /* a constant's block is -1 */
+    Address in, out, scratch, other;
     int32_t height, band, runs, length, in_step, other_step;
     int32_t method, first, second, addend, shift, scales, zero_point, low, high;
 } SimdBinary;
-
-INLINE const int8_t *operand_row(const Call *call, const Address *address, int y) {
-    if (address->block >= 0) return row_at(call, address, y);
-    return (const int8_t *)call->weights + address->offset + (uint32_t)y % address->rows * address->row_bytes;
-}
 
 INLINE Sums combine(Sums a, Sums b, const SimdBinary *layer, const Scales *scales, int method) {
     if (method == LINEAR_SUM) {

@@ -13,3 +13,9 @@
 INLINE Bytes clamp_bytes(Bytes bytes, int low, int high) {
     return smaller_bytes(larger_bytes(bytes, same_bytes(low)), same_bytes(high));
 }
+
+/* A constant's block is -1. */
+INLINE const int8_t *operand_row(const Call *call, const Address *address, int y) {
+    if (address->block >= 0) return row_at(call, address, y);
+    return (const int8_t *)call->weights + address->offset + (uint32_t)y % address->rows * address->row_bytes;
+}

@@ -1,7 +1,6 @@
 """Tables, sums and products of tensors, a vector at a time."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,13 @@ from pvc.backend.kernels.context import Context
 from pvc.backend.kernels.elementwise import Binary, Lookup, linear_sum
 from pvc.backend.kernels.layer import Kernel, ceil_divide, even_parts
 from pvc.backend.kernels.nest import Loop
-from pvc.backend.kernels.simd.library import SCALES_BYTES, VECTOR_BYTES, uniform_scales, use_simd
+from pvc.backend.kernels.simd.library import (
+    SCALES_BYTES,
+    VECTOR_BYTES,
+    operands,
+    uniform_scales,
+    use_simd,
+)
 from pvc.ir import ops
 from pvc.ir.graph import Array, Node
 
@@ -75,7 +80,7 @@ def binaries(operation: Binary) -> Iterator[Kernel]:
 
     def write(band: int, context: Context) -> str:
         use_simd(context, "simd_runs", "simd_binary")
-        first, second = (replace(s, block=-1) if s.block is None else s for s in context.sources)
+        first, second = operands(context)
         layer = {
             "in": first,
             "other": second,

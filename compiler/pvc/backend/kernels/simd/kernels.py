@@ -7,8 +7,9 @@ from pvc.backend.core import Core
 from pvc.backend.kernels.convolution import Convolution
 from pvc.backend.kernels.elementwise import Binary, Lookup
 from pvc.backend.kernels.layer import Kernel, Operation
+from pvc.backend.kernels.movement import Rearrangement, Resample
 from pvc.backend.kernels.pooling import Pool, Reduction
-from pvc.backend.kernels.simd import elementwise, pooling
+from pvc.backend.kernels.simd import elementwise, movement, pooling
 from pvc.backend.kernels.simd.convolution import Depthwise, Gemm
 from pvc.backend.kernels.simd.library import simd_sets
 
@@ -35,4 +36,8 @@ class SimdKernels:
                 return pooling.pools(operation)
             case Reduction():
                 return pooling.means(operation)
+            case Rearrangement():
+                return movement.rearrangements(operation)
+            case Resample():
+                return movement.resamplings(operation)
         return []

@@ -1,10 +1,12 @@
 """The C that every SIMD kernel starts from, and the constants that it reads."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pvc.backend.core import Core
-from pvc.backend.kernels.context import Context
+from pvc.backend.kernels.context import Address, Context
 from pvc.backend.kernels.kernel_set import folder_of
 from pvc.backend.kernels.packing import as_bytes
 from pvc.ir.graph import Array
@@ -26,6 +28,11 @@ def use_simd(context: Context, *libraries: str) -> None:
     for name in simd_sets(context.module.core):
         context.module.libraries.setdefault(folder_of(name) / "templates/simd.c", 0)
     context.uses("simd_plain", *libraries)
+
+
+def operands(context: Context) -> list[Address]:
+    """The sources, as `operand_row` takes them."""
+    return [replace(one, block=-1) if one.block is None else one for one in context.sources]
 
 
 def packed_scales(

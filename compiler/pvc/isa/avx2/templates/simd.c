@@ -83,14 +83,15 @@ INLINE void sum_products(Sums sums[4][2], const Input *patches[4], int pixels, F
     __m256i partial[4][2];
     EACH(i, pixels) EACH(h, 2) partial[i][h] = _mm256_cvtepu32_epi64((__m128i)load_bytes(scales->bias + 4 * h));
     ptrdiff_t k = 0;
-    do {
+    do EACH(step, pixels == 1 ? 2 : 1) {
         const __m256i w[2] = {load_widened(weights + 8 * k), load_widened(weights + 8 * k + 16)};
         EACH(i, pixels) {
             int64_t four;
             __builtin_memcpy(&four, patches[i] + k, sizeof four);
             EACH(h, 2) partial[i][h] = add_sums(partial[i][h], _mm256_madd_epi16(w[h], _mm256_set1_epi64x(four)));
         }
-    } while ((k += 4) < filters.depth);
+        k += 4;
+    } while (k < filters.depth);
     EACH(i, pixels) {
         const __m256 a = _mm256_castsi256_ps(partial[i][0]), b = _mm256_castsi256_ps(partial[i][1]);
         const Sums mixed = add_sums(_mm256_castps_si256(_mm256_shuffle_ps(a, b, 0x88)), _mm256_castps_si256(_mm256_shuffle_ps(a, b, 0xdd)));
