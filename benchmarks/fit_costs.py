@@ -49,6 +49,9 @@ def windows() -> Graph:
         outputs.append(dense(g, g.input((1, size)), units))
     for window, channels in product((3, 5, 7), (1, 3, 6)):
         outputs.append(conv(g, g.input((1, 9, 4 * window, channels)), 2, window))
+    for kind, window, channels in product((ops.MaxPool2D, ops.AveragePool2D), (2, 3, 5), (16, 72)):
+        image = g.input((1, 8, 3 + channels // 8, channels))
+        outputs.append(g.add(kind(window=(window, 1 + window // 2)), image))
     # Equal scales put sums exactly on halves, which no linear form rounds rightly.
     doubled = quantization_of(2 * x.scale, 0)
     other = g.add(ops.Slice((range(1), range(8, -1, -1), *map(range, x.shape[2:]))), x)

@@ -28,12 +28,12 @@ class Figures:
     second_core_scratch: int
 
 
-def measure(model: Path, target: str, goal: str) -> Figures:
-    """Builds a model as `pvc build` does, and checks its bytes while it counts."""
+def measure(model: Path, target: str, goal: str, core: str | None = None) -> Figures:
+    """Builds a model as `pvc build` does, and checks its bytes while it counts, on any `core`."""
     with tempfile.TemporaryDirectory() as folder:
         built = build(model, target=target, optimize=goal, name="net", out=Path(folder))
         code, report = built.model_code(), built.report
-        graph, core = built.int8_graph(), built.board.core
+        graph, core = built.int8_graph(), core or built.board.core
     inputs = random_inputs(graph)
     execution = execute(code, core, [inputs], metered=True)
     for ours, theirs in zip(execution.outputs[0], run_oracle(graph, inputs), strict=True):

@@ -100,7 +100,8 @@ def gauges(report: Report) -> Iterator[Gauge]:
     if flash.firmware:
         details.append(f"firmware {format_size(flash.firmware)} more")
     yield _bytes("Flash", flash.total, flash.budget, details)
-    if latency:
+    # A computer's own time is for `pvc run` to measure, unless a budget holds the modelled one.
+    if latency and (report.target != "host" or latency.budget_ms):
         details = [f"{latency.method}, at {report.hardware.clock_mhz} MHz"]
         if latency.external_ms:
             details.append(f"{external} costs {format_time(latency.external_ms)} of it")

@@ -103,7 +103,7 @@ class NativeEngine:
 
     def run(self, inputs: Sequence[NDArray[Any]], *, alone: bool = False) -> list[NDArray[Any]]:
         for view, value in zip(self._inputs, inputs, strict=True):
-            np.copyto(view, value.reshape(view.shape), casting="no")
+            np.copyto(view, value if value.shape == view.shape else value.reshape(view.shape), "no")
         if self._team and not alone:
             self._team.run()
         else:

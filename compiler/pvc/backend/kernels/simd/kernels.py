@@ -1,7 +1,7 @@
 """The kernel set of an instruction set that supplies the operations in simd_plain.c."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pvc.backend.core import Core
 from pvc.backend.kernels.convolution import Convolution
@@ -21,23 +21,28 @@ class SimdKernels:
     name: str
 
     def kernels(self, operation: Operation, core: Core) -> Iterable[Kernel]:
+        """They are final, as what plain C costs depends on whether a compiler vectorises it."""
         if simd_sets(core)[0] != self.name:
             return []
-        match operation:
-            case Convolution() if operation.conv.depthwise:
-                return Depthwise(operation.conv).kernels()
-            case Convolution():
-                return [one for same in operation.equivalents() for one in Gemm(same).kernels()]
-            case Lookup():
-                return elementwise.lookups(operation)
-            case Binary():
-                return elementwise.binaries(operation)
-            case Pool():
-                return pooling.pools(operation)
-            case Reduction():
-                return pooling.means(operation)
-            case Rearrangement():
-                return movement.rearrangements(operation)
-            case Resample():
-                return movement.resamplings(operation)
-        return []
+        return [replace(kernel, final=True) for kernel in _kernels(operation)]
+
+
+def _kernels(operation: Operation) -> Iterable[Kernel]:
+    match operation:
+        case Convolution() if operation.conv.depthwise:
+            return Depthwise(operation.conv).kernels()
+        case Convolution():
+            return [one for same in operation.equivalents() for one in Gemm(same).kernels()]
+        case Lookup():
+            return elementwise.lookups(operation)
+        case Binary():
+            return elementwise.binaries(operation)
+        case Pool():
+            return pooling.pools(operation)
+        case Reduction():
+            return pooling.means(operation)
+        case Rearrangement():
+            return movement.rearrangements(operation)
+        case Resample():
+            return movement.resamplings(operation)
+    return []
