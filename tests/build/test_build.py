@@ -246,3 +246,9 @@ def test_the_header_states_the_arenas_exact_bytes_and_the_code_has_no_static_ram
     assert list(sizes) == report["ram"]["blocks"]
     sections = section_sizes(code)
     assert sections[".text"] and not sections.get(".data") and not sections.get(".bss")
+
+
+def test_a_hosts_modelled_time_is_only_in_its_report(pvc, project):
+    done = pvc("build", "--target", "host", "--out", "out")
+    assert done.code == 0 and "RAM" in done.out and "Latency" not in done.out
+    assert open_build(Path("out")).report.latency.ms > 0

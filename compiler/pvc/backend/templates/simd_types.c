@@ -4,9 +4,9 @@
 /* For a count that is constant once its function is inlined. */
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wpass-failed"
-#define EACH(i, count) _Pragma("clang loop unroll(full)") for (int i = 0; i < (count); i++)
+#define EACH(i, count) _Pragma("clang loop unroll(full)") for (int i = 0, i##_end = (count); i < i##_end; i++)
 #else
-#define EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
+#define EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0, i##_end = (count); i < i##_end; i++)
 #endif
 
 typedef int8_t Bytes __attribute__((vector_size(16)));

@@ -21,10 +21,10 @@ class SimdKernels:
     name: str
 
     def kernels(self, operation: Operation, core: Core) -> Iterable[Kernel]:
-        """They are final, as what plain C costs depends on whether a compiler vectorises it."""
+        """They are decisive, as what plain C costs depends on whether a compiler vectorises it."""
         if simd_sets(core)[0] != self.name:
             return []
-        return [replace(kernel, final=True) for kernel in _kernels(operation)]
+        return [replace(kernel, decisive=True) for kernel in _kernels(operation)]
 
 
 def _kernels(operation: Operation) -> Iterable[Kernel]:
