@@ -1,5 +1,6 @@
 """The ESP32-S3's vector kernels against the oracle, in pvc's own interpreter."""
 
+import json
 from dataclasses import replace
 from itertools import groupby
 
@@ -8,10 +9,10 @@ import pytest
 
 from pvc.backend.compile import compile_graph
 from pvc.backend.compiled import Objective
-from pvc.backend.schedule.lower import lower
 from pvc.device.code import ModelCode
 from pvc.errors import Refusal
 from pvc.evaluate.execute import execute
+from pvc.formats.tflite import write_tflite
 from pvc.ir import ops
 from pvc.ir.ops import Activation, Multiplier, Rescaling
 from pvc.ir.quantization import for_range, quantization_of
@@ -38,6 +39,7 @@ CONVOLUTIONS = [
     ((5, 4, 24), 30, (3, 1), {"groups": 3, "padding": (4, 0, 2, 1)}),
     ((2, 3, 300), 113, (1, 1), {}),
     ((1, 1, 1500), 48, (1, 1), {"per_channel": False, "signed": True}),
+    ((1, 1, 1024), 7, (1, 1), {}),
     ((5, 11, 8), None, (3, 3), {}),
     ((6, 7, 32), None, (3, 3), {"stride": (2, 2), "signed": True}),
     ((8, 9, 24), None, (7, 7), {"signed": True}),
@@ -200,12 +202,16 @@ def test_two_cores_give_the_same_bytes_whichever_runs_ahead():
         assert [one.tobytes() for one in ours] == [one.tobytes() for one in theirs]
 
 
-def test_without_vectors_no_layer_has_a_vector_kernel():
-    layers = lower(network("se", 16, 2, 8), MACHINE.core.without_vectors).layers
-    assert {kernel.kernel_set for layer in layers for kernel in layer.kernels} == {
-        "xtensa",
-        "portable",
-    }
+@pytest.mark.parametrize("kernels", ["vector", "scalar"])
+def test_a_build_runs_in_the_emulator_with_either_kernels(pvc, tmp_path, kernels):
+    model, out = tmp_path / "net.tflite", tmp_path / "out"
+    model.write_bytes(write_tflite(network("separable", 16, 1, 8)))
+    flags = ["--board", "xiao-s3", "--pixel-range", "0:1", "--kernels", kernels]
+    assert pvc("build", model, *flags, "--out", out).code == 0
+    [assembly] = out.glob("**/*.S")
+    assert ("ee." in assembly.read_text()) == (kernels == "vector")
+    modelled = json.loads((out / "report.json").read_text())["latency"]["instructions"]
+    assert pvc("profile", out, "--json").json["instructions"] == pytest.approx(modelled, rel=0.1)
 
 
 @pytest.mark.parametrize("line", ["ee.st.accx.ip a4, 8", "ee.vld.128.ip q0, a4, 8"])

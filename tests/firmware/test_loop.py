@@ -153,6 +153,14 @@ def test_a_failed_self_test_keeps_the_robot_still(firmware, tmp_path, spoil, cau
     assert output.notes["robot"] == [[7, -1]] * 2
 
 
+def test_a_wrong_answer_from_vector_kernels_names_the_way_round_them(firmware, tmp_path):
+    built = copy_of(firmware.build, tmp_path)
+    change_an_output(built)
+    settings = built.folder / "src" / "pvc_settings.h"
+    settings.write_text(settings.read_text().replace("VECTOR_KERNELS 0", "VECTOR_KERNELS 1"))
+    assert "--kernels scalar" in watched_firmware(built).run([GREY], loops=1).boot["error"]
+
+
 def test_a_slow_model_lets_core_0_rest_before_its_watchdog_fires(firmware):
     output = firmware.run([*WARM_UP, *[GREY] * 30], clock_step=300_000)
     assert len(output.lines) == 30 and output.notes["rest"]

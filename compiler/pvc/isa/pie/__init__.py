@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pvc.backend.core import Core
-from pvc.backend.kernels.convolution import Convolution
+from pvc.backend.kernels.convolution import Convolution, StreamedDense
 from pvc.backend.kernels.elementwise import Binary, Lookup
 from pvc.backend.kernels.kernel_set import KernelSet
 from pvc.backend.kernels.layer import Kernel, Operation
 from pvc.backend.kernels.movement import Move, Rearrangement, Resample
 from pvc.backend.kernels.pooling import Pool, Reduction
 
-from . import convolution, depthwise, elementwise, movement, pooling
+from . import convolution, dense, depthwise, elementwise, movement, pooling
 
 
 def _convolutions(operation: Convolution) -> Iterator[Kernel]:
@@ -29,6 +29,8 @@ class PieKernels:
                 # Thin groups leave most lanes empty, so the scalar kernels may still win there.
                 decisive = conv.depthwise or conv.groups == 1
                 yield from (replace(one, decisive=decisive) for one in _convolutions(operation))
+            case StreamedDense():
+                yield dense.streamed(operation)
             case Lookup():
                 yield from elementwise.lookup(operation)
             case Binary():

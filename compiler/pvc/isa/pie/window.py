@@ -27,6 +27,17 @@ def word_of(pattern: bytes) -> int:
     return int.from_bytes((pattern * 4)[:4], "little", signed=True)
 
 
+def copying(vectors: int, alignment: int) -> Loop:
+    """A loop that copies so many vectors in each turn, to an aligned address."""
+    body, offsets = Body(spares_q7=True), range(0, vectors * VECTOR_BYTES, VECTOR_BYTES)
+    loaded = [body.load(INPUT, offset, alignment) for offset in offsets]
+    for offset, vector in zip(offsets, loaded, strict=True):
+        body.store(vector, offset, VECTOR_BYTES, VECTOR_BYTES)
+    loop = schedule(body, dict.fromkeys((INPUT, OUTPUT), offsets.stop))
+    assert loop
+    return loop
+
+
 @dataclass(frozen=True, eq=False)
 class Window:
     source: tuple[int, int, int]  # height, width, channels
@@ -165,21 +176,12 @@ class Strip:
     def scratch(self, band: int) -> int:
         return self.window.rows(band) * self.pitch + _OVERREAD if self.copies else 0
 
-    def _copy(self, vectors: int) -> Loop:
-        body, alignment = Body(spares_q7=True), alignment_of(self.row_bytes)
-        offsets = range(0, vectors * VECTOR_BYTES, VECTOR_BYTES)
-        loaded = [body.load(INPUT, offset, alignment) for offset in offsets]
-        for offset, vector in zip(offsets, loaded, strict=True):
-            body.store(vector, offset, VECTOR_BYTES, VECTOR_BYTES)
-        loop = schedule(body, dict.fromkeys((INPUT, OUTPUT), offsets.stop))
-        assert loop
-        return loop
-
     @cached_property
     def _copying(self) -> tuple[int, Loop, Loop]:
         """The turns of the loop that copies a row, that loop, and what copies the rest."""
         turns, rest = divmod(ceil_divide(self.row_bytes, VECTOR_BYTES), _COPIED_AT_ONCE)
-        return turns, self._copy(_COPIED_AT_ONCE), self._copy(rest)
+        alignment = alignment_of(self.row_bytes)
+        return turns, copying(_COPIED_AT_ONCE, alignment), copying(rest, alignment)
 
     def _work(self, band: int) -> Work:
         if not self.copies:
