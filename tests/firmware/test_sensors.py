@@ -64,4 +64,4 @@ def test_a_gc2145_sees_all_that_the_others_do(upright, upside_down):
         registers = dict(firmware.run([noise(240, width)], sensor=0x2145).notes["register"])
         window = [word(registers, address) for address in (0x09, 0x0B, 0x0D, 0x0F)]
         assert window == [0, left, 1200 + 8, 1600 - 2 * left + 16]
-        assert (registers[0x99], registers[0x84]) == (0x55, 2)  # one pixel in five; Y comes first
+        assert registers[0x99] == 0x55  # one pixel in five

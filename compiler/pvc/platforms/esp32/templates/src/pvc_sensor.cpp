@@ -11,7 +11,7 @@ const pvc_mode GC0308_MODE = PVC_GC0308_MODE;
 
 // GalaxyCore's registers, all on page 0. The driver has no call for these settings.
 const int GC_PAGE = 0xFE, GC_EXPOSURE = 0x03;
-const int GC2145_WINDOW = 0x09, GC2145_FORMAT = 0x84, GC2145_SUBSAMPLE = 0x99;
+const int GC2145_WINDOW = 0x09, GC2145_SUBSAMPLE = 0x99;
 const int GC2145_AUTOMATIC = 0xB6, GC0308_AUTOMATIC = 0xD2;
 
 bool write_bits(sensor_t *sensor, int address, int mask, int value) {
@@ -33,12 +33,6 @@ bool widen_gc2145(sensor_t *sensor) {
            write_word(sensor, GC2145_WINDOW + 4, height + spare_rows) &&
            write_word(sensor, GC2145_WINDOW + 6, width + spare_columns) &&
            write_bits(sensor, GC2145_SUBSAMPLE, 0xFF, step << 4 | step);
-}
-
-// The driver takes grey from every other byte, but leaves this sensor's byte order as it was.
-bool send_luma_first(sensor_t *sensor) {
-    const int y_cb_y_cr = 2;
-    return PVC_CAMERA_COLOUR || write_bits(sensor, GC2145_FORMAT, 0x1F, y_cb_y_cr);
 }
 
 // As the driver starts them, the OV3660 and OV5640 are flipped, and the GC0308 is mirrored.
@@ -68,6 +62,6 @@ const pvc_mode &pvc_sensor_mode(uint16_t id) {
 bool pvc_sensor_set_up(sensor_t *sensor) {
     const uint16_t id = sensor->id.PID;
     if ((id == GC2145_PID || id == GC0308_PID) && !write_bits(sensor, GC_PAGE, 0xFF, 0)) return false;
-    if (id == GC2145_PID && !(widen_gc2145(sensor) && send_luma_first(sensor))) return false;
+    if (id == GC2145_PID && !widen_gc2145(sensor)) return false;
     return turn_upright(sensor) && (PVC_EXPOSURE < 0 || set_exposure(sensor, PVC_EXPOSURE));
 }
