@@ -10,10 +10,10 @@ from pathlib import Path
 from pvc.formats.tflite import write_tflite
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support.counts import hold_to_baseline, measure, parse_options, print_markdown
+from support.counts import S3_BOARD, hold_to_baseline, measure, parse_options, print_markdown
 from support.networks import FAMILIES, network
 
-TARGETS = ("esp32", "openmv-h7")
+TARGETS = {"esp32": "ESP32", S3_BOARD: "S3", "openmv-h7": "M7"}
 
 
 def main() -> int:
@@ -29,8 +29,8 @@ def main() -> int:
                 error = figures.modelled_instructions / figures.instructions - 1
                 row += [f"{figures.instructions / macs:.2f}", f"{error:+.1%}"]
         rows.append(row)
-    header = ["Network", "MACs", "ESP32, per MAC", "Model's error", "M7, per MAC", "Model's error"]
-    print_markdown(header, rows)
+    columns = [cell for chip in TARGETS.values() for cell in (f"{chip}, per MAC", "Model's error")]
+    print_markdown(["Network", "MACs", *columns], rows)
     return hold_to_baseline("networks", counts, options)
 
 

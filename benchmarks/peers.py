@@ -2,20 +2,28 @@
 
     PVC_PEERS=path/to/peers.tsv python benchmarks/peers.py [--check | --save]
 
-The models' paths in that file are relative to the folder above its own. XNNPACK's counts are
-in peers_pi.tsv beside it. --check measures the default build alone, and --save also draws
-docs/peers.svg.
+The models' paths in that file are relative to the folder above its own. The S3's peer is in
+peers_s3.tsv beside it, and the Pi's in peers_pi.tsv. --check measures the default build alone, and
+--save also draws docs/peers.svg.
 """
 
 import csv
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support.counts import Figures, hold_to_baseline, measure, parse_options, print_markdown
+from support.counts import (
+    S3_BOARD,
+    Figures,
+    hold_to_baseline,
+    measure,
+    parse_options,
+    print_markdown,
+)
 
 CHART = Path(__file__).parents[1] / "docs" / "peers.svg"
 PEER_COLUMNS = ("esp32_instructions", "m7_instructions", "tflm_arena")
@@ -46,6 +54,38 @@ class Contest:
             "ESP32 arena": self.esp32.arena / arena,
             "M7 arena": self.m7.arena / arena,
         }
+
+
+@dataclass(frozen=True)
+class S3Contest:
+    name: str
+    peer: dict[str, int]
+    ours: Figures
+
+    @classmethod
+    def of(cls, row: dict[str, str], folder: Path) -> "S3Contest":
+        model = folder / row["model"]
+        peer = {key: int(value) for key, value in row.items() if key != "model"}
+        return cls(model.stem.removesuffix("_int8"), peer, measure(model, S3_BOARD, "balanced"))
+
+    @property
+    def ratios(self) -> dict[str, float]:
+        return {
+            "S3": self.peer["instructions"] / self.ours.instructions,
+            "S3, cycles": self.peer["modelled_cycles"] / self.ours.cycles,
+            "S3 arena": self.ours.arena / self.peer["tflm_arena"],
+        }
+
+
+def print_s3(contests: list[S3Contest]) -> None:
+    header, rows = ["pvc", "ESP-NN", "Arena", "One core", "Two cores"], []
+    for c in contests:
+        counts = [f"{n / 1e6:.2f} M" for n in (c.ours.instructions, c.peer["instructions"])]
+        times = [f"{ms:.1f} ms" for ms in (c.ours.ms, c.ours.two_core_ms)]
+        rows.append([f"`{c.name}`", *ratio_cells(c.ratios), *counts, f"{c.ours.arena:,}", *times])
+    mean = [f"**{cell}**" for cell in ratio_cells(means(contests))]
+    rows.append(["Geometric mean", *mean, *[""] * len(header)])
+    print_markdown(["Model", *contests[0].ratios, *header], rows)
 
 
 @dataclass(frozen=True)
@@ -96,7 +136,7 @@ def ratio_cells(ratios: dict[str, float]) -> list[str]:
     return [f"{value:.2f}" if "arena" in key else f"{value:.1f}x" for key, value in ratios.items()]
 
 
-def means(contests: list[Contest] | list[PiContest]) -> dict[str, float]:
+def means(contests: Sequence[Contest | S3Contest | PiContest]) -> dict[str, float]:
     return {key: geometric_mean(c.ratios[key] for c in contests) for key in contests[0].ratios}
 
 
@@ -125,12 +165,13 @@ def print_times(contests: list[Contest]) -> None:
     print_markdown(["Model", "One core", "Two cores", "Gain", "Second core's scratch"], rows)
 
 
-def draw(contests: list[Contest], on_pi: list[PiContest]) -> None:
+def draw(contests: Sequence[Contest | S3Contest | PiContest]) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     panels = {
         "ESP32": ("ESP32: times fewer instructions\nthan ESP-NN (emulated)", "{:.1f}x"),
+        "S3": ("ESP32-S3: times fewer instructions\nthan ESP-NN (emulated)", "{:.1f}x"),
         "M7": ("Cortex-M7: times fewer instructions\nthan CMSIS-NN (emulated)", "{:.1f}x"),
         "Pi 4": ("Pi 4: times fewer instructions\nthan XNNPACK (emulated)", "{:.1f}x"),
         "Pi 5": ("Pi 5: times fewer instructions\nthan XNNPACK (emulated)", "{:.1f}x"),
@@ -139,10 +180,8 @@ def draw(contests: list[Contest], on_pi: list[PiContest]) -> None:
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "pvc", "font.size": 9}):
         figure = Figure((9, 5.6), layout="constrained")
         plots = list(figure.subplots(2, 3, sharey=True).flat)
-        for plot in plots[len(panels) :]:
-            plot.remove()
-        for plot, (key, (title, form)) in zip(plots, panels.items(), strict=False):
-            ratios = {c.name: c.ratios[key] for c in (*contests, *on_pi) if key in c.ratios}
+        for plot, (key, (title, form)) in zip(plots, panels.items(), strict=True):
+            ratios = {c.name: c.ratios[key] for c in contests if key in c.ratios}
             bars = plot.barh(list(ratios), list(ratios.values()))
             plot.bar_label(bars, fmt=form, padding=3)
             plot.axvline(1, color="black", linestyle="--", linewidth=1)
@@ -168,15 +207,19 @@ def main() -> int:
 
     default = contests("balanced")
     print_ratios(default)
+    s3_rows = zip(rows, rows_of(table.with_name("peers_s3.tsv")), strict=True)
+    on_s3 = [S3Contest.of(row | own, table.parents[1]) for row, own in s3_rows]
+    print_s3(on_s3)
     on_pi = [PiContest.of(row, table.parents[1]) for row in pi_rows]
     print_pi(on_pi)
     if options.save:
-        draw(default, on_pi)
+        draw([*default, *on_s3, *on_pi])
     if not options.check:
         print_counts(default)
         print_times(default)
         print_goals({goal: contests(goal) for goal in ("speed", "ram")})
     counts = {f"{c.name} {chip}": getattr(c, chip) for c in default for chip in ("esp32", "m7")}
+    counts |= {f"{c.name} s3": c.ours for c in on_s3}
     counts |= {f"{c.name} {core}": ours for c in on_pi for core, ours in c.ours.items()}
     return hold_to_baseline("peers", counts, options)
 

@@ -12,6 +12,7 @@ from support.graphs import random_inputs
 from support.oracle import run_oracle
 
 BASELINES = Path(__file__).parents[2] / "ci" / "baselines"
+S3_BOARD = "xiao-s3"  # which `measure` takes in place of a target
 HELD = ("instructions", "cycles", "arena", "flash")
 TOLERANCE = 1.01  # for another release of a compiler
 
@@ -30,8 +31,9 @@ class Figures:
 
 def measure(model: Path, target: str, goal: str, core: str | None = None) -> Figures:
     """Builds a model as `pvc build` does, and checks its bytes while it counts, on any `core`."""
+    where = {"board": target} if target == S3_BOARD else {"target": target}
     with tempfile.TemporaryDirectory() as folder:
-        built = build(model, target=target, optimize=goal, name="net", out=Path(folder))
+        built = build(model, optimize=goal, name="net", out=Path(folder), **where)
         code, report = built.model_code(), built.report
         graph, core = built.int8_graph(), core or built.board.core
     inputs = random_inputs(graph)
