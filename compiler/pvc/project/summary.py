@@ -36,7 +36,10 @@ def _some(words: Sequence[str]) -> str:
 
 
 def describe_ends(ends: Sequence[TensorSpec]) -> str:
-    return _some([f"{format_shape(end.shape)} {end.dtype}" for end in ends])
+    """Several go by their names, as a converter may have changed their order."""
+    names = [f"{short_name(end.name)!r} " if len(ends) > 1 else "" for end in ends]
+    pairs = zip(names, ends, strict=True)
+    return _some([f"{name}{format_shape(end.shape)} {end.dtype}" for name, end in pairs])
 
 
 def describe_pixels(spec: Preprocessing) -> str:
@@ -62,7 +65,8 @@ def _classes(labels: Sequence[str]) -> str:
 
 def _output(report: Report) -> str:
     summary = report.task.summary(report.labels, report.window, _classes)
-    return summary if report.labels else f"{describe_ends(report.outputs)}, {summary}"
+    is_plain = report.labels and len(report.outputs) == 1
+    return summary if is_plain else f"{describe_ends(report.outputs)}, {summary}"
 
 
 def facts(report: Report) -> Iterator[tuple[str, str]]:
