@@ -124,7 +124,7 @@ def fit_set(kernel_set: str, core: str, observed: list[Observation]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "cores", nargs="*", default=["esp32", "esp32s3", "cortex-m7", "cortex-a72", "cortex-a76"]
+        "cores", nargs="*", default=["esp32", "cortex-m7", "cortex-a72", "cortex-a76"]
     )
     for name in parser.parse_args().cores:
         fit(name)
