@@ -1,7 +1,7 @@
 """From a model file to the graph that will run, and all that is known about it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -30,6 +30,7 @@ from pvc.runtime.app import App, TensorSpec
 from pvc.tasks.detect import Detect
 from pvc.tasks.detect.cutting import with_sigmoids, without_sigmoids
 from pvc.tasks.endings import endings_of
+from pvc.tasks.regress import Regress
 from pvc.tasks.task import Task
 from pvc.vision import Preprocessing
 
@@ -104,6 +105,8 @@ def _quantized(
     comparison = result.comparison
     if comparison is None:
         return result.graph, result.float_graph, None
+    if isinstance(task, Regress):  # which of its values is largest means nothing
+        comparison = replace(comparison, agreement=None)
     if collapse := comparison.collapse(by_channel=not task.ranks_channels):
         raise CheckFailed(
             f"{path}: the int8 model has collapsed, and was not built. {collapse} "

@@ -13,7 +13,9 @@ from pvc.errors import Refusal
 from pvc.formats import LoadedModel
 from pvc.formats.cuts import Cuts
 from pvc.formats.load import load_model
+from pvc.formats.trace.whole_model import layout_notes
 from pvc.ir import Graph, tail
+from pvc.ir.graph import Shape
 from pvc.passes import exact, fold
 from pvc.passes.rewrite import rewrite
 from pvc.project.settings import Settings
@@ -49,14 +51,20 @@ def read(request: Request, *, keeps_tail: bool = False) -> LoadedModel:
     return loaded
 
 
-def _picks_class(loaded: LoadedModel) -> bool:
+def _image(settings: Settings, graph: Graph) -> Shape | None:
+    inputs = list(map(TensorSpec.of, graph.inputs))
+    return None if settings.input == "array" else image_shape(inputs)
+
+
+def _picks_class(settings: Settings, loaded: LoadedModel) -> bool:
     """Whether all that was cut off is an arg-max over the classes of its one output."""
     if not loaded.tail or len(loaded.graph.outputs) > 1:
         return False
     (first, *rest), shape = loaded.tail, loaded.graph.outputs[0].shape
     is_over_classes = first.kind == tail.ARG_MAX and first.options["axis"] == len(shape) - 1
     kinds = {step.kind.lower().replace("_", "") for step in rest}
-    return is_over_classes and kinds <= _ONLY_RECASTS and (is_vector(shape) or len(shape) == 4)
+    is_mask = len(shape) == 4 and min(shape[1:3]) > 1 and bool(_image(settings, loaded.graph))
+    return is_over_classes and kinds <= _ONLY_RECASTS and (is_vector(shape) or is_mask)
 
 
 def _may_hold_boxes(graph: Graph, width: int) -> bool:
@@ -72,9 +80,7 @@ def _with_detector(settings: Settings, loaded: LoadedModel) -> Shortened:
     if settings.task not in (None, "detect") or (settings.stop_at is not None and not is_asked):
         return Shortened(loaded)
     graph = as_first_frame(loaded.graph)
-    image = (
-        None if settings.input == "array" else image_shape(list(map(TensorSpec.of, graph.inputs)))
-    )
+    image = _image(settings, graph)
     if image is None or not _may_hold_boxes(graph, image[1]):
         if is_asked:
             raise Refusal(f"{settings.model}: a detector takes one image, and gives many boxes")
@@ -98,7 +104,9 @@ def _with_detector(settings: Settings, loaded: LoadedModel) -> Shortened:
         return Shortened(loaded, Findings(missing=_advice(settings, subject, cause)))
     except Refusal as refusal:
         raise Refusal(f"{settings.model}: {refusal}") from None
-    notes = [*loaded.notes, *found.notes]
+    of_outputs = layout_notes(loaded.graph, loaded.input_axes, loaded.output_axes)
+    notes = [*layout_notes(loaded.graph, loaded.input_axes, ()), *found.notes]
+    notes += (note for note in loaded.notes if note not in (*of_outputs, *notes))
     if len(graph.inputs) < len(loaded.graph.inputs):
         notes.append(
             "The model's recurrent state is held at zero, so it sees each frame as the first. "
@@ -126,7 +134,7 @@ def _advice(settings: Settings, subject: Subject, cause: Unrecognised) -> str | 
 
 def cut_for_task(settings: Settings, loaded: LoadedModel) -> Shortened:
     """The result still has a tail if no task takes that over."""
-    if _picks_class(loaded) and settings.task != "raw":
+    if _picks_class(settings, loaded) and settings.task != "raw":
         return Shortened(replace(loaded, tail=()), Findings(picks_class=True))
     return _with_detector(settings, loaded)
 

@@ -94,7 +94,7 @@ def choose_task(
         folders=tuple(tuple(class_folders(folder)) for folder in folders),
         threshold=settings.threshold,
         picks_class=findings.picks_class,
-        options={"regress": settings.regress.model_dump()},
+        options={"regress": settings.regress.model_dump(exclude_unset=True)},
     )
     if findings.task:
         task = findings.task

@@ -123,6 +123,7 @@ class Pixels:
             told = {key: value for key, value in told.items() if key not in ("mean", "std")}
         known = {**told, **self.given}
         self.stated = frozenset(known)
+        self._usual: set[str] = set()
         self.has_range = "pixel_range" in known
         self.is_image = bool(self.given) or settings.input == "image"
         shape = None if settings.input == "array" else image_shape(inputs)
@@ -143,8 +144,12 @@ class Pixels:
 
     def default_to(self, usual: Mapping[str, Any]) -> None:
         """Take a task's usual keys, such as a detector's letterbox, where nothing else is said."""
+        self._usual = usual.keys() - self.stated
         if self.draft:
-            self.draft = replace(self.draft, **{k: usual[k] for k in usual.keys() - self.stated})
+            self.draft = replace(self.draft, **{key: usual[key] for key in self._usual})
+
+    def _as_told(self, spec: Preprocessing) -> str:
+        return as_flags(replace(spec, **{key: getattr(Preprocessing, key) for key in self._usual}))
 
     def settle(self, end: TensorSpec, diagnostics: Diagnostics) -> Preprocessing | None:
         """The preprocessing for the finished model's input, or None if it takes no image."""
@@ -153,7 +158,9 @@ class Pixels:
             return None
         if self.has_range:
             if "pixel_range" not in self.given:
-                diagnostics.notes.append(f"The model's file tells its pixels: {as_flags(draft)}.")
+                diagnostics.notes.append(
+                    f"The model's file tells its pixels: {self._as_told(draft)}."
+                )
             _check_fit(draft, end, diagnostics)
             return draft
         if not (self.is_image or _is_shaped_like_a_picture(draft)):
@@ -163,12 +170,12 @@ class Pixels:
             low, high = _real_range(end)
             if high - low > _WHOLE_RANGE * np.ptp(told.levels()):
                 diagnostics.notes.append(
-                    f"The input's quantisation tells its pixels: {as_flags(told)}."
+                    f"The input's quantisation tells its pixels: {self._as_told(told)}."
                 )
             else:
                 diagnostics.warnings.append(
                     f"The input's quantisation, {low:.3g} to {high:.3g}, suggests "
-                    f"{as_flags(told)}, which is used. Give the flag to confirm or correct it."
+                    f"{self._as_told(told)}, which is used. Give the flag to confirm or correct it."
                 )
         elif self.is_image:
             raise Refusal(ASK_FOR_RANGE)

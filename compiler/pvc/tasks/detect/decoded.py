@@ -91,16 +91,15 @@ def _has_objectness(subject: Subject, box: Terms, scores: Terms, cells: Cells) -
 def _pairs(subject: Subject) -> Iterator[tuple[Terms, Terms, bool]]:
     """Boxes with their scores, and whether those follow them in one output."""
     tables = [table for terms in subject.ending.outputs for table in tables_of(terms)]
-    may_drop = subject.is_asked or bool(subject.tail)  # such as keypoints, or a mask's weights
     for table in tables:
-        if table.shape[2] > 4 and (may_drop or len(subject.ending.outputs) == 1):
+        if table.shape[2] > 4:
             rest = single(table[..., 4:])
             if (rest["curve"][..., 0] == Curve.CONSTANT).all():  # YOLOv6's objectness of 1
                 rest = rest[..., 1:]
             length = int(np.cumprod(are_scores(rest)).sum())
-            if length and (may_drop or length == rest.shape[2]):
+            if length and (subject.may_drop or length == rest.shape[2]):
                 yield table[..., :4], rest[..., :length], True
-    for box in tables if may_drop or len(subject.ending.outputs) == 2 else ():
+    for box in tables:
         lists = (
             t for t in tables if box.shape[2] == 4 and t is not box and t.shape[1] == box.shape[1]
         )
@@ -131,6 +130,13 @@ def _suppression(subject: Subject) -> dict[str, float]:
 
 def _reading(subject: Subject, box: Terms, scores: Terms, is_joined: bool) -> Reading:
     cells, objectness = Cells(subject.ending, box[..., 0]), None
+    read = np.concatenate(
+        [box["index"], scores["index"][..., [0, -1]], scores["partner"][..., :1]], axis=None
+    )
+    sources = np.unique(subject.ending.source_of(read[read >= 0]))
+    expect(
+        subject.may_drop or len(sources) == len(subject.ending.sources), "it gives more than boxes"
+    )
     box, corners, notes = _in_pixels(subject, box, cells)
     is_softmax = bool((scores["curve"] == Curve.SOFTMAX).all())
     if (scores["partner"] >= 0).all():

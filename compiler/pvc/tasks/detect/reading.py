@@ -23,6 +23,11 @@ class Subject:
     is_asked: bool = False  # the user says that it is a detector
 
     @property
+    def may_drop(self) -> bool:
+        """Whether outputs beside the boxes, such as keypoints, may be left out."""
+        return self.is_asked or bool(self.tail)
+
+    @property
     def is_end_to_end(self) -> bool:
         """Trained to give one box for each object, so that none need be suppressed."""
         is_told = str(self.metadata.get("end2end")) == "True"

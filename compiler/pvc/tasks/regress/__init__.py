@@ -48,7 +48,7 @@ class Regress(Task):
 
     @classmethod
     def must_be(cls, evidence: Evidence) -> bool:
-        return False  # logits look the same
+        return bool(evidence.options.get(cls.kind))  # without its table, logits look the same
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:

@@ -56,6 +56,10 @@ def _mask_shape(evidence: Evidence) -> Shape | None:
     return (*shape[1:], 1)[:3]
 
 
+def _is_within_limits(shape: Shape) -> bool:
+    return max(shape[:2]) <= _LONGEST_SIDE and 0 < shape[2] <= _MOST_CLASSES
+
+
 @dataclass(frozen=True)
 class Segment(Task):
     kind: str = "segment"
@@ -77,10 +81,10 @@ class Segment(Task):
     @classmethod
     def could_be(cls, evidence: Evidence) -> bool:
         shape = _mask_shape(evidence)
-        if not shape or len(evidence.shapes) > 1 or not 0 < shape[2] <= _MOST_CLASSES:
+        if not shape or len(evidence.shapes) > 1:
             return False
         is_fine = len(evidence.shapes[0]) == 4 and not scores.has_coarse_cells(evidence)
-        return evidence.picks_class or is_fine
+        return evidence.picks_class or (is_fine and _is_within_limits(shape))
 
     @classmethod
     def must_be(cls, evidence: Evidence) -> bool:
@@ -92,7 +96,7 @@ class Segment(Task):
         shape = _mask_shape(evidence)
         if not (shape and evidence.image):
             raise scores.refusal(cls.kind, "an image in, and 1xHxWxCLASSES out", evidence)
-        if max(shape[:2]) > _LONGEST_SIDE or not 0 < shape[2] <= _MOST_CLASSES:
+        if not _is_within_limits(shape):
             limits = f"at most {_LONGEST_SIDE:,} pixels a side and {_MOST_CLASSES} classes"
             raise scores.refusal(cls.kind, limits, evidence)
         return cls(
