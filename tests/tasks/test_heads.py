@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pvc.build.request import Request
 from pvc.build.shorten import cut_for_task
 from pvc.errors import Refusal
 from pvc.formats import LoadedModel
@@ -191,7 +192,9 @@ def distances(h):
 
 def shortened(graph, tail=(), **keys):
     settings = Settings().with_flags(model=Path("net.onnx"), **keys)
-    return cut_for_task(settings, LoadedModel(graph, "onnx", "float", tail=tail))
+    return cut_for_task(
+        Request(settings, settings.model), LoadedModel(graph, "onnx", "float", tail=tail)
+    )
 
 
 def model_of(graph, task):

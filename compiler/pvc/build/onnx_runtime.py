@@ -47,7 +47,7 @@ def _decoded_by_pvc(request: Request) -> Shortened | None:
         loaded = read(request)
     except Refusal:
         return None
-    shortened = cut_for_task(request.settings, loaded)
+    shortened = cut_for_task(request, loaded)
     return shortened if shortened.findings.task or shortened.findings.picks_class else None
 
 
@@ -66,7 +66,7 @@ def _findings(request: Request, portable: "Portable") -> Findings:
         labels=portable.labels,
         metadata=portable.metadata,
     )
-    return cut_for_task(request.settings, loaded).findings
+    return cut_for_task(request, loaded).findings
 
 
 def build_for_onnx(request: Request, diagnostics: Diagnostics) -> Draft:

@@ -13,6 +13,7 @@ from pvc.platforms.registry import RESERVED_NAMES, choose_board, platform_named,
 from pvc.project.boards import Board
 from pvc.project.naming import build_name, default_folder
 from pvc.project.settings import FILE_NAME, Settings, load_settings
+from pvc.tasks.labels import read_labels
 
 _ABOUT_A_MODEL = {
     *("labels", "calibration", "task", "head", "anchors", "regress", "input", "input_size"),
@@ -34,6 +35,12 @@ class Request:
     @cached_property
     def board(self) -> Board:
         return choose_board(self.settings.target, self.settings.board, self.settings.platform)
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """The user's, if any. Their file is read once, since it may be a pipe."""
+        given = self.settings.labels
+        return read_labels(given) if isinstance(given, Path) else given or ()
 
     @property
     def platform(self) -> Platform:

@@ -42,7 +42,7 @@ class Semantics:
         image = self.pixels.draft.shape if self.pixels.draft else None
         shapes = [end.shape for end in outputs]
         self.task, self.labels = choose_task(
-            request.settings, endings, shapes, image, metadata.labels, findings, diagnostics
+            request, endings, shapes, image, metadata.labels, findings, diagnostics
         )
         self.pixels.default_to(self.task.usual_pixels)
 

@@ -74,8 +74,9 @@ def _may_hold_boxes(graph: Graph, width: int) -> bool:
     return not (is_picture or all(map(is_vector, shapes)))
 
 
-def _with_detector(settings: Settings, loaded: LoadedModel) -> Shortened:
+def _with_detector(request: Request, loaded: LoadedModel) -> Shortened:
     """Cut at its last convolutions, if it is a detector."""
+    settings = request.settings
     is_asked = settings.task == "detect" or settings.head is not None
     if settings.task not in (None, "detect") or (settings.stop_at is not None and not is_asked):
         return Shortened(loaded)
@@ -93,7 +94,7 @@ def _with_detector(settings: Settings, loaded: LoadedModel) -> Shortened:
         Ending(graph),
         np.array(image[1::-1], float),
         loaded.tail,
-        labels_of(settings, loaded.labels),
+        labels_of(request, loaded.labels),
         loaded.metadata,
         settings.anchors or (),
         is_asked,
@@ -132,15 +133,14 @@ def _advice(settings: Settings, subject: Subject, cause: Unrecognised) -> str | 
     return missing and f"The values are handed on. For boxes: this looks like {missing}."
 
 
-def cut_for_task(settings: Settings, loaded: LoadedModel) -> Shortened:
+def cut_for_task(request: Request, loaded: LoadedModel) -> Shortened:
     """The result still has a tail if no task takes that over."""
-    if _picks_class(settings, loaded) and settings.task != "raw":
+    if _picks_class(request.settings, loaded) and request.settings.task != "raw":
         return Shortened(replace(loaded, tail=()), Findings(picks_class=True))
-    return _with_detector(settings, loaded)
+    return _with_detector(request, loaded)
 
 
 def shorten(request: Request) -> Shortened:
     """Post-processing that no task takes over is compiled, or else refused."""
-    settings = request.settings
-    shortened = cut_for_task(settings, read(request, keeps_tail=settings.task == "raw"))
+    shortened = cut_for_task(request, read(request, keeps_tail=request.settings.task == "raw"))
     return Shortened(read(request, keeps_tail=True)) if shortened.loaded.tail else shortened

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pvc.build.request import Request
 from pvc.common.diagnostics import Diagnostics
 from pvc.common.units import format_shape
 from pvc.data.images import class_folders
 from pvc.errors import Refusal
 from pvc.project.settings import Settings
 from pvc.tasks import KINDS, task_class
-from pvc.tasks.labels import checked_labels, read_labels
+from pvc.tasks.labels import checked_labels
 from pvc.tasks.raw import Raw
 from pvc.tasks.task import Ending, Evidence, Shape, Task
 
@@ -63,18 +64,16 @@ def _source_of_labels(settings: Settings) -> str:
     )
 
 
-def labels_of(settings: Settings, own: tuple[str, ...]) -> tuple[str, ...]:
+def labels_of(request: Request, own: tuple[str, ...]) -> tuple[str, ...]:
     """The user's, or else the model file's `own`."""
-    if given := settings.labels:
-        return given if isinstance(given, tuple) else read_labels(given)
     try:
-        return own and checked_labels(own)
+        return request.labels or (own and checked_labels(own))
     except ValueError as error:
-        raise Refusal(f"{settings.model}: among its own labels, {error}; give --labels") from None
+        raise Refusal(f"{request.model}: among its own labels, {error}; give --labels") from None
 
 
 def choose_task(
-    settings: Settings,
+    request: Request,
     endings: Sequence[Ending],
     outputs: Sequence[Shape],
     image: Shape | None,
@@ -83,7 +82,8 @@ def choose_task(
     diagnostics: Diagnostics,
 ) -> tuple[Task, tuple[str, ...]]:
     """The task, and a label for each of its classes. `own_labels` are the model file's."""
-    given, labels = settings.labels, labels_of(settings, own_labels)
+    settings, labels = request.settings, labels_of(request, own_labels)
+    given = settings.labels
     folders = [p for p in (given, settings.calibration) if isinstance(p, Path) and p.is_dir()]
     evidence = Evidence(
         tuple(outputs),

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pvc.runtime.model import Model
 
 _MOST_VALUES_IN_JSON = 4096
+_MOST_PIXELS_IN_JSON = 128 * 128
 
 
 @click.command("run")
@@ -110,6 +111,10 @@ def _as_json(result: Result) -> dict[str, Any]:
     place = {"source": result.source, "index": result.index, "seconds": result.seconds}
     fields: dict[str, Any] = {key: value for key, value in place.items() if value is not None}
     fields |= prediction.as_json()
+    if (
+        mask := getattr(prediction, "mask", None)
+    ) is not None and mask.size <= _MOST_PIXELS_IN_JSON:
+        fields["mask"] = mask.tolist()
     if sum(output.size for output in prediction.outputs) <= _MOST_VALUES_IN_JSON:
         finite = (np.where(np.isfinite(output), output, None) for output in prediction.outputs)  # type: ignore[call-overload]
         fields["outputs"] = [output.ravel().tolist() for output in finite]

@@ -1,5 +1,6 @@
 """The C that is the same on every target: the model, the runtime, and the constants between."""
 
+import ctypes
 import re
 import zlib
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from pvc.runtime.loop import label_table
 from pvc.vision.sources import RIG, loop_files, runtime_files
 
 Content = TypeVar("Content")
-_RUNTIME_CODE_BYTES = 30_000  # LLVM makes at most 28 kB of it for either chip; tables add 2 kB
+_RUNTIME_CODE_BYTES = 38_000  # LLVM makes at most 35 kB of it, for a detector; tables add 2 kB
 _EXPORTED_FUNCTION = re.compile(r"^(?!static)[a-z][\w *]*\b(pvc_\w+)\([^;{]*\{", re.MULTILINE)
 
 
@@ -67,4 +68,5 @@ def in_folder(folder: str, files: Mapping[str, Content]) -> dict[str, Content]:
 
 def library_flash(app: App) -> int:
     """The most that `library_files` takes beside the model."""
-    return _RUNTIME_CODE_BYTES + sum(len(label.encode()) + 5 for label in app.labels)
+    labels = sum(len(label.encode()) + 5 for label in app.labels)
+    return _RUNTIME_CODE_BYTES + labels + ctypes.sizeof(app.task.decoding(app.outputs))

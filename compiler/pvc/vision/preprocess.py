@@ -47,6 +47,13 @@ class Preprocessing:
     def shape(self) -> tuple[int, int, int]:
         return self.height, self.width, self.channels
 
+    def is_filled_by(self, width: int, height: int, rotation: int = 0) -> bool:
+        """Whether a camera's frames of this size need no enlarging."""
+        left, top, right, bottom = self.region
+        across, down = (height, width) if rotation % 180 else (width, height)
+        sides = across * (right - left) >= self.width, down * (bottom - top) >= self.height
+        return any(sides) if self.resize == "letterbox" else all(sides)
+
     def levels(self) -> Array:
         """The real value of each pixel level, by channel: (channels, 256)."""
         low, high = self.pixel_range

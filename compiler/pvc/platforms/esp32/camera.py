@@ -106,17 +106,14 @@ class Capture:
         return f"{mode.width}x{mode.height} {kind} frames of {view}, in {place}"
 
 
-def _smallest_mode(image: Preprocessing, is_sideways: bool) -> Mode:
+def _smallest_mode(image: Preprocessing, rotation: int) -> Mode:
     """The first with the field of view that training had, and at least as many pixels."""
-    left, top, right, bottom = image.region
-    sides = image.width / (right - left), image.height / (bottom - top)
-    width, height = sides[::-1] if is_sideways else sides
+    width, height = (image.height, image.width) if rotation % 180 else (image.width, image.height)
     is_whole = image.region == Preprocessing.region
     needs_full_width = image.resize != "crop" or width > height or not is_whole
-    fills = any if image.resize == "letterbox" else all
     modes = [MODES[name] for name in _CHOSEN_UNASKED]
     modes = [mode for mode in modes if mode.width > mode.height or not needs_full_width]
-    return next((m for m in modes if fills((m.width >= width, m.height >= height))), modes[-1])
+    return next((m for m in modes if image.is_filled_by(m.width, m.height, rotation)), modes[-1])
 
 
 def camera_for(app: App, board: Board) -> Capture | None:
@@ -129,7 +126,7 @@ def camera_for(app: App, board: Board) -> Capture | None:
             f"camera.exposure: the sensors take 0 to {_LONGEST_EXPOSURE}, not {settings.exposure}"
         )
     if settings.frame_size is None:
-        mode = _smallest_mode(image, settings.rotation % 180 > 0)
+        mode = _smallest_mode(image, settings.rotation)
     else:
         name = settings.frame_size.strip().upper().removeprefix("FRAMESIZE_")
         by_name = MODES | {f"{mode.width}X{mode.height}": mode for mode in MODES.values()}

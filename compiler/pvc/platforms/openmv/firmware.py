@@ -44,7 +44,6 @@ def _sensor_mode(app: App, board: Board, notes: list[str]) -> dict[str, str]:
     spec, camera = app.preprocessing, app.camera
     assert spec
     grey = spec.channels == 1 or spec.binarize != "off"
-    wanted = (spec.height, spec.width) if camera.rotation % 180 else (spec.width, spec.height)
 
     def fits(name: str) -> bool:
         width, height = FRAME_SIZES[name]
@@ -52,7 +51,7 @@ def _sensor_mode(app: App, board: Board, notes: list[str]) -> dict[str, str]:
         return bool(board.memory.external_ram) or frame_bytes <= _FRAME_BYTES_WITHOUT_SDRAM
 
     def covers(name: str) -> bool:
-        return all(have >= need for have, need in zip(FRAME_SIZES[name], wanted, strict=True))
+        return spec.is_filled_by(*FRAME_SIZES[name], camera.rotation)
 
     usable = list(filter(fits, _USUAL_SIZES))
     size = next(filter(covers, usable), usable[-1])

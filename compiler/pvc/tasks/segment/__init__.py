@@ -18,7 +18,6 @@ from pvc.vision.encoding import Array, Encoding
 _MOST_CLASSES = 256
 _LONGEST_SIDE = 1600  # so that the C's sums of rows and columns fit 32 bits
 _ANSWER_WORDS = 5 + 24 * 24 // 4
-_MOST_PIXELS_IN_JSON = 128 * 128
 _MOST_LISTED = 6
 
 
@@ -42,10 +41,6 @@ class Segments(Prediction):
     def mask(self) -> Array:
         """The index of each pixel's label, at the output's size. It covers the model's input."""
         return self.classes_of()
-
-    def as_json(self) -> dict[str, Any]:
-        is_small = self.areas and self.mask.size <= _MOST_PIXELS_IN_JSON
-        return super().as_json() | ({"mask": self.mask.tolist()} if is_small else {})
 
 
 def _mask_shape(evidence: Evidence) -> Shape | None:
