@@ -38,7 +38,7 @@ class Request:
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
-        """The user's, if any. Their file is read once, since it may be a pipe."""
+        """The user's, if any."""
         given = self.settings.labels
         return read_labels(given) if isinstance(given, Path) else given or ()
 
