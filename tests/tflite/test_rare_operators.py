@@ -133,6 +133,17 @@ def test_keypoints_as_movenet_finds_them():
         np.testing.assert_array_equal(outputs, run_litert(data, x))
 
 
+def test_keypoints_in_float():
+    s, whole = Sheet((1, 30, 4)), {"kind": "INT32", "shape": (1, 4)}
+    best = s("ARG_MAX", s.x, 1, table="ArgMaxOptions", OutputType=2, **whole)
+    row = s("CAST", s("FLOOR_DIV", best, 5), kind="FLOAT32")
+    row = s("MUL", row, constant(0.25, np.float32), table="MulOptions")
+    mean = s("MEAN", s.x, [1], shape=(1, 4), table="ReducerOptions")
+    data = s.bytes(s("ADD", row, mean, table="AddOptions"), row)
+    x = np.random.default_rng(0).normal(size=s.x.shape).astype(np.float32)
+    np.testing.assert_allclose(run_graph(load_tflite(data).graph, [x]), run_litert(data, x), 1e-5)
+
+
 @pytest.mark.parametrize("code", ["ARG_MAX", "ARG_MIN"])
 def test_an_output_of_indices_keeps_its_values(code):
     s = Sheet((1, 4, 5, 6), "INT8", (0.05, 7))

@@ -10,9 +10,8 @@ from pvc.ir import Array
 from pvc.ir.ops.base import require
 
 _ARGUMENTS = ("query", "value", "key")
-# These matter only in training, or follow from the shapes of the weights.
-_NO_EFFECT = ("num_heads", "key_dim", "value_dim", "dropout", "flash_attention", "attention_axes")
-_NO_EFFECT += ("query_shape", "key_shape", "value_shape")
+_SHAPES = ("num_heads", "key_dim", "value_dim", "query_shape", "key_shape", "value_shape")
+_NO_EFFECT = (*_SHAPES, "dropout", "flash_attention", "attention_axes")  # the last is checked
 
 
 def attend(t: Tracer, layer: KerasLayer, arguments: list[Any], keywords: dict[str, Any]) -> Value:

@@ -17,8 +17,9 @@ from pvc.ir.builder import GraphBuilder
 from pvc.ir.ops.base import require
 
 _NO_ROW = -1  # of an element that is a constant
-_MOVES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "PACK", "CONCATENATION", "UNPACK", "TRANSPOSE")
-_MOVES += ("SLICE", "STRIDED_SLICE", "TILE")
+_JOINS = ("PACK", "CONCATENATION")
+_RESHAPES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
+_MOVES = (*_JOINS, *_RESHAPES, "UNPACK", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE")
 _ARITHMETIC: dict[str, Callable[..., Array]] = {
     "ADD": np.add,
     "SUB": np.subtract,
@@ -70,7 +71,7 @@ def followed(
         all((x.op, x.scores) == (first.op, first.scores) for x in indexed),
         "it mixes the indices of two searches",
     )
-    is_join = call.record.code in ("PACK", "CONCATENATION")
+    is_join = call.record.code in _JOINS
     count = len(operands) if is_join or call.record.code in _ARITHMETIC else 1
     values = [
         x if isinstance(x, Indexed) else _constant(first, call.constant(n))

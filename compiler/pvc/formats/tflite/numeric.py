@@ -205,7 +205,7 @@ def _select(call: Call) -> Tensor:
         mask = b.reshape(mask, (mask.size, *[1] * (len(call[1].shape) - 1)), call.name)
     if all(tensor.data is not None for tensor in call.operands):
         check_shape(broadcast_shape(*(tensor.shape for tensor in (mask, call[1], call[2]))))
-        chosen = np.where(mask.data, call.constant(1), call.constant(2))
+        chosen = np.where(call.constant(0).reshape(mask.shape), call.constant(1), call.constant(2))
         return b.constant(chosen, call.name, scale)
     if not is_integer(call[1]):
         masks = mask, call.step(ops.Curve((0.0, 1.0), (1.0, 0.0)), mask)

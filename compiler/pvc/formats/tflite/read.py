@@ -10,10 +10,11 @@ from pvc.formats.tflite.c_array import array_in
 from pvc.formats.tflite.call import NotExact
 from pvc.formats.tflite.channels_first import with_channels_last
 from pvc.formats.tflite.converters import refuse_unsupported
+from pvc.formats.tflite.exact import ExactTranslator
 from pvc.formats.tflite.metadata import read_metadata
 from pvc.formats.tflite.parse import parse
 from pvc.formats.tflite.records import AUTHOR, File
-from pvc.formats.tflite.translate import ExactTranslator, RealTranslator
+from pvc.formats.tflite.translate import RealTranslator
 from pvc.formats.tflite.wiring import part_of, steps_of, wiring_of
 from pvc.ir import Graph
 from pvc.ir.ops.base import require

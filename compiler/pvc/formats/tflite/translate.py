@@ -1,7 +1,7 @@
-"""From a file's records to a graph: of real values, or of the file's own integers."""
+"""From a file's records to a graph of real values."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,24 +10,22 @@ from pvc.errors import Refusal
 from pvc.formats.limits import Allowance
 from pvc.formats.loaded import InputSize
 from pvc.formats.tflite import indices
-from pvc.formats.tflite.call import Call, NotExact
+from pvc.formats.tflite.call import Call
 from pvc.formats.tflite.converters import SEARCHES, converter_for, place_of
 from pvc.formats.tflite.indices import Indexed
-from pvc.formats.tflite.numeric import ELEMENTWISE
 from pvc.formats.tflite.records import AUTHOR, DTYPES, File, FileOperator, FileTensor
 from pvc.formats.unsupported import refuse_layers
-from pvc.ir import Array, Graph, Quantization, Shape, Tensor, ops
+from pvc.ir import Graph, Quantization, Shape, Tensor, ops
 from pvc.ir.builder import GraphBuilder
-from pvc.ir.ops.base import require, require_sane
+from pvc.ir.ops.base import require
 from pvc.ir.ops.fixedpoint import round_away
-from pvc.ir.ops.pairwise import MASK
 from pvc.ir.quantization import dequantize, is_integer, quantization_of, quantize
 from pvc.ir.verifier import unsound
 
 _FLOAT = np.dtype(np.float32)
 
 
-def _as_stored(tensor: FileTensor) -> Tensor:
+def as_stored(tensor: FileTensor) -> Tensor:
     stored = Tensor(
         tensor.name, tensor.shape, DTYPES[tensor.type], tensor.quantization, tensor.data
     )
@@ -111,11 +109,10 @@ class RealTranslator:
         return self.builder.input(tensor.name, shape, declared.dtype, declared.quantization)
 
     def output(self, tensor: FileTensor) -> Tensor:
-        if x := self._indexed.get(tensor):
+        if (x := self._indexed.get(tensor)) and x.table.dtype.kind == "i":
             # Up to 256 whole numbers are held exactly.
-            low, high = x.table.min(), x.table.max()
             require(
-                x.table.dtype.kind == "i" and 0 <= low <= high < 256,
+                0 <= x.table.min() <= x.table.max() < 256,
                 f"its output {tensor.name!r} holds indices, which pvc gives only up to 255",
             )
             held = replace(tensor, type="INT8", quantization=quantization_of(1, -128))
@@ -128,7 +125,7 @@ class RealTranslator:
 
     def declared(self, tensor: FileTensor) -> Tensor:
         """A tensor as the graph holds it."""
-        stored = _as_stored(tensor)
+        stored = as_stored(tensor)
         quantization, data = stored.quantization, stored.data
         if stored.dtype.kind == "f":
             quantization = quantization if self.file.description == AUTHOR else None
@@ -143,6 +140,10 @@ class RealTranslator:
         return Tensor(tensor.name, tensor.shape, _FLOAT, quantization, data)
 
     def value(self, tensor: FileTensor) -> Tensor:
+        if tensor not in self.values and (x := self._indexed.get(tensor)):
+            require(x.table.dtype == _FLOAT, "pvc cannot do that with the indices of an arg-max")
+            table = self.builder.constant(x.table, tensor.name)
+            self.values[tensor] = indices.as_tensor(self.builder, x, table, tensor.name)
         if tensor not in self.values:
             require(
                 tensor.data is not None,
@@ -161,12 +162,17 @@ class RealTranslator:
         return results if isinstance(results, list) else [results]
 
     def uses_indices(self, op: FileOperator) -> bool:
-        return op.code in SEARCHES or any(tensor in self._indexed for tensor in op.inputs)
+        """Floats that follow from indices become tensors where they meet other tensors."""
+        followed = [t for t in op.inputs if t and t in self._indexed]
+        if not followed or op.code == "QUANTIZE" or "INT" in followed[0].type:
+            return bool(followed) or op.code in SEARCHES
+        others = (self.value(t) for t in op.inputs if t and t not in followed)
+        return indices.can_follow(op.code) and all(t.data is not None for t in others)
 
     def _looked_up(self, x: Indexed, tensor: FileTensor) -> Tensor:
         """`tensor` is what the values are rounded to."""
         declared = self.declared(tensor)
-        require(declared.quantization, f"{tensor.name!r} has no scale")
+        require(tensor.type == "INT8", f"pvc rounds indices to INT8, not to {tensor.type}")
         assert declared.quantization
         steps = round_away(x.table / np.float32(declared.scale)) + declared.zero_point
         table = steps.clip(-128, 127).astype(np.int8)
@@ -194,7 +200,7 @@ class RealTranslator:
         data = self.value(source).data if source and source not in self._indexed else None
         if data is None or data.dtype != _FLOAT or output.type not in ("INT8", "UINT8"):
             return False
-        stored = _as_stored(replace(output, shape=data.shape, data=data))
+        stored = as_stored(replace(output, shape=data.shape, data=data))
         assert stored.quantization
         rounded = quantize(data, stored.quantization, stored.dtype)
         self.values[output] = self.declared(replace(output, shape=data.shape, data=rounded))
@@ -203,6 +209,7 @@ class RealTranslator:
     def translate(self, op: FileOperator) -> None:
         if op.code == "QUANTIZE" and self._round_weights(op):
             return
+        results: Sequence[Tensor | Indexed]
         if self.uses_indices(op):
             results = self._follow_indices(op)
         else:
@@ -245,136 +252,3 @@ def _as_int8(tensor: Tensor) -> Quantization | None:
     offset = 128 if tensor.dtype == np.uint8 else 0
     points = tuple(point - offset for point in tensor.quantization.zero_points)
     return replace(tensor.quantization, zero_points=points)
-
-
-class _Lookup(NamedTuple):
-    """A tensor of any type that is a function of one int8 tensor, element by element."""
-
-    source: Tensor
-    table: Tensor  # a constant: the value for each byte, from -128 up
-    is_plain: bool = False  # it is the source's real value
-
-
-_BYTES = np.arange(-128, 128, dtype=np.int8)
-
-
-class ExactTranslator(RealTranslator):
-    """Keeps each integer as it is, and cuts off the float ends. Raises NotExact where it cannot.
-
-    Converters wrap a function that has no int8 kernel in DEQUANTIZE and QUANTIZE. Such a stretch is
-    run on all 256 bytes, and becomes one table.
-    """
-
-    def __init__(self, file: File, input_size: InputSize | None) -> None:
-        super().__init__(file, input_size)
-        self._lookups: dict[FileTensor, _Lookup] = {}
-
-    def declared(self, tensor: FileTensor) -> Tensor:
-        if DTYPES[tensor.type].kind == "f":
-            return super().declared(tensor)
-        if tensor.type == "INT16":
-            raise NotExact("it has 16-bit activations")
-        return _as_stored(tensor)
-
-    def input(self, tensor: FileTensor) -> Tensor:
-        if tensor.type != "FLOAT32":
-            return super().input(tensor)
-        readers = [op for op in self.file.operators if tensor in op.inputs and op.code != "SHAPE"]
-        if len(readers) != 1 or readers[0].code != "QUANTIZE":
-            raise NotExact(f"its input {tensor.name!r} is used in float")
-        quantized = readers[0].outputs[0]
-        inner = replace(tensor, type=quantized.type, quantization=quantized.quantization)
-        self.values[quantized] = super().input(inner)
-        return self.values[quantized]
-
-    def output(self, tensor: FileTensor) -> Tensor:
-        if tensor not in self._lookups:
-            return super().output(tensor)
-        if not self._lookups[tensor].is_plain:
-            raise NotExact(f"its output {tensor.name!r} is computed in float")
-        source = self._lookups[tensor].source
-        return self.builder.add(ops.Reshape(source.shape), source, name=tensor.name)
-
-    def translate(self, op: FileOperator) -> None:
-        if op.code == "QUANTIZE" and op.outputs[0] in self.values:
-            return  # the input's own
-        if any(tensor in self._lookups for tensor in op.inputs):
-            self._continue_lookup(op)
-        elif self.uses_indices(op) or (op.code == "CAST" and op.outputs[0].quantization == MASK):
-            super().translate(op)
-        elif op.code in ("DEQUANTIZE", "CAST") and is_integer(source := self._first(op)):
-            self._leave_integers(op, source)
-        else:
-            operands = [self.value(tensor) for tensor in op.inputs if tensor]
-            if any(t.dtype == _FLOAT for t in operands) and any(t.data is None for t in operands):
-                raise NotExact(f"its {op.code} computes in float")
-            super().translate(op)
-
-    def _first(self, op: FileOperator) -> Tensor:
-        require(op.inputs[0], "its input is missing")
-        assert op.inputs[0]
-        return self.value(op.inputs[0])
-
-    def _leave_integers(self, op: FileOperator, source: Tensor) -> None:
-        output = op.outputs[0]
-        if not (source.quantization and is_integer(source)) or output.quantization:
-            raise NotExact(f"its {op.code} does not lead from integers to plain numbers")
-        require(source.data is not None or source.dtype.itemsize == 1, "it needs int8 or uint8")
-        values = _BYTES.view(source.dtype) if source.data is None else source.data
-        if op.code == "DEQUANTIZE":
-            values = dequantize(values, source.quantization)
-        table = self.builder.constant(values.astype(DTYPES[output.type]), output.name)
-        if source.data is None:
-            self._lookups[output] = _Lookup(source, table, op.code == "DEQUANTIZE")
-        else:
-            self.values[output] = table
-
-    def _continue_lookup(self, op: FileOperator) -> None:
-        output = op.outputs[0]
-        lookups = [self._lookups[tensor] for tensor in op.inputs if tensor in self._lookups]
-        source, table = lookups[0].source, lookups[0].table.data
-        assert table is not None
-        others = [self.value(t) for t in op.inputs if t and t not in self._lookups]
-        if op.code == "QUANTIZE" and output.quantization:
-            steps = round_away(table / np.float32(output.quantization.scales[0]))
-            self._end_lookup(source, steps + output.quantization.zero_points[0], output)
-        elif (
-            op.code == "GATHER"
-            and others
-            and others[0].data is not None
-            and others[0].data.ndim == 1
-        ):
-            inside = table.dtype.kind in "iu" and 0 <= table.min() <= table.max() < others[0].size
-            if not inside:
-                raise NotExact("its GATHER is no table of 256 entries")
-            self._end_lookup(source, others[0].data[table], output)
-        elif (
-            op.code in ELEMENTWISE
-            and all(lookup.source is source for lookup in lookups)
-            and all(tensor.data is not None and tensor.size == 1 for tensor in others)
-            and not output.quantization
-        ):
-            inputs = tuple(
-                self._lookups[t].table if t in self._lookups else self.operand(t) for t in op.inputs
-            )
-            result = self.builder.reshape(self.convert(op, inputs)[0], _BYTES.shape)
-            self._lookups[output] = _Lookup(source, result)
-        else:
-            raise NotExact(f"its {op.code} computes in float")
-
-    def _end_lookup(self, source: Tensor, integers: Array, output: FileTensor) -> None:
-        if output.type != "INT8":
-            raise NotExact(f"{output.name!r} is computed in float")
-        if source.dtype == np.uint8:
-            signed = quantization_of(source.scale, source.zero_point - 128)
-            source = self.builder.add(
-                ops.Requantize(), source, name=source.name, quantization=signed, dtype=np.int8
-            )
-            integers = np.roll(integers, 128)
-        declared = self.declared(output)
-        require_sane(declared.shape)
-        xs = (_BYTES.astype(int) - source.zero_point) * source.scale
-        ys = (np.clip(integers.astype(int), -128, 127) - declared.zero_point) * declared.scale
-        op = ops.Curve(tuple(xs.tolist()), tuple(ys.tolist()))
-        result = self.builder.add(op, source, name=output.name, quantization=declared.quantization)
-        self.values[output] = self._as_declared(result, output)
