@@ -20,16 +20,18 @@ from pvc.backend.core import PORTABLE
 from pvc.backend.kernels.kernel_set import folder_of, price_file
 from pvc.backend.schedule.choose import best_plan
 from pvc.backend.schedule.lower import lower
+from pvc.backend.schedule.plan import Plan
 from pvc.device.code import ModelCode
 from pvc.evaluate.profile import profile
 from pvc.ir import Graph, ops
 from pvc.ir.quantization import quantization_of
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support.backend import MACHINES
+from support.backend import MACHINES, ends_of_each_method, side_by_side
 from support.graphs import KINDS, random_graph
 from support.grower import Grower
 from support.networks import FAMILIES, conv, dense, network
+from support.sweep import sweep
 
 MODES: tuple[Optimize, ...] = ("balanced", "speed", "ram")
 Observation = tuple[Counter[str], float, float]  # work, instructions and stalls
@@ -71,14 +73,20 @@ def graphs() -> Iterator[tuple[Graph, bool]]:
         yield random_graph(seed, 24, 28, KINDS if seed % 2 else rare), seed % 11 == 0
 
 
-def observations(core: str) -> Iterator[tuple[str, Observation]]:
-    """For each step, after its kernel set. The counts include its share of the dispatch."""
+def plans(core: str) -> Iterator[tuple[Plan, Graph]]:
+    """Those that the search picks, and one with every method, streamed dense layers included."""
     machine = MACHINES[core]
     in_c = machine.core.model_copy(update={"kernel_sets": (PORTABLE,)})
     for (graph, portable), mode in zip(graphs(), cycle(MODES)):
         lowered = lower(graph, in_c if portable else machine.core)
-        if not (plan := best_plan([lowered], machine, Objective(mode), 1 << 16)):
-            continue
+        if plan := best_plan([lowered], machine, Objective(mode), 1 << 16):
+            yield plan, graph
+    yield side_by_side(sweep(), machine, ends_of_each_method)[:2]
+
+
+def observations(core: str) -> Iterator[tuple[str, Observation]]:
+    """For each step, after its kernel set. The counts include its share of the dispatch."""
+    for plan, graph in plans(core):
         model = emit_model(plan, "net", 0)
         total, counts = profile(ModelCode.of(model, graph), model.layers, core)
         calls = len(plan.calls)

@@ -1,7 +1,6 @@
 """Every kernel of a convolution, whether or not a schedule would choose it, against the oracle."""
 
 from dataclasses import replace
-from itertools import groupby
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from pvc.backend.kernels.layer import Buffer
 from pvc.backend.schedule.weighted import as_conv
 from pvc.ir import Graph, ops
 from pvc.ir.quantization import for_range, quantization_of
-from support.backend import MACHINES, joined_graphs, wrong_kernels
+from support.backend import MACHINES, ends_of_each_method, joined_graphs, wrong_kernels
 from support.grower import Grower
 
 CORES = (
@@ -48,6 +47,8 @@ DENSE = [
     ((1, 1, 1500), 48, (1, 1), {"per_channel": False, "signed": True}),
     ((1, 1, 393), 5, (1, 1), {}),
     ((1, 1, 264), 1, (1, 1), {"signed": True}),
+    ((8, 6, 1), 3, (3, 3), {"pool": (2, 2), "padding": (0, 0, 0, 0)}),
+    ((3, 12, 12), 96, (1, 1), {"stride": (2, 2)}),
     ((1, 1, 76), 7, (1, 1), {}),
     ((1, 1, 20), 50, (1, 1), {"per_channel": False}),
     ((2, 12, 8), 70, (1, 1), {"signed": True}),
@@ -93,13 +94,6 @@ def add_convolution(
     inputs = g.builder.producer[y].inputs
     y = g.add(op, *inputs, quantization=for_range(-3 * signed, 4))
     return g.add(ops.MaxPool2D(window=pool, stride=pool), y) if pool else y
-
-
-def ends_of_each_method(kernels):
-    """For each method: the least scratch, a middling amount, and the most."""
-    for _, same in groupby(kernels, lambda kernel: kernel.name.rstrip("0123456789x")):
-        ordered = sorted(same, key=lambda kernel: kernel.scratch)
-        yield from dict.fromkeys([ordered[0], ordered[len(ordered) // 2], ordered[-1]])
 
 
 @pytest.mark.parametrize("core", CORES)

@@ -8,12 +8,13 @@ import pytest
 from pvc.backend.compile import compile_graph, plans
 from pvc.backend.compiled import Objective
 from pvc.backend.memory.replay import OverlapError
+from pvc.backend.schedule.order import with_early_frees
 from pvc.device.code import ModelCode
 from pvc.evaluate.profile import profile
 from pvc.ir import ops
 from support.backend import MACHINES, assert_exact
 from support.grower import Grower
-from support.networks import conv, dense, network
+from support.networks import conv, dense, network, residual
 
 ESP32 = MACHINES["esp32"]
 PLAIN = network("plain", 48, 4, 16, channels=1)
@@ -50,9 +51,10 @@ def test_the_nearest_plan_names_the_smallest_budget_that_fits(family):
 
 
 def test_a_flash_budget_takes_back_what_was_spent_on_speed():
-    smallest = compiled(flash=1).flash
-    assert smallest < compiled().flash
-    assert compiled(flash=smallest).flash <= smallest
+    graph = network("separable", 32, 3, 16)
+    smallest = compiled(graph, flash=1).flash
+    assert smallest < compiled(graph).flash
+    assert compiled(graph, flash=smallest).flash <= smallest
 
 
 def test_a_latency_budget_spends_ram():
@@ -69,7 +71,7 @@ def test_a_slow_flash_is_read_less_often():
             if s.kernel.constants > 32768
         )
 
-    graph = network("plain", 32, 3, 48)
+    graph = network("5x5", 32, 3, 24)
     assert passes(3000) < passes(1)
 
 
@@ -117,6 +119,14 @@ def test_the_default_never_takes_more_ram_than_an_interpreter():
     x = g.input((1, 8, 8, 64))
     graph = g.finish(y := conv(g, x, 64, 5))
     assert compiled(graph).arena <= x.size + y.size + 768 < compiled(graph, optimize="speed").arena
+
+
+def test_a_shortcut_runs_as_soon_as_it_frees_its_input():
+    g = Grower(0)
+    graph = g.finish(residual(g, g.input((1, 8, 8, 8)), 16, down=True))
+    ordered = with_early_frees(graph)
+    assert ordered.peak_live_values <= graph.peak_live_values
+    assert [node.inputs[0] for node in ordered.nodes[:2]] == [graph.inputs[0]] * 2
 
 
 def test_the_smallest_plan_keeps_outside_only_what_it_must():

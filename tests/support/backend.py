@@ -1,7 +1,7 @@
 """Runs the back end's code on any core, beside TFLite Micro."""
 
 from dataclasses import replace
-from itertools import product
+from itertools import groupby, product
 
 import numpy as np
 
@@ -58,9 +58,19 @@ def assert_exact(graph: Graph, core: str, objective=None, machine=None) -> Compi
     return model
 
 
-def wrong_kernels(graph: Graph, core: str, choose, cflags=(), machine=None) -> list[str]:
-    """Runs, side by side, each kernel that `choose` takes from those of each output's layer."""
-    machine = replace(machine or MACHINES[core], internal_ram=None, regions=None)
+def ends_of_each_method(kernels):
+    """For each method: the least scratch, a middling amount, and the most."""
+    for _, same in groupby(kernels, lambda kernel: kernel.name.rstrip("0123456789x")):
+        ordered = sorted(same, key=lambda kernel: kernel.scratch)
+        yield from dict.fromkeys([ordered[0], ordered[len(ordered) // 2], ordered[-1]])
+
+
+def side_by_side(graph: Graph, machine: Machine, choose) -> tuple[Plan, Graph, list[int]]:
+    """One plan with each kernel that `choose` takes from those of each output's layer.
+
+    Also returns the graph with an output for each of its steps, and which output each repeats.
+    """
+    machine = replace(machine, internal_ram=None, regions=None)
     network = lower(graph, machine.core)
     assert tuple(layer.output for layer in network.layers) == network.outputs
     trials = [
@@ -72,14 +82,18 @@ def wrong_kernels(graph: Graph, core: str, choose, cflags=(), machine=None) -> l
     network = replace(network, layers=layers, outputs=tuple(layer.output for layer in layers))
     groups = tuple(range(index, index + 1) for index in range(len(layers)))
     plan = next(make_plans(network, Schedule(0, 0, groups, kernels), machine))
+    return plan, replace(graph, outputs=tuple(graph.outputs[i] for i in indices)), indices
+
+
+def wrong_kernels(graph: Graph, core: str, choose, cflags=(), machine=None) -> list[str]:
+    plan, widened, indices = side_by_side(graph, machine or MACHINES[core], choose)
     plan.check()
     samples = samples_for(graph)
     wanted = [[outputs[index] for index in indices] for outputs in map(Oracle(graph), samples)]
-    widened = replace(graph, outputs=tuple(graph.outputs[index] for index in indices))
     model = emit_model(plan, "net", 0)
     model = replace(model, cflags=(*model.cflags, *cflags))
     wrong = wrong_outputs(model, widened, core, samples, wanted)
-    return [f"output {indices[index]}: {kernels[index].name}" for index in wrong]
+    return [f"output {indices[index]}: {plan.steps[index].kernel.name}" for index in wrong]
 
 
 def joined_graphs(graphs) -> Graph:

@@ -8,6 +8,7 @@ from pvc.backend.codegen import emit_model
 from pvc.backend.compiled import CompiledModel, Machine, Objective
 from pvc.backend.schedule.choose import best_plan, external_plan
 from pvc.backend.schedule.lower import lower
+from pvc.backend.schedule.order import with_early_frees
 from pvc.backend.schedule.plan import Plan
 from pvc.backend.schedule.prune import prune
 from pvc.backend.schedule.recompute import recomputing
@@ -19,7 +20,7 @@ _SPARE_FLASH = 32 * 1024  # less than TFLite Micro's interpreter takes
 
 def plans(graph: Graph, machine: Machine, objective: Objective) -> Iterator[Plan]:
     """The best plan, and then the best of those that spend less and less flash on speed."""
-    pruned = prune(join_branches(graph), machine.core.channel_multiple)
+    pruned = prune(with_early_frees(join_branches(graph)), machine.core.channel_multiple)
     networks = [
         replace(lower(variant, machine.core), spare_flash=flash)
         for variant, flash in ((pruned, 0), *recomputing(pruned))

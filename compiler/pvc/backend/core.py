@@ -59,6 +59,9 @@ class Core(Table):
     assembler: Assembler = Assembler()
     emulator: Emulation | None = None  # None runs on this computer
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # a table of flags has none
+
     @property
     def only_c_stores_externally(self) -> bool:
         return "only_c_stores_externally" in self.errata

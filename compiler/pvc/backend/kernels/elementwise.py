@@ -1,6 +1,7 @@
 """Functions of one value, as tables, and of two values, which broadcast."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple, Self
 
@@ -53,6 +54,7 @@ class LinearSum(NamedTuple):
     shift: int
 
 
+@lru_cache(1)  # each kernel set asks in turn
 def linear_sum(op: ops.Additive, node: Node) -> LinearSum | None:
     """One that gives the operator's byte for all 65,536 pairs, if there is one."""
     low, high = op.activation.bounds(node.output)

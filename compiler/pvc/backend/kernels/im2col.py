@@ -1,6 +1,7 @@
 """im2col: how the patches of a convolution are copied into scratch, and what that costs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,13 @@ class Im2col:
         """How many pixels at an edge go through one padded copy."""
         return (_EDGE_BYTES - self.run) // self.from_step + 1 if self.merged else 0
 
+    @cached_property
+    def is_pointwise(self) -> bool:
+        conv = self.conv
+        if not conv.window == conv.pool == (1, 1) or conv.groups > 1 or any(conv.padding):
+            return False
+        return all(int(conv.inside(axis)[1].item()) == conv.size[axis] for axis in (0, 1))
+
     def _edges(self) -> tuple[int, int]:
         """The padded copies for one row of the input, and their bytes."""
         if not self.merged:
@@ -46,7 +54,7 @@ class Im2col:
         rows = conv.size[0] * conv.groups * conv.pool[0] * conv.window[0]
         runs, (copies, copied) = rows * self.inside[0].size, self._edges()
         return {
-            "gather.row": rows * sweeps,
+            "gather.row": 0 if self.is_pointwise else rows * sweeps,
             "gather.tap": runs * sweeps,
             f"gather.{unit}.pixel": runs * conv.size[1],
             f"gather.{unit}": runs * conv.size[1] * self.run,
@@ -65,6 +73,7 @@ class Im2col:
             "taps": context.integers(np.concatenate([rows, columns])),
             "tap_rows": len(rows),
             "tap_columns": len(columns),
+            "is_pointwise": int(self.is_pointwise),
             "edge_pixels": self.edge_pixels,
         }
 

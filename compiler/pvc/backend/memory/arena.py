@@ -149,14 +149,20 @@ def _starts(blocks: Sequence[int], live: Mapping[LiveRange, int], buffer: LiveRa
     return ranges
 
 
-def _ends(blocks: Sequence[int], live: Mapping[LiveRange, int], buffer: LiveRange) -> list[int]:
-    """Highest first, which leaves room below for an output to trail it."""
-    return sorted({end for span in _starts(blocks, live, buffer) for end in span}, reverse=True)
+def _ends(
+    blocks: Sequence[int], live: Mapping[LiveRange, int], buffer: LiveRange, lead: int = 0
+) -> list[int]:
+    """Highest first, which leaves room below for an output to trail it by `lead`."""
+    spans = _starts(blocks, live, buffer)
+    ends = {end for low, high in spans for end in (low, min(low + lead, high), high)}
+    return sorted(ends, reverse=True)
 
 
-def _added(blocks: Sequence[int], trials: Sequence[_Trial], buffer: LiveRange) -> Iterator[_Trial]:
+def _added(
+    blocks: Sequence[int], trials: Sequence[_Trial], buffer: LiveRange, lead: int
+) -> Iterator[_Trial]:
     for trial in trials:
-        for address in _ends(blocks, trial.live, buffer):
+        for address in _ends(blocks, trial.live, buffer, lead):
             yield trial.placing(buffer, address)
 
 
@@ -204,6 +210,7 @@ def _pack(
 ) -> Layout | None:
     """A beam search through time. `moments` holds the buffers that start at each."""
     trials = [_Trial({})]
+    leads = {buffer.trails: buffer.lead for new in moments for buffer in new}
     for moment, new in enumerate(moments):
         trials = [trial.advanced_to(moment) for trial in trials]
         if may_move:
@@ -212,7 +219,7 @@ def _pack(
         crowding = max(len(trials[0].live) / _FEW_LIVE, 1) ** 2
         kept, tried = (math.ceil(n / crowding) for n in (_PLACEMENTS_KEPT, _PLACEMENTS_TRIED))
         for buffer in lasting:
-            trials = list(islice(_added(blocks, trials, buffer), tried))
+            trials = list(islice(_added(blocks, trials, buffer, leads.get(buffer, 0)), tried))
         if not (trials := _best_trials(blocks, trials, brief, moment, kept)):
             return None
     return _trimmed(trials[0])

@@ -16,12 +16,14 @@ from pvc.backend.schedule.search import Schedule, Search
 
 Rank = Callable[[int, float], tuple[float, ...]]  # of RAM and cycles; the lowest wins
 _FRUGAL = 0.01  # even the fastest plan does not take twice the RAM to gain under a hundredth
+_SCARCE = 0.6  # the weight of RAM on a core for which a lean plan is worth much time
 _PLACEMENT_LUCK = 1.01  # the planner may fail at one size and succeed at a slightly smaller one
 _EXTERNAL_PLANS = 4
 _PENALTIES = (1, 1000)  # on the cycles of external RAM: for the fastest plans, and for the smallest
 _EXTERNAL_SHARES = (1, 2, 4, 12)  # tensors go outside if a block holds fewer of them than this
 _SECOND_CORE_BYTES = 12 * 1024  # its stack and its scratch, in most models
 _MOST_SLOWDOWN = 1.2  # of a balanced plan, against the fastest
+_LEAN_SHARE, _LEAN_SLOWDOWN = 0.5, 1.5  # or, if it then takes under half of an interpreter's RAM
 _BOOKKEEPING = 768  # bytes of its arena that TFLite Micro takes for even the smallest model
 
 
@@ -29,7 +31,7 @@ def _ranking(objective: Objective, ram_weight: float, unfused: int, fastest: flo
     """Within both budgets, the objective's measure. Otherwise as near to each as can be, RAM first.
 
     Where RAM counts, a balanced plan also keeps within `unfused`, which an interpreter would take,
-    and then near to the `fastest` plan's cycles.
+    then, where RAM is scarce, within half of that, and then near to the `fastest` plan's cycles.
     """
     spends = objective.spend_ram or objective.optimize == "speed"
     weight = _FRUGAL if spends else ram_weight
@@ -41,7 +43,9 @@ def _ranking(objective: Objective, ram_weight: float, unfused: int, fastest: flo
         if objective.optimize == "ram":
             return over_ram, over_time, too_large, ram, cycles
         too_slow = max(cycles - _MOST_SLOWDOWN * fastest, 0)
-        return over_ram, over_time, too_large, too_slow, cycles * ram**weight, cycles
+        is_lean = ram <= _LEAN_SHARE * unfused and cycles <= _LEAN_SLOWDOWN * fastest
+        is_ample = weight >= _SCARCE and not is_lean
+        return over_ram, over_time, too_large, is_ample, too_slow, cycles * ram**weight, cycles
 
     return rank
 

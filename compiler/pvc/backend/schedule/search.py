@@ -6,6 +6,9 @@ Every run of layers is a possible group, with its kernels picked at several leve
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
 
 from pvc.backend.compiled import Machine
 from pvc.backend.kernels.layer import Kernel, Layer
@@ -14,11 +17,11 @@ from pvc.backend.schedule.division import Group, best_divisions
 from pvc.backend.schedule.groups import Groups
 from pvc.backend.schedule.lower import Network
 
-# The bytes that a kernel may take. The steps go from about one patch to a whole flash cache, three
-# for each quadrupling: a step between two of them would seldom change which kernel is fastest.
-_LEAST_LEVEL, _LEVELS_PER_DOUBLING, _LEVEL_COUNT = 384, 1.5, 11
-_STEPS = (int(_LEAST_LEVEL * 2 ** (step / _LEVELS_PER_DOUBLING)) for step in range(_LEVEL_COUNT))
-_LEVELS = (0, *_STEPS, math.inf)
+# The bytes that a kernel may take go from about one patch to a whole flash cache. In a deep
+# network, finer levels would seldom change the plan, and would cost much time.
+_LEAST_LEVEL, _MOST_LEVEL = 384, 39_000
+_COARSE_LEVELS, _FINE_LEVELS, _FEW_LAYERS = 11, 21, 32
+_RING_PRICE = 0.25  # the share of a run's cycles that the largest tensor's bytes are worth
 _LONGEST_GROUP = 28  # layers
 
 
@@ -51,19 +54,32 @@ class Search:
     def frontier(self) -> list[Schedule]:
         """From the least RAM to the fewest cycles. It is empty if some tensor fits no block."""
         evictions = (0.0, 1.0) if self._machine.cache_bytes else (0.0,)
-        levels = [self._picks(level, evicted) for level in _LEVELS for evicted in evictions]
+        count, prices = _COARSE_LEVELS, [0.0]
+        if len(self._layers) <= _FEW_LAYERS:
+            cycles = sum(min(cost.cycles for cost in menu) for menu in self._menus)
+            largest = max(layer.output.size for layer in self._layers)
+            count, prices = _FINE_LEVELS, [0.0, _RING_PRICE * cycles / largest]
+        limits = (0, *np.geomspace(_LEAST_LEVEL, _MOST_LEVEL, count).tolist(), math.inf)
+        levels = [self._picks(*choice) for choice in product(limits, evictions, prices)]
         options = [list(self._options(end, levels)) for end in range(1, len(self._layers) + 1)]
         divisions = best_divisions(options, self._machine.internal_ram)
         return [self._refined(division) for division in divisions]
 
-    def _picks(self, level: float, evicted: float) -> list[Cost]:
-        """The fastest kernel of each layer that fits a level or, if none does, the smallest."""
+    def _picks(self, level: float, evicted: float, ring_price: float) -> list[Cost]:
+        """The fastest kernel of each layer that fits a level or, if none does, the smallest.
+
+        What a band adds to the rings counts towards the level or, given a price, as cycles.
+        """
         picks = []
         for layer, menu in zip(self._layers, self._menus, strict=True):
-            sizes = _working_bytes(layer, menu)
+            rings = dict(zip(menu, _ring_bytes(layer, menu), strict=True))
+            sizes = [
+                cost.kernel.scratch + cost.kernel.state + (0 if ring_price else rings[cost])
+                for cost in menu
+            ]
             limit = max(level, min(sizes))
             fitting = (cost for cost, size in zip(menu, sizes, strict=True) if size <= limit)
-            picks.append(min(fitting, key=lambda cost: cost.score(evicted)))
+            picks.append(min(fitting, key=lambda c: c.score(evicted) + ring_price * rings[c]))
         return picks
 
     def _options(self, end: int, levels: list[list[Cost]]) -> Iterator[Group]:
@@ -102,11 +118,10 @@ class Search:
         return min(substitutes, key=lambda cost: cost.score(evicted), default=pick)
 
 
-def _working_bytes(layer: Layer, menu: list[Cost]) -> list[float]:
-    """Each kernel's own memory, and about what a taller band adds to the rings round it."""
+def _ring_bytes(layer: Layer, menu: list[Cost]) -> list[float]:
+    """About what each kernel's band adds to the rings round it."""
     tensors = layer.output.size + sum(read.buffer.size for read in layer.reads)
-    row = tensors / layer.operation.rows
-    return [c.kernel.scratch + c.kernel.state + 2 * (c.kernel.band - 1) * row for c in menu]
+    return [2 * (cost.kernel.band - 1) * tensors / layer.operation.rows for cost in menu]
 
 
 def _flash_offers(menu: list[Cost]) -> Iterator[tuple[float, int]]:

@@ -12,6 +12,7 @@ typedef struct {
     int32_t height, out_height, out_width, band, columns, row_step, groups;
     Run inside, outside;
     int32_t padding, taps, tap_rows, tap_columns;
+    int32_t is_pointwise; /* whether a patch is one pixel, never in the padding */
     int32_t edge_pixels; /* that EDGE_BYTES hold, or 0 if the columns are not merged */
     int32_t filters, tile, tile_bytes, tiles, outputs;
     int32_t last; /* the first channel of one more tile, or -1 */
@@ -87,6 +88,12 @@ KERNEL void gather_rows(const Call *call, const Convolution *layer, Gather *gath
     }
 }
 
+INLINE void gather_pixels(const Call *call, const Convolution *layer, Gather *gather, uint8_t *patches,
+                          int from, int pixels, int top, int rows) {
+    for (int y = top; y != top + rows; y++, patches += pixels * layer->inside.to_step)
+        if (takes(call, y)) gather(patches, row_at(call, &layer->in, y * layer->row_step) + from, pixels, &layer->inside);
+}
+
 /* Without `gather`, the input's row is its own patches. */
 KERNEL void convolve(const Call *call, const Convolution *layer, Gather *gather, Multiply *multiply) {
     const int top = call->index * layer->band, rows = least(layer->band, layer->out_height - top);
@@ -106,7 +113,10 @@ KERNEL void convolve(const Call *call, const Convolution *layer, Gather *gather,
             int8_t *pixel = out + x * layer->channels + group * layer->outputs;
             if (gather) {
                 if (x || group) wait_at_barrier(call);
-                gather_rows(call, layer, gather, patches, group * layer->inside.channels, x, stop);
+                if (layer->is_pointwise)
+                    gather_pixels(call, layer, gather, patches, x * layer->inside.from_step, stop - x, top, rows);
+                else
+                    gather_rows(call, layer, gather, patches, group * layer->inside.channels, x, stop);
                 wait_at_barrier(call);
             }
             gemm.filters = filters + first * layer->tile_bytes;

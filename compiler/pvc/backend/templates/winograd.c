@@ -4,7 +4,7 @@
 typedef struct {
     Address in, out, scratch;
     int32_t height, width, inputs, top, left, out_height, out_width, channels;
-    int32_t side, down, across, band, chunk;
+    int32_t side, down, across, band, chunk, target_words;
     int32_t padding, filters, scale_bytes, filter_bytes;
 } Winograd;
 
@@ -60,11 +60,13 @@ INLINE void aim_tile(const Call *call, const Winograd *layer, Target *targets, i
     *targets = first;
 }
 
-KERNEL void winograd(const Call *call, const Winograd *layer, TransformColumn *column,
-                     TransformRows *across, TransformFilter *transform, MultiplyTiles *multiply) {
+/* With `record`, the filters start with one of zeros, whose sums it leaves after each tile's targets.
+ * Both cores write the same values there. */
+KERNEL void winograd(const Call *call, const Winograd *layer, TransformColumn *column, TransformRows *across,
+                     TransformFilter *transform, MultiplyTiles *record, MultiplyTiles *multiply) {
     const int tile_words = 32 * ((layer->inputs + 3) >> 2), side = layer->side;
     Target *targets = (Target *)shared_scratch(call, &layer->scratch);
-    Word *inputs = (Word *)(targets + layer->chunk * side * side);
+    Word *inputs = (Word *)(targets + layer->chunk * layer->target_words);
     Word *limit = inputs + layer->chunk * tile_words, *spare = own(call, limit);
     const int first = share_first(call, layer->channels), end = share_end(call, layer->channels);
     int y = call->index * layer->band, x = 0;
@@ -82,13 +84,20 @@ KERNEL void winograd(const Call *call, const Winograd *layer, TransformColumn *c
             if (takes(call, count)) {
                 transform_tile(layer, &rows, &outside, column, tile, (uint8_t *)spare, 2 * x - layer->left);
                 across(tile);
-                aim_tile(call, layer, targets + count * side * side, side * y, side * x);
+                aim_tile(call, layer, targets + count * layer->target_words, side * y, side * x);
             }
             if (++x == layer->across) x = 0, y++;
         }
         wait_at_barrier(call);
-        job.targets_end = targets + count * side * side;
-        const uint8_t *filter = call->weights + layer->filters + first * layer->filter_bytes;
+        job.targets_end = targets + count * layer->target_words;
+        const uint8_t *filter = call->weights + layer->filters;
+        if (record) {
+            job.scales = filter;
+            transform(spare, filter + layer->scale_bytes);
+            record(&job);
+            filter += layer->filter_bytes;
+        }
+        filter += first * layer->filter_bytes;
         for (job.channel = first; job.channel < end; job.channel++, filter += layer->filter_bytes) {
             job.scales = filter;
             if (transform) transform(spare, filter + layer->scale_bytes);

@@ -1,9 +1,9 @@
 """The matrix product on 16-bit lanes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 import numpy as np
@@ -82,6 +82,7 @@ class Int16Gemm(Gemm):
     requantizer: Requantizer
     paired: bool
     unrolled: int = 1  # pixels in each turn of the routine's loop
+    is_one_turn: bool = False
 
     @property
     def name(self) -> str:
@@ -90,12 +91,14 @@ class Int16Gemm(Gemm):
     def _kernel(self, band: int, columns: int) -> Kernel:
         height, width = self.conv.size
         counts = band * columns, height % band * columns, width % columns
-        variant = next(one for one in self._variants if math.gcd(*counts) % one.unrolled == 0)
-        return Gemm._kernel(variant, band, columns)
+        most = self.isa.most_unrolled(self)
+        unrolled = max(n for n in range(1, most + 1) if math.gcd(*counts) % n == 0)
+        return Gemm._kernel(self._variant(unrolled, band * columns == unrolled), band, columns)
 
     @cached_property
-    def _variants(self) -> list["Int16Gemm"]:
-        return [replace(self, unrolled=n) for n in range(self.isa.most_unrolled(self), 0, -1)]
+    def _variant(self) -> Callable[[int, bool], "Int16Gemm"]:
+        """Kernels share them, and so their cached properties."""
+        return cache(lambda count, is_one: replace(self, unrolled=count, is_one_turn=is_one))
 
     @cached_property
     def tile(self) -> int:
@@ -142,7 +145,7 @@ class Int16Gemm(Gemm):
         return {
             f"{kind}.tile": tile_passes,
             f"{kind}.output": outputs,
-            f"{kind}.turn": pixels / self.unrolled,
+            f"{kind}.turn": 0 if self.is_one_turn else pixels / self.unrolled,
             "multiply.position": outputs * (positions - 1),
             f"multiply.{method}": outputs * positions * self.depth,
             "multiply.addend": 0 if self.requantizer.folded_shift else outputs,
@@ -176,6 +179,7 @@ class Int16Gemm(Gemm):
             folded=self.requantizer.folded_shift,
             paired=self.paired,
             unrolled=self.unrolled,
+            is_one_turn=self.is_one_turn,
         )
         return gather, multiply
 

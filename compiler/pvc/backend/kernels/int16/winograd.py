@@ -78,6 +78,18 @@ class Tiling:
         return round_up(self.conv.inputs, 4)
 
     @property
+    def is_offset(self) -> bool:
+        """Whether the filters are transformed as unsigned lanes, which never borrow.
+
+        A filter of zeros then goes first, and finds what their offsets add to each tile's sums.
+        """
+        return not self.stored and self.isa.input_offset > 0
+
+    @property
+    def target_words(self) -> int:
+        return self.side**2 + 4 * self.is_offset
+
+    @property
     def filter_bytes(self) -> int:
         return 4 * self.requantizer.words + self.depth * (
             _TRANSFORMED_BYTES if self.stored else _TAPS
@@ -91,7 +103,8 @@ class Tiling:
         tiles, unaligned = down * across, depth != conv.inputs
         realigned = 4 * depth if unaligned else 0  # copies of a column's four pixels
         spare = realigned if self.stored else _TRANSFORMED_BYTES * depth
-        inputs = chunk * (_TRANSFORMED_BYTES * depth + 4 * self.side**2)
+        inputs = chunk * (_TRANSFORMED_BYTES * depth + 4 * self.target_words)
+        passes = conv.channels + self.is_offset
         return Kernel(
             f"winograd {'stored' if self.stored else 'transformed'} {band}x{chunk}",
             partial(self._write, band, chunk),
@@ -100,16 +113,17 @@ class Tiling:
                 "winograd.tile": tiles,
                 "winograd.input": tiles * depth,
                 "winograd.unaligned": tiles * conv.inputs if unaligned else 0,
-                "winograd.channel": chunks * conv.channels,
-                "winograd.filter": 0 if self.stored else chunks * conv.channels * depth,
-                "winograd.mac": tiles * conv.channels * 16 * depth,
-                "winograd.sum": tiles * conv.channels,
+                "winograd.channel": chunks * passes,
+                "winograd.filter": 0 if self.stored else chunks * passes * depth,
+                "winograd.mac": tiles * passes * 16 * depth,
+                "winograd.sum": tiles * passes,
+                "winograd.offset": tiles * passes * self.is_offset,
                 "winograd.output": tiles * conv.channels * self.side**2,
             },
             band=band * self.side,
             scratch=inputs + spare + READ_AHEAD,
             shared_scratch=inputs,
-            constants=conv.channels * self.filter_bytes,
+            constants=passes * self.filter_bytes,
             sweeps=sweeps,
             spare_flash=conv.channels * depth * (_TRANSFORMED_BYTES - _TAPS) if self.stored else 0,
             reads_first=sweeps == 1,
@@ -117,13 +131,20 @@ class Tiling:
 
     def _write(self, band: int, chunk: int, context: Context) -> str:
         conv, assembly = self.conv, partial(context.assembly, depth=self.depth)
+        multiply = partial(
+            assembly,
+            "winograd",
+            "MultiplyTiles",
+            pooled=self.side == 1,
+            signed=self.requantizer.signed,
+            offset=self.is_offset,
+        )
         routines = (
             assembly("winograd_column", "TransformColumn"),
             assembly("winograd_rows", "TransformRows"),
             "NULL" if self.stored else assembly("winograd_filter", "TransformFilter"),
-            assembly(
-                "winograd", "MultiplyTiles", pooled=self.side == 1, signed=self.requantizer.signed
-            ),
+            multiply(records=True) if self.is_offset else "NULL",
+            multiply(records=False),
         )
         context.uses("winograd")
         fields = {
@@ -140,6 +161,7 @@ class Tiling:
             "across": self.tiles[1],
             "band": band,
             "chunk": chunk,
+            "target_words": self.target_words,
             "padding": context.constant(np.full(self.depth, conv.zero_point, np.int8).tobytes()),
             "filters": context.constant(self._filters().tobytes()),
             "scale_bytes": 4 * self.requantizer.words,
@@ -157,4 +179,9 @@ class Tiling:
             words = weights.reshape(len(weights), _TAPS, -1, 4).swapaxes(1, 2)
             filters = as_bytes(words.astype(np.int16) + self.isa.input_offset, "i1")
         scales = as_bytes(self.isa.scales(self.requantizer), "<i4")
-        return np.hstack([as_bytes(bias << LEAST_HEADROOM, "<i4"), scales, filters])
+        packed = np.hstack([as_bytes(bias << LEAST_HEADROOM, "<i4"), scales, filters])
+        if not self.is_offset:
+            return packed
+        zeros = np.zeros_like(packed[0])
+        zeros[4 * self.requantizer.words :] = self.isa.input_offset
+        return np.vstack([zeros, packed])
