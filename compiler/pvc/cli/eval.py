@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @click.argument("data", type=Path)
 @click.option("--labels", type=Path, metavar="FILE", help="The labels of a drive, or of a .npy.")
 @click.option("--fps", type=click.FloatRange(0.1, 1000), help="A drive's frames a second.")
-@click.option("--emulate", is_flag=True, help="Run the chip's code in QEMU.")
+@click.option("--emulate", is_flag=True, help="Run the chip's code in an emulator.")
 @click.option("--video", type=Path, metavar="FILE", help="Write an annotated .mp4 or .avi.")
 @click.option(
     "--picture",

@@ -12,7 +12,7 @@ from pvc.cli.output import json_option, print_json, print_table
 @click.argument("folder", metavar="BUILD", type=Path)
 @json_option
 def command(folder: Path, as_json: bool) -> None:
-    """Count each layer's instructions under QEMU."""
+    """Count each layer's instructions in an emulator."""
     from pvc.device.toolchain import toolchain_for
     from pvc.errors import Refusal
     from pvc.evaluate.profile import profile

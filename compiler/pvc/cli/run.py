@@ -24,7 +24,7 @@ _MOST_PIXELS_IN_JSON = 128 * 128
 @click.argument("folder", metavar="BUILD", type=Path)
 @click.argument("sources", metavar="INPUT...", nargs=-1, required=True)
 @click.option(
-    "--emulate", is_flag=True, help="Run the chip's code in QEMU, and count instructions."
+    "--emulate", is_flag=True, help="Run the chip's code in an emulator, and count instructions."
 )
 @click.option("--threshold", metavar="SHARE", help="The least confidence, in place of the build's.")
 @click.option("--video", type=Path, metavar="FILE", help="Write an annotated .mp4 or .avi.")
