@@ -111,7 +111,7 @@ class Scales:
     def _range(self, node: Node) -> Range | None:
         op, output = node.op, node.output
         if own := output.quantization or op.fixed_output:
-            return _span(own)
+            return _span(own).within(self._shifted(node))
         sources = [
             self._ranges.get(t) if t.data is None else _range_of(t.data) for t in node.inputs
         ]
@@ -127,6 +127,16 @@ class Scales:
                 values = op.function(np.linspace(*known[0], 256))
             return _range_of(values) if np.isfinite(values).all() else None
         return None
+
+    def _shifted(self, node: Node) -> Range:
+        """All that adding a number can give. That is how a model keeps a divisor from zero."""
+        source, addend = node.inputs[0], node.inputs[-1].data
+        if not isinstance(node.op, ops.Add) or addend is None or source not in self._ranges:
+            return _EVERYTHING
+        low, high = self._ranges[source]
+        return _range_of(
+            node.op.activation.apply(np.array([low + addend.min(), high + addend.max()]))
+        )
 
     def _calibrated(self, tensor: Tensor) -> Range:
         histogram, useful = self._histograms[tensor], self._useful[tensor]
