@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pvc.build.pipeline import build
 from pvc.evaluate.execute import execute
+from pvc.project.boards import built_in_boards
 from support.graphs import random_inputs
 from support.oracle import run_oracle
 
@@ -31,7 +32,7 @@ class Figures:
 
 def measure(model: Path, target: str, goal: str, core: str | None = None) -> Figures:
     """Builds a model as `pvc build` does, and checks its bytes while it counts, on any `core`."""
-    where = {"board": target} if target == S3_BOARD else {"target": target}
+    where = {"board": target} if target in built_in_boards() else {"target": target}
     with tempfile.TemporaryDirectory() as folder:
         built = build(model, optimize=goal, name="net", out=Path(folder), **where)
         code, report = built.model_code(), built.report
