@@ -72,6 +72,7 @@ def layers():
         g.add(ops.Pad(((0, 0), (1, 2), (2, 0), (0, 3))), x),
         g.add(ops.Slice((range(1), range(6, 0, -2), range(4, 0, -1), range(2, 19))), x),
         g.add(ops.ResizeNearest(size=(9, 11)), x),
+        *(g.add(ops.Slice((*map(range, x.shape[:3]), range(1, end))), x) for end in (4, 8, 14)),
         g.add(ops.Mean(axes=(1, 2)), g.input((1, 6, 5, 70))),
     )
 

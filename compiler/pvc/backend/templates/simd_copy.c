@@ -1,4 +1,4 @@
-/* Copies of runs that fill a vector or more. Cores share the rows. */
+/* Copies of runs of bytes. Cores share the rows. */
 
 /* The part of the output's rows, from `top` to `bottom`, that one source gives. */
 typedef struct MAY_ALIAS {
@@ -24,6 +24,15 @@ INLINE void copy_run(int8_t *to, const int8_t *from, ptrdiff_t length) {
     store_bytes(to + length - 16, load_bytes(from + length - 16));
 }
 
+/* Each as two chunks, which may overlap. */
+INLINE void copy_short_runs(int8_t *to, const int8_t *from, const CopiedPiece *piece, int chunk) {
+    const ptrdiff_t last = piece->length - chunk;
+    _Pragma("GCC unroll 1") for (int run = piece->runs; run; run--, to += piece->to_step, from += piece->from_step) {
+        __builtin_memcpy(to, from, (size_t)chunk);
+        __builtin_memcpy(to + last, from + last, (size_t)chunk);
+    }
+}
+
 KERNEL void simd_copy(const Call *call, const SimdCopy *described) {
     const SimdCopy layer = *described;
     const CopiedPiece *pieces = (const CopiedPiece *)(call->weights + layer.pieces);
@@ -36,8 +45,11 @@ KERNEL void simd_copy(const Call *call, const SimdCopy *described) {
             const CopiedPiece piece = *next;
             const int row = y - piece.top;
             const int8_t *from = operand_row(call, &piece.in, piece.first_row + row * piece.row_step) + (piece.origin + row * piece.origin_step);
-            for (ptrdiff_t run = 0; run < piece.runs; run++)
-                copy_run(out + piece.target + run * piece.to_step, from + run * piece.from_step, piece.length);
+            int8_t *to = out + piece.target;
+            if (piece.length < 4) copy_short_runs(to, from, &piece, 2);
+            else if (piece.length < 8) copy_short_runs(to, from, &piece, 4);
+            else if (piece.length < 16) copy_short_runs(to, from, &piece, 8);
+            else for (ptrdiff_t run = 0; run < piece.runs; run++) copy_run(to + run * piece.to_step, from + run * piece.from_step, piece.length);
         }
     }
 }

@@ -1,21 +1,29 @@
-"""Copies whose runs of bytes fill a vector."""
+"""Copies of runs of bytes, a vector at a time."""
 
 from collections.abc import Iterator
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import partial
 
 import numpy as np
 
 from pvc.backend.kernels.context import Context
 from pvc.backend.kernels.layer import Kernel, ceil_divide, even_parts
-from pvc.backend.kernels.movement import Rearrangement, Resample
+from pvc.backend.kernels.movement import Piece, Rearrangement, Resample
 from pvc.backend.kernels.nest import Loop
 from pvc.backend.kernels.simd.library import VECTOR_BYTES, operands, use_simd
 
 
+def _in_runs(piece: Piece) -> Piece:
+    """With even a short stretch of neighbouring bytes as a run."""
+    if piece.run == 1 and piece.loops[-1].strides == (1, 1):
+        return replace(piece, loops=piece.loops[:-1], run=piece.loops[-1].turns)
+    return piece
+
+
 def rearrangements(operation: Rearrangement) -> Iterator[Kernel]:
-    pieces, fill, rows = operation.pieces, operation.fill, operation.rows
-    if any(piece.run < VECTOR_BYTES or len(piece.loops) > 1 for piece in pieces):
+    pieces, fill, rows = list(map(_in_runs, operation.pieces)), operation.fill, operation.rows
+    thin = fill is not None and operation.size < rows * VECTOR_BYTES
+    if thin or any(piece.run == 1 or len(piece.loops) > 1 for piece in pieces):
         return
     loops = [piece.loops[0] if piece.loops else Loop(1, (0, 0)) for piece in pieces]
 
