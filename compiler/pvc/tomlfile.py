@@ -158,7 +158,7 @@ def parse_toml(path: Path) -> tuple[str, dict[str, Any]]:
     try:
         return text, tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        hint = 'Text, sizes and times go in straight quotes: ram = "48KiB".'
+        hint = 'Text, sizes and times go in straight quotes, "like this".'
         if "\\" in text:
             hint += " Write a path with / or in 'single quotes'."
         number = re.search(r"at line ([0-9]+)", str(error))

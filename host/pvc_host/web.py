@@ -24,6 +24,7 @@ from pvc.errors import PvcError, Refusal
 
 LOOPBACK = "127.0.0.1"
 _HELLO_SECONDS = 0.1
+_NOT_LOGGED_IN = "The password is wrong, or has been changed. Reload the page to log in."
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; form-action 'self'; "
@@ -83,7 +84,11 @@ def create_app(
             login = request.authorization
             if login is None or not accepts(login.username or "", login.password or ""):
                 challenge = WWWAuthenticate("basic", {"realm": "pvc", "charset": "UTF-8"})
-                raise Unauthorized("log in first", www_authenticate=challenge)
+                # A challenge would hold a page's own call behind the browser's login box.
+                from_page = login is not None and request.is_json
+                raise Unauthorized(
+                    _NOT_LOGGED_IN, www_authenticate=None if from_page else challenge
+                )
         if request.origin and request.origin.partition("://")[2] != request.host:
             raise Forbidden("requests from other sites are refused")
 
@@ -98,6 +103,8 @@ def create_app(
 
     @app.errorhandler(HTTPException)
     def explain(error: HTTPException) -> flask.Response:
+        if flask.request.accept_mimetypes.best == "text/html":  # a person opened this address
+            return flask.make_response(error.get_response())
         response = flask.make_response({"error": error.description}, error.code)
         response.headers.extend(pair for pair in error.get_headers() if pair[0] != "Content-Type")
         return response

@@ -55,6 +55,7 @@ class Engine:
     ],
 )
 def test_ctrl_c_or_an_error_in_the_hook_reaches_the_caller(fault, error):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     specs, faults = (TensorSpec("x", (2,), "int8"),), [fault]
     engine = Engine(lambda inputs: faults.pop()() if faults else inputs)
     model = Model(engine, App("net", specs, specs))

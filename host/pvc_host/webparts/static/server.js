@@ -1,8 +1,10 @@
 // Calls to the server, and the order in which they are made.
 
-export async function call(method, path, body, headers = {}) {
-  const response = await fetch(path, {
+export async function call(method, path, body, headers = {}, patienceMs = 120_000) {
+  // The origin leaves out a password in the page's address, which fetch would refuse.
+  const response = await fetch(new URL(path, location.origin + location.pathname), {
     method,
+    signal: AbortSignal.timeout(patienceMs),
     headers: { "Content-Type": "application/json", ...headers },
     body: body && JSON.stringify(body),
   }).catch(() => {
