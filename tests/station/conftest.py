@@ -1,6 +1,8 @@
+import shutil
 from contextlib import ExitStack
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from pvc_host.station.recognition import open_pipeline, read_classes
 from pvc_host.station.service import ServeOptions, running
@@ -53,6 +55,13 @@ def serve(pipeline, stack):
         return stack.enter_context(running(pipeline, ServeOptions(**local | options)))
 
     return start
+
+
+@pytest.fixture
+def page():
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
 
 
 @pytest.fixture

@@ -61,7 +61,7 @@ def test_a_class_is_unknown_to_the_rules_until_a_person_names_it(robot, pipeline
     assert action(robot, "yellow") == "forward"
     change("undo")
     assert action(robot, "yellow") == "stop"
-    change("rename", "object-1", "Unknown")
+    assert change("rename", "object-1", "Unknown").code == 2
     assert action(robot, "yellow") == "stop"
 
 

@@ -20,8 +20,11 @@ def features(folder, pixels):
     """From a new conversion, so that no cached file can hide a change."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(to_onnx._convert(str(folder)), options)
-    return session.run(None, {"image": pixels[None]})[0]
+    values = pixels[None]
+    for stage in to_onnx._convert(str(folder)):
+        session = onnxruntime.InferenceSession(stage, options)
+        values = session.run(None, {session.get_inputs()[0].name: values})[0]
+    return values
 
 
 @pytest.mark.parametrize(

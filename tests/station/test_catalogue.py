@@ -222,14 +222,15 @@ def first_sample(url):
     return match.name, knowledge.identity(match).names
 
 
-@pytest.mark.parametrize("sample", ["format-1.sql", "format-2.sql"])
+@pytest.mark.parametrize("sample", ["format-1.sql", "format-2.sql", "format-3.sql"])
 def test_a_database_of_each_format_opens_with_its_history(pvc, url, sample):
     restore(url, sample)
     before = pvc("station", "status", "--db", url, "--json").json
     assert before["robots"][0]["sensors"] == {"t": 1}
     assert pvc("station", "undo", "--db", url).out == "Undone: rename red to cherry\n"
     assert [pvc("station", verb, "--db", url).code for verb in ("undo", "redo", "redo")] == [0] * 3
-    assert pvc("station", "status", "--db", url, "--json").json == before
+    after = pvc("station", "status", "--db", url, "--json").json
+    assert after | {"now": 0} == before | {"now": 0}
     assert first_sample(url) == ("blue", {"blue"})
 
 

@@ -1,9 +1,7 @@
 """The page, in Chromium."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from pvc_host.robot.client import Robot
 from pvc_host.robot.connection import Connection
@@ -12,13 +10,6 @@ from support.servers import eventually
 from support.toys import BOX, scene
 
 MARKUP = "<img src=x onerror=document.title='run'>"
-
-
-@pytest.fixture
-def page():
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
 
 
 def test_people_see_frames_and_name_merge_reject_and_undo(serve, stack, page):
@@ -102,7 +93,7 @@ def test_undoing_a_lesson_asks_first_and_can_be_redone(serve, page):
 
 def test_other_sites_and_malformed_calls_change_nothing(pipeline):
     client = create_page(pipeline.database, None).test_client()
-    before, reject = client.get("/api/state").json, {"name": "red"}
+    before, reject = client.get("/api/state").json | {"now": 0}, {"name": "red"}
     assert client.get("/api/state", headers={"Host": "other.example"}).status_code == 403
     foreign = {"Origin": "http://other.example"}
     assert client.post("/api/reject", json=reject, headers=foreign).status_code == 403
@@ -114,8 +105,10 @@ def test_other_sites_and_malformed_calls_change_nothing(pipeline):
         ("learn", {}),
         ("name_cluster", {"ids": [1, 10**30], "name": "stolen"}),
         ("rename", {"old": "red", "new": "\0"}),
+        ("rename", {"old": "red", "new": " \u200b "}),
+        ("rename", {"old": "red", "new": "Unknown"}),
         ("undo", {"expected": 99}),
     ]
-    assert [client.post(f"/api/{n}", json=body).status_code for n, body in calls] == [400] * 7
+    assert [client.post(f"/api/{n}", json=body).status_code for n, body in calls] == [400] * 9
     assert client.get("/images/99999").status_code == 404
-    assert client.get("/api/state").json == before
+    assert client.get("/api/state").json | {"now": 0} == before

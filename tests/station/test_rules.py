@@ -5,7 +5,6 @@ from pvc.tomlfile import load_toml
 from pvc_host.robot.protocol import Header
 from pvc_host.station.rules import (
     BoxGeometry,
-    CannotJudge,
     Identity,
     Observation,
     ObservedObject,
@@ -53,7 +52,7 @@ def load(tmp_path):
 def test_conditions(load, conditions, objects, header, applies):
     rules = load(f'\ufeffdefault = "no"\r\n[[Rule]]\r\nAction = "yes"\n{conditions}')
     observation = Observation(objects, [A_CUP] if "seen" in header else [], {"cup", "mug"})
-    action = rules.action("r1", Header(session="s", sequence=0, **header), observation)
+    action = rules.decide("r1", Header(session="s", sequence=0, **header), observation).action
     assert action.name == ("yes" if applies else "no")
 
 
@@ -82,17 +81,17 @@ def test_conditions(load, conditions, objects, header, applies):
 )
 def test_a_rule_that_cannot_be_judged_is_not_passed_over(load, conditions, observation, outcome):
     rules = load(f'default = "no"\n[[rule]]\naction = "yes"\n{conditions}')
+    decision = rules.decide("r1", HEADER, observation)
     if outcome in ("yes", "no"):
-        assert rules.action("r1", HEADER, observation).name == outcome
+        assert decision.action.name == outcome
     else:
-        with pytest.raises(CannotJudge, match=outcome):
-            rules.action("r1", HEADER, observation)
+        assert decision.action.name == "stop" and outcome in decision.reason
 
 
 def test_the_first_rule_that_applies_wins(load):
     rules = load('[[rule]]\nsees = "cup"\naction = "first"\n[[rule]]\naction = "second"')
-    chosen = [rules.action("r1", HEADER, Observation(objects)).name for objects in ([CUP], [])]
-    assert chosen == ["first", "second"]
+    chosen = [rules.decide("r1", HEADER, Observation(objects)) for objects in ([CUP], [])]
+    assert [(one.action.name, one.rule) for one in chosen] == [("first", 1), ("second", 2)]
 
 
 @pytest.mark.parametrize(

@@ -173,4 +173,4 @@ def test_the_commands_work_together(pvc, backbone, data, tmp_path, monkeypatch):
         assert "turned r1 away" in pvc("robot", data, "--settings", "r1.toml").err
     assert station.returncode == 0
     assert pvc("station", "status", "--json").json["counts"]["stored"] == 12
-    assert "r1" in pvc("station", "status").out
+    assert "r1" not in pvc("station", "status").out

@@ -61,9 +61,9 @@ def floor(random):
     return light[..., None] * colour + grain[..., None] + random.normal(0, 2, (*FRAME, 3))
 
 
-def compose(views, random):
+def compose(views, random, background=None):
     """Up to four objects on a floor, one in a quarter. Return the frame and their boxes."""
-    frame, boxes = floor(random), []
+    frame, boxes = floor(random) if background is None else background, []
     for (image, mask), quarter in zip(views, random.permutation(4), strict=False):
         x, y, width, height = cv2.boundingRect(read_mask(mask).astype(np.uint8))
         layers = np.dstack([read_image(image), read_mask(mask)]).astype(np.float32)

@@ -24,7 +24,8 @@ def toy_backbone(path, seed=0):
     x = net.reshape(net.pixels([0.5], [0.5]), -1, 3)
     x = net.add("MatMul", x, random.normal(0, 4, (3, 96)).astype(np.float32))
     x = net.add("Sin", net.add("Add", x, random.uniform(0, 6.3, 96).astype(np.float32)))
-    onnx.save(net.finish(net.add("ReduceMean", x, np.array([0]))), path)
+    [model] = net.finish(net.add("ReduceMean", x, np.array([0])))
+    onnx.save(model, path)
     return path
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +25,7 @@ _CAMERA_FPS = 10
 @click.command()
 @click.argument("source")
 @click.option("--settings", type=_FILE, help="The file that `pvc station add-robot` wrote.")
-@click.option("--id", "robot_id", help="Without settings. Default: robot.")
+@click.option("--id", "robot_id", help="Without settings. Default: robot, robot-2 and so on.")
 @click.option("--broker", metavar="URL", help="Default: the settings', or this machine's.")
 @click.option("--callbacks", type=_FILE, help="A script with on_action, position and sensors.")
 @click.option("--model", type=Path, metavar="BUILD", help="Send only frames that it is unsure of.")
@@ -45,10 +45,11 @@ def robot(source: str, fps: float | None, most: int | None, as_json: bool, **giv
     from pvc_host.robot.client import Robot
     from pvc_host.robot.feed import Callbacks, drive
 
-    connection = _connection(given["settings"], given["robot_id"], given["broker"])
     fps = fps or (_CAMERA_FPS if is_camera(source) else None)
     counts, answers = Counter[str](), []
     with suppress(KeyboardInterrupt), ExitStack() as stack:
+        robot_id = given["robot_id"] or (None if given["settings"] else _free_id(stack))
+        connection = _connection(given["settings"], robot_id, given["broker"])
         frames = stack.enter_context(closing(read_frames(source)))
         callbacks = Callbacks.load(given["callbacks"]) if given["callbacks"] else Callbacks()
         model = stack.enter_context(pvc.load(given["model"])) if given["model"] else None
@@ -64,6 +65,20 @@ def robot(source: str, fps: float | None, most: int | None, as_json: bool, **giv
         print_json({"counts": counts, "frames": answers})
     if counts and not counts["ok"]:
         raise CheckFailed(f"no frame was answered: is a station using {connection.broker}?")
+
+
+def _free_id(stack: ExitStack) -> str:
+    """The first default ID that no other `pvc robot` on this machine has at the moment."""
+    import filelock
+    import platformdirs
+
+    folder = platformdirs.user_cache_path("pvc") / "robots"
+    for number in count(1):
+        name = f"robot-{number}" if number > 1 else "robot"
+        with suppress(filelock.Timeout):
+            stack.enter_context(filelock.FileLock(folder / name, blocking=False))
+            break
+    return name
 
 
 def _connection(settings: Path | None, robot_id: str | None, broker: str | None) -> "Connection":

@@ -107,11 +107,12 @@ class Robot:
         position: Mapping[str, float] | None = None,
         sensors: Mapping[str, float] | None = None,
         seen: Sequence[str] = (),
+        fleet: bool = False,
     ) -> Future[StationAnswer]:
         """Send RGB pixels, a JPEG or PNG file's bytes, or readings alone. It does not block.
 
-        `seen` names what the robot recognised by itself. The future gets exactly one answer:
-        the station's, or `expired` after `max_age`.
+        `seen` names what the robot recognised by itself, and `fleet` asks what the others know.
+        The future gets exactly one answer: the station's, or `expired` after `max_age`.
         """
         born = time.monotonic()
         encoded = _encoded(image)
@@ -125,6 +126,7 @@ class Robot:
                     position=dict(position or {}),
                     sensors=dict(sensors or {}),
                     seen=list(seen),
+                    fleet=fleet,
                 )
             except ValidationError as error:
                 raise Refusal(f"cannot send {protocol.first_fault(error)}") from None

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 from pvc.data.frames import Frame, is_camera
 from pvc.errors import Refusal
 from pvc_host.robot.client import Robot
-from pvc_host.robot.protocol import Action, StationAnswer
+from pvc_host.robot.protocol import Action, Fleet, StationAnswer
 
 if TYPE_CHECKING:
     from pvc.runtime.model import Model
@@ -22,6 +22,7 @@ class Callbacks:
     on_action: Callable[[Action], object] = lambda action: None
     position: Callable[[], Mapping[str, float]] = dict
     sensors: Callable[[], Mapping[str, float]] = dict
+    on_fleet: Callable[[Fleet], object] | None = None
 
     @classmethod
     def load(cls, script: Path) -> Self:
@@ -63,7 +64,10 @@ def drive(
             position=callbacks.position(),
             sensors=callbacks.sensors(),
             seen=seen,
+            fleet=callbacks.on_fleet is not None,
         ).result()
+        if answer.fleet and callbacks.on_fleet:
+            callbacks.on_fleet(answer.fleet)
         if seen and answer.action and answer.reason:
             needs_image = label
         yield frame, answer

@@ -60,6 +60,7 @@ class Header(_Message):
     position: Readings = {}
     sensors: Readings = {}
     seen: list[Name] = []
+    fleet: bool = False  # whether the answer is to carry what the other robots know
 
 
 class Sighting(_Message):
@@ -74,6 +75,25 @@ class Action(_Message):
 
 
 STOP = Action(name="stop")
+
+
+class Whereabouts(_Message):
+    """Where a robot was, `age_s` seconds ago."""
+
+    robot: str
+    position: Readings
+    age_s: float
+
+
+class LastSeen(Whereabouts):
+    """Where the robot was that last saw a class."""
+
+    label: str
+
+
+class Fleet(_Message):
+    robots: list[Whereabouts] = []  # the others, newest first
+    seen: list[LastSeen] = []  # newest first
 
 
 class Status(StrEnum):
@@ -92,6 +112,8 @@ class StationAnswer(_Message):
     objects: list[Sighting] = []
     action: Action | None = None
     reason: str | None = None
+    rule: int | None = None  # the number of the rule that gave the action, from 1
+    fleet: Fleet | None = None
 
 
 def failure(header: Header | None, status: Status, reason: str) -> StationAnswer:

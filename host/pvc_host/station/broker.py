@@ -24,11 +24,13 @@ from paho.mqtt.matcher import MQTTMatcher
 from pvc.errors import Refusal
 from pvc_host.robot import protocol
 from pvc_host.station.store.accounts import matches
+from pvc_host.station.tally import RateLimit
 from pvc_host.web import LOOPBACK, Tls
 
 MAX_UNREAD_BYTES = 256_000  # past this, a client that is not reading misses messages
 MAX_CONNECTIONS_PER_ROBOT = 16
 MAX_SUBSCRIPTIONS = 64
+MAX_PACKETS_A_SECOND = 250  # from a robot's connection; past this it is read more slowly
 _MAX_CONTROL_BYTES = 4096  # of any packet but a message
 _CONNECT_SECONDS = 10
 _SILENT_KEEPALIVES = 3
@@ -152,6 +154,7 @@ class _Broker:
         self, session: _Session, stream: asyncio.StreamReader, keep_alive: int
     ) -> None:
         self._sessions.append(session)
+        limit = RateLimit(MAX_PACKETS_A_SECOND, burst=2 * MAX_PACKETS_A_SECOND)
         try:
             while not session.writer.is_closing():
                 async with asyncio.timeout(_SILENT_KEEPALIVES * keep_alive or None):
@@ -159,7 +162,9 @@ class _Broker:
                     if reply := await self._handle(session, packet):
                         session.send(reply)
                         await session.writer.drain()  # who reads no replies is not read either
-                await asyncio.sleep(0)  # clients take turns
+                if session.user != protocol.STATION_USER:
+                    limit.count()
+                await asyncio.sleep(limit.wait)  # even with no wait, clients take turns
         except _Oversized:
             self._on_oversized()
         finally:

@@ -52,6 +52,9 @@ _pipeline_options = _together(
     click.option("--recogniser", type=click.Choice(["ridge", "svdd"]), help="Default: ridge."),
     click.option("--threads", type=click.IntRange(0, 256), default=0, help="Default: all cores."),
 )
+_detector = click.option(
+    "--detector", type=Path, metavar="BUILD", help="Find objects in clutter with this pvc build."
+)
 _tls_options = _together(
     click.option("--tls-cert", type=_FILE, help="A PEM certificate. Default: the station's own."),
     click.option("--tls-key", type=_FILE, help="The certificate's key, if it has its own file."),
@@ -105,6 +108,7 @@ def learn(data: Path, as_json: bool, **choices: Any) -> None:
 @station.command()
 @click.argument("sources", metavar="IMAGE...", nargs=-1, required=True, type=Path)
 @click.option("--whole", is_flag=True, help="Take each image as one object.")
+@_detector
 @_pipeline_options
 @json_option
 def recognize(sources: tuple[Path, ...], whole: bool, as_json: bool, **choices: Any) -> None:
@@ -153,6 +157,7 @@ def recognize(sources: tuple[Path, ...], whole: bool, as_json: bool, **choices: 
 @click.option("--image-days", type=_DAYS, default=7, show_default=True, metavar="DAYS")
 @click.option("--record-limit", type=parse_size, default="1GB", metavar="SIZE", show_default=True)
 @click.option("--record-days", type=_DAYS, metavar="DAYS", help="Delete older records of frames.")
+@_detector
 @_pipeline_options
 @json_option
 def serve(as_json: bool, **choices: Any) -> None:
@@ -228,10 +233,12 @@ def remove_robot(robot: str, url: str) -> None:
     from pvc_host.station.mosquitto import update_passwords
     from pvc_host.station.store.accounts import remove_account
     from pvc_host.station.store.database import open_database
+    from pvc_host.station.store.whereabouts import forget_robot
 
     with open_database(url, create=False) as database:
         with database.editing() as link:
             remove_account(link, check_robot_id(robot))
+            forget_robot(link, robot)
         reloaded = update_passwords(database)
     click.echo(f"{robot} is no longer answered. {_RELOADED if reloaded else _NOT_RELOADED}")
 
@@ -300,10 +307,19 @@ def status(url: str, as_json: bool) -> None:
     if as_json:
         print_json(state)
         return
-    classes = [(entry["name"], entry["state"], entry["samples"]) for entry in state["classes"]]
+    listed = [*state["classes"], *state["rejected"]]
+    classes = [(entry["name"], entry["state"], entry["samples"]) for entry in listed]
     print_table(["Class", "State", "Images"], classes, left=2)
-    robots = [(robot["id"], robot["action"]["name"], robot["frames"]) for robot in state["robots"]]
-    print_table(["Robot", "Last action", "Frames"], robots, left=2)
+    robots = [
+        (
+            robot["id"],
+            robot["action"]["name"] if robot["action"] else "",
+            robot["trouble"] or ("gone" if robot["gone"] else ""),
+            robot["frames"],
+        )
+        for robot in state["robots"]
+    ]
+    print_table(["Robot", "Last action", "Trouble", "Frames"], robots, left=3)
     click.echo("Frames: " + ", ".join(f"{n} {kind}" for kind, n in state["counts"].items()))
 
 
@@ -327,5 +343,6 @@ def _add_change(name: str, summary: str, done: str, *arguments: str) -> None:
 _add_change("rename", "Give a class another name.", "Done", "old", "new")
 _add_change("merge", "Move the class NAME into the class INTO.", "Done", "name", "into")
 _add_change("reject", "Stop naming a class, and do not learn it again.", "Done", "name")
+_add_change("restore", "Name a rejected class's objects again.", "Done", "name")
 _add_change("undo", "Take back the last change that a person made.", "Undone")
 _add_change("redo", "Make the change that was last undone again.", "Redone")

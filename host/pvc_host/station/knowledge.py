@@ -11,21 +11,20 @@ import numpy as np
 import sqlalchemy as sa
 
 from pvc_host.station.clusters import max_distance_for
-from pvc_host.station.name_keys import name_key
+from pvc_host.station.name_keys import UNKNOWN, name_key
 from pvc_host.station.recogniser import RECOGNISERS, Features, Labels, Recogniser
 from pvc_host.station.rules import Identity
 from pvc_host.station.store import catalogue
 from pvc_host.station.store.catalogue import ObjectClass, State
 from pvc_host.station.store.database import counter, setting
-from pvc_host.station.store.schema import samples
+from pvc_host.station.store.schema import images, samples
 
 MOST_SAMPLES_USED = 200  # of each class
-_UNKNOWN = "unknown"  # as a class's name or a label, it means what it says
 Item = TypeVar("Item")
 
 
 def _is_known(entry: ObjectClass) -> bool:
-    return entry.state == State.NAMED and name_key(entry.name) != _UNKNOWN
+    return entry.state == State.NAMED and name_key(entry.name) != UNKNOWN
 
 
 def _cut_of(row: sa.Row[Any]) -> bytes:
@@ -68,14 +67,22 @@ class Knowledge:
             rows = list(grouped)
             self._samples[class_id] = subsample(rows, MOST_SAMPLES_USED)
             self._newest[class_id] = rows[-1].id
+        pictured = sa.select(samples.c.class_id).join_from(samples, images).distinct()
+        self._unpictured = self._newest.copy()
+        for class_id in link.scalars(pictured):
+            self._unpictured.pop(class_id, None)
+
+    def sample_to_picture(self, entry: ObjectClass) -> int | None:
+        """Once for each class that has no picture left, a sample to hang a new one on."""
+        return self._unpictured.pop(entry.id, None)
 
     def match(
-        self, features: Features, *, whole: bool = False
+        self, features: Features, *, whole: bool = False, leeway: float = 0
     ) -> list[tuple[ObjectClass | None, float]]:
-        """For each row, the class that accepts it, if any, and the best class's margin."""
+        """For each row, the class that accepts it, if any, and its margin, plus `leeway`."""
         if not self._samples:
             return [(None, -1.0)] * len(features)
-        return self._best(self._whole if whole else self._cut, self._training, features)
+        return self._best(self._whole if whole else self._cut, self._training, features, leeway)
 
     def identity(self, match: ObjectClass | None) -> Identity:
         return self._identities[match.id] if match else Identity()
@@ -85,7 +92,7 @@ class Knowledge:
         key = name_key(label)
         if key in self._ids_by_name:
             return self._identities[self._ids_by_name[key]]
-        return Identity(frozenset([key]), known=key != _UNKNOWN)
+        return Identity(frozenset([key]), known=key != UNKNOWN)
 
     @property
     def names_for_rules(self) -> Container[str]:
@@ -108,9 +115,9 @@ class Knowledge:
         return max_distance_for(rows, self._training.labels())
 
     def _best(
-        self, recogniser: Recogniser, training: _TrainingSet, features: Features
+        self, recogniser: Recogniser, training: _TrainingSet, features: Features, leeway: float = 0
     ) -> list[tuple[ObjectClass | None, float]]:
-        margins = recogniser.margins(features)
+        margins = recogniser.margins(features) + leeway
         best = [self._classes[training.class_ids[label]] for label in margins.argmax(axis=1)]
         pairs = zip(best, margins.max(axis=1).tolist(), strict=True)
         return [(entry if margin > 0 else None, margin) for entry, margin in pairs]

@@ -15,20 +15,25 @@ from pvc_host.station.store import edits
 from pvc_host.station.store.database import Database
 from pvc_host.station.store.overview import overview
 from pvc_host.station.store.schema import images
+from pvc_host.station.store.whereabouts import forget_robot
+from pvc_host.webparts import shared_files
 
 _CHANGES: tuple[Callable[..., str], ...] = (
     edits.rename,
     edits.merge,
     edits.reject,
+    edits.restore,
     edits.name_cluster,
     edits.reject_cluster,
     edits.undo,
     edits.redo,
+    forget_robot,
 )
 
 
 def create_page(database: Database, accepts: Callable[[str, str], bool] | None) -> flask.Flask:
     app = web.create_app(Path(__file__).with_name("static"), accepts=accepts)
+    app.register_blueprint(shared_files)
     checked = validate_call(config={"arbitrary_types_allowed": True})
     changes = {change.__name__: checked(change) for change in _CHANGES}
 

@@ -11,13 +11,14 @@ Features = NDArray[np.float32]  # a row of unit length for each object
 Labels = NDArray[np.intp]  # 0, 1, 2 and so on, with none left out
 Scores = NDArray[np.floating[Any]]
 
-_RIDGE = 0.02
-_BANDWIDTH = 2.0  # in mean distances between the training images
+_RIDGE = 0.005
+_DAMPING = 0.1  # a direction with this share of the variation within classes counts half
+_BANDWIDTH = 5.0  # in mean distances between the training images
 _SMALLEST_SPREAD = 0.05
 _LANDMARKS = 2048
 _THRESHOLD_RANGE = (0.35, 0.92)  # for when there are too few images to leave any out
-# Known objects have the longer tail of scores: a new view can be unlike all the training images.
-_TOWARDS_KNOWN = 0.45
+_LEEWAY = 0.205  # a new view may score this much less than the weaker training images
+_MOST_ABOVE_STRANGERS = 0.25  # near-copies all score about 1, which says nothing of a new view
 _COMPONENTS = 300
 
 
@@ -29,15 +30,18 @@ class Recogniser(Protocol):
 class KernelRidge:
     """Gaussian-kernel ridge regression from features to one-hot classes.
 
-    A class's score is near 1 among its own images, and falls towards other classes and away from
-    all. The threshold lies between what known objects score, seen by leaving out each training
-    image, and what unknown ones score, seen by leaving out each class. Both have closed forms.
+    Directions in which images of one class differ, such as pose, are damped first. A class's score
+    is near 1 among its own images, and falls towards other classes and away from all. The threshold
+    follows from what known objects score, seen by leaving out each training image, and what unknown
+    ones score, seen by leaving out each class. Both have closed forms.
     Past `_LANDMARKS` images the kernel is centred on a subset, so that the cost grows linearly.
     """
 
     def __init__(self, features: Features, labels: Labels) -> None:
         members = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
         chosen = np.sort(np.argsort(_place_in_class(members), kind="stable")[:_LANDMARKS])
+        self._damping = _damping(features, members)
+        features = self._damped(features)
         centre = features.mean(axis=0)
         self._landmarks = features[chosen]
         self._bandwidth = _BANDWIDTH * max(1 - float(centre @ centre), _SMALLEST_SPREAD)
@@ -61,10 +65,22 @@ class KernelRidge:
         self._thresholds = _thresholds(known, unknown)
 
     def margins(self, features: Features) -> Scores:
-        return np.asarray(self._kernel(features) @ self._weights - self._thresholds)
+        return np.asarray(self._kernel(self._damped(features)) @ self._weights - self._thresholds)
+
+    def _damped(self, features: Features) -> Features:
+        rows = features @ self._damping
+        return np.asarray(rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12))
 
     def _kernel(self, features: Scores) -> Scores:
         return np.asarray(np.exp((features @ self._landmarks.T - 1) / self._bandwidth))
+
+
+def _damping(features: Features, members: list[Labels]) -> Features:
+    """A matrix that partly whitens the scatter within classes."""
+    offsets = np.concatenate([features[rows] - features[rows].mean(axis=0) for rows in members])
+    scatter, identity = offsets.T @ offsets, np.eye(features.shape[1], dtype=np.float32)
+    root = cholesky(identity + scatter / (_DAMPING * np.trace(scatter) + np.float32(1e-3)))
+    return np.asarray(solve_triangular(root, identity))
 
 
 def _place_in_class(members: list[Labels]) -> Scores:
@@ -76,16 +92,20 @@ def _place_in_class(members: list[Labels]) -> Scores:
 
 
 def _thresholds(known: list[Scores], unknown: list[Scores]) -> Scores:
-    """Between the two kinds of score, by their medians and by their facing tails."""
+    """A little under the weaker known objects, and within reach of what strangers score."""
     accepted, rejected = np.concatenate(known), np.concatenate(unknown)
-    usual = float(np.median(accepted))
+    weak, usual = np.quantile(accepted, [0.1, 0.5])
     if len(known) == 1:  # no other class shows what a stranger scores
-        threshold = usual - 1.75 * (usual - np.quantile(accepted, 0.1))
+        threshold = usual - 5 * (usual - weak)
     else:
         # With one class left out, the others shared a stranger's score among fewer.
-        strangers = np.quantile(rejected, [0.5, 0.95]).mean() * np.sqrt(1 - 1 / len(known))
-        gap = np.quantile(accepted, [0.05, 0.5]).mean() - strangers
-        threshold = strangers + _TOWARDS_KNOWN * gap
+        shared = np.sqrt(1 - 1 / len(known))
+        typical, strong = np.quantile(rejected, [0.5, 0.95])
+        threshold = np.clip(weak - _LEEWAY, typical * shared, strong + _MOST_ABOVE_STRANGERS)
+    # Look-alike classes: strangers score high, and tight classes leave room to shut them out.
+    # Of only two classes, the one that is left scores high everywhere, so that shows nothing.
+    if len(known) > 2:
+        threshold = max(threshold, min(1 - 2.3 * (1 - weak), strong + 0.1))
     # A class with few or varied images scores lower than the others do.
     strengths = np.array([np.median(scores) for scores in known]) / max(usual, 1e-6)
     return np.asarray((threshold * np.sqrt(strengths.clip(0.3, 1.5))).clip(*_THRESHOLD_RANGE))

@@ -4,20 +4,24 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+import pvc
 from pvc.common.progress import progress
 from pvc.data.images import Pixels, class_folders, read_image
 from pvc.errors import Refusal
+from pvc.runtime.model import Model
+from pvc.tasks.detect import Detections
 from pvc_host.robot.protocol import Sighting
 from pvc_host.station import pictures
 from pvc_host.station.backbone import DEFAULT_BACKBONE, SMALL_BACKBONE
 from pvc_host.station.backbone.session import Backbone
 from pvc_host.station.duplicates import sketch
+from pvc_host.station.finder import find_objects
 from pvc_host.station.knowledge import Knowledge
 from pvc_host.station.name_keys import check_name, name_key
 from pvc_host.station.rules import ObservedObject, geometry_of
@@ -28,6 +32,10 @@ from pvc_host.station.store.database import Database, count, open_database, put,
 from pvc_host.station.store.schema import samples, settings
 
 MAX_OBJECTS = 16  # that are recognised in one frame
+# Where a cluttered frame has more objects than this, each is looked at in a third of the time.
+_MOST_AT_FULL_SIZE = 2
+_COARSE_SHARE = 4 / 7  # of the backbone's side
+_COARSE_LEEWAY = 0.06  # known objects then score about this much less
 _log = logging.getLogger(__name__)
 
 
@@ -38,14 +46,17 @@ class Recognition:
     objects: list[Sighting] = field(default_factory=list)  # as the robot is told of them
     observed: list[ObservedObject] = field(default_factory=list)  # as the rules meet them
     unknown: list[Sample] = field(default_factory=list)  # worth learning from
+    portraits: dict[int, pictures.Picture] = field(default_factory=dict)  # for classes with none
     unusable: str | None = None  # why the frame shows nothing
 
 
 class Pipeline:
     """A database and its backbone. Threads may share one."""
 
-    def __init__(self, database: Database, backbone: Backbone) -> None:
-        self.database, self.backbone = database, backbone
+    def __init__(
+        self, database: Database, backbone: Backbone, detector: Model | None = None
+    ) -> None:
+        self.database, self.backbone, self._detector = database, backbone, detector
         with database.reading() as link:
             self.knowledge = Knowledge(link)
 
@@ -53,15 +64,20 @@ class Pipeline:
         height, width = pixels.shape[:2]
         frame = (0, 0, width, height)
         result, knowledge, boxes = Recognition(), self.knowledge, [frame]
+        grid, leeway = None, 0.0
         if not whole:
             found = segment(pixels)
             if reason := why_unusable(pixels, found):
                 return Recognition(unusable=reason)
-            boxes = found.boxes
+            in_clutter = self._find_in_clutter(pixels) if found.cluttered else []
+            # With nothing found, what fills the view may still be an obstacle.
+            boxes = in_clutter or found.boxes
+            if len(in_clutter) > _MOST_AT_FULL_SIZE and self.backbone.grid > 1:
+                grid, leeway = round(self.backbone.grid * _COARSE_SHARE), _COARSE_LEEWAY
         for box in boxes[:MAX_OBJECTS]:
             part = pictures.crop(pixels, box)
-            features = self.backbone.features(part)
-            [(match, margin)] = knowledge.match(features[None], whole=box == frame)
+            features = self.backbone.features(part, grid)
+            [(match, margin)] = knowledge.match(features[None], whole=box == frame, leeway=leeway)
             label = match.name if match and match.state != State.REJECTED else None
             result.objects.append(Sighting(label=label, box=box, score=round(margin, 3)))
             result.observed.append(
@@ -70,10 +86,25 @@ class Pipeline:
             if match is None:
                 sample = Sample(features, pictures.thumbnail(part), sketch=sketch(pixels, box))
                 result.unknown.append(sample)
+            elif unpictured := knowledge.sample_to_picture(match):
+                result.portraits[unpictured] = pictures.thumbnail(part)
         result.observed += [
             ObservedObject(None, geometry_of(box, frame)) for box in boxes[MAX_OBJECTS:]
         ]
         return result
+
+    def _find_in_clutter(self, pixels: Pixels) -> list[Box]:
+        height, width = pixels.shape[:2]
+        if self._detector:
+            answer = self._detector.predict(pixels)
+            assert isinstance(answer, Detections)
+            boxes = [found.box for found in answer.boxes if min(found.box[2:]) > 0]
+        elif self.backbone.grid > 1:
+            known = self.backbone.source == DEFAULT_BACKBONE
+            boxes = find_objects(self.backbone.patches(pixels), width, height, with_features=known)
+        else:
+            boxes = []
+        return sorted(boxes, key=lambda box: -box[2] * box[3])
 
     def learn(self, classes: Mapping[str, Sequence[Path]]) -> dict[str, int]:
         """Add all the images or none. Return how many of each class's were new."""
@@ -141,16 +172,22 @@ def open_pipeline(
     backbone: str | None = None,
     pixel_range: tuple[float, float] | None = None,
     recogniser: str | None = None,
+    detector: Path | None = None,
     threads: int = 0,
 ) -> Iterator[Pipeline]:
     """The database remembers the backbone and the recogniser. Threads 0 means one for each core."""
-    with open_database(url, create=create) as database:
+    with (
+        pvc.load(detector) if detector else nullcontext() as model,
+        open_database(url, create=create) as database,
+    ):
+        if model and model.description.task.kind != "detect":
+            raise Refusal(f"{detector}: --detector takes the build of a model that finds boxes")
         network = _backbone_of(database, backbone, pixel_range, threads)
         if recogniser:
             with database.editing() as link:
                 put(link, settings, "recogniser", value=recogniser)
                 count(link, catalogue.VERSION)
-        yield Pipeline(database, network)
+        yield Pipeline(database, network, model)
 
 
 def _backbone_of(

@@ -1,16 +1,19 @@
 """Rules, from a TOML file, that choose a robot's next action."""
 
 import json
+import math
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
-from pvc.common.units import parse_share
+from pvc.common.units import parse_share, parse_time
 from pvc.tomlfile import Table
-from pvc_host.robot.protocol import Action, Header, Name
+from pvc_host.robot.protocol import STOP, Action, Fleet, Header, LastSeen, Name
 from pvc_host.station.name_keys import name_key
+
+GONE_SECONDS = 15  # a robot that has been silent for longer may be anywhere
 
 
 class CannotJudge(Exception):
@@ -50,6 +53,16 @@ class Observation:
     objects: Sequence[ObservedObject] | None  # None if the robot sent no image
     labels: Sequence[Identity] = ()  # what the robot recognised itself; they have no place
     class_names: Container[str] = ()  # every name that stands for a class, by `name_key`
+    fleet: Fleet = field(default_factory=Fleet)
+    last_seen: Mapping[str, LastSeen] = field(default_factory=dict)  # by each name of a class
+
+
+def _distance(own: Mapping[str, float], other: Mapping[str, float]) -> float | None:
+    """In the plane of `x` and `y`, if both positions have them."""
+    planes = [{name_key(name): value for name, value in one.items()} for one in (own, other)]
+    if not all({"x", "y"} <= plane.keys() for plane in planes):
+        return None
+    return math.dist(*((plane["x"], plane["y"]) for plane in planes))
 
 
 def _listed(value: Any) -> Any:
@@ -92,6 +105,21 @@ class ReadingRange(Table):
         )
 
 
+class SeenByFleet(Table):
+    name: Name
+    within: Annotated[float, BeforeValidator(parse_time)] | None = None  # milliseconds
+    distance: ReadingRange | None = None
+
+    def holds(self, header: Header, observation: Observation) -> bool | None:
+        seen = observation.last_seen.get(name_key(self.name))
+        if seen is None or (self.within is not None and 1000 * seen.age_s > self.within):
+            return False
+        if self.distance is None:
+            return True
+        distance = _distance(header.position, seen.position)
+        return None if distance is None else self.distance.holds(distance)
+
+
 class Rule(Table):
     """It applies when all its conditions hold. Those on objects must hold for the same one."""
 
@@ -104,6 +132,8 @@ class Rule(Table):
     object: Literal["any", "known", "unknown", "none"] | None = None
     side: Literal["left", "centre", "center", "right"] | None = None
     min_size: Annotated[float, BeforeValidator(parse_share)] | None = None
+    nearest_robot: ReadingRange | None = None
+    last_seen: SeenByFleet | None = None
 
     @model_validator(mode="after")
     def _can_hold(self) -> Self:
@@ -113,6 +143,10 @@ class Rule(Table):
             raise ValueError('object = "none" has no side and no size')
         return self
 
+    @property
+    def class_names(self) -> list[str]:
+        return [*(self.sees or ()), *([self.last_seen.name] if self.last_seen else [])]
+
     def applies(self, robot: str, header: Header, observation: Observation) -> bool:
         if self.robot and name_key(robot) not in map(name_key, self.robot):
             return False
@@ -120,11 +154,31 @@ class Rule(Table):
             **_compare("position", header.position, self.position),
             **_compare("sensors", header.sensors, self.sensors),
         }
-        if False in readings.values() or not self._objects_hold(observation):
+        of_fleet = self._fleet_holds(header, observation)
+        if False in (*readings.values(), *of_fleet) or not self._objects_hold(observation):
             return False
         if missing := [name for name, holds in readings.items() if holds is None]:
             raise CannotJudge(f"asks for {missing[0]}, which the robot did not send")
+        if None in of_fleet:
+            raise CannotJudge("asks for a distance, and a robot's position lacks x or y")
         return True
+
+    def action_for(self, observation: Observation) -> Action:
+        """A rule about where a class was seen tells the robot where that is."""
+        target: dict[str, JsonValue] = {}
+        if self.last_seen:
+            target["target"] = dict(observation.last_seen[name_key(self.last_seen.name)].position)
+        return Action(name=self.action, parameters=target | self.parameters)
+
+    def _fleet_holds(self, header: Header, observation: Observation) -> list[bool | None]:
+        """Each condition on the fleet: whether it holds, or None if a position is missing."""
+        verdicts = [self.last_seen.holds(header, observation)] if self.last_seen else []
+        if self.nearest_robot:
+            live = [other for other in observation.fleet.robots if other.age_s <= GONE_SECONDS]
+            distances = [_distance(header.position, other.position) for other in live]
+            nearest = min((one for one in distances if one is not None), default=math.inf)
+            verdicts.append(None if None in distances else self.nearest_robot.holds(nearest))
+        return verdicts
 
     def _objects_hold(self, observation: Observation) -> bool:
         if not (self.sees or self.object or self.side or self.min_size):
@@ -173,22 +227,33 @@ def _compare(
     }
 
 
+@dataclass(frozen=True)
+class Decision:
+    action: Action
+    rule: int | None = None  # from 1; None for the default
+    reason: str | None = None  # why no rule could choose
+
+
 class Rules(Table):
     format: Literal[1] = 1
     default: ActionName = "continue"
     rule: Annotated[list[Rule], BeforeValidator(_listed)] = Field(default=[], max_length=1000)
 
-    def action(self, robot: str, header: Header, observation: Observation) -> Action:
-        """The action of the first rule that applies, unless an earlier one cannot be judged."""
+    def decide(self, robot: str, header: Header, observation: Observation) -> Decision:
+        """By the first rule that applies, unless an earlier one cannot be judged."""
         for number, rule in enumerate(self.rule, start=1):
             try:
                 if rule.applies(robot, header, observation):
-                    return Action(name=rule.action, parameters=rule.parameters)
+                    return Decision(rule.action_for(observation), number)
             except CannotJudge as doubt:
-                raise CannotJudge(f"rule {number} {doubt}") from None
-        return Action(name=self.default)
+                return Decision(STOP, reason=f"rule {number} {doubt}")
+        return Decision(Action(name=self.default))
+
+    @property
+    def use_fleet(self) -> bool:
+        return any(rule.nearest_robot or rule.last_seen for rule in self.rule)
 
     @property
     def class_names(self) -> list[list[str]]:
-        """The names in each rule's `sees`, by `name_key`."""
-        return [[name_key(name) for name in rule.sees or ()] for rule in self.rule]
+        """The classes that each rule names, by `name_key`."""
+        return [[name_key(name) for name in rule.class_names] for rule in self.rule]

@@ -19,6 +19,9 @@ _WEAKEST_EDGE = 30.0  # Sobel's response to a step of about 10 levels
 _THINNEST = 6  # working pixels
 _BACKGROUND_SHARE = 0.07
 _CLUTTERED_SHARE = 0.3
+_RIM = 6  # working pixels
+_SHARP_EDGE = (50, 110)  # Canny's thresholds
+_PLAIN_EDGE_SHARE = 0.015  # of the background; nine in ten plain floors have less, and rooms more
 _LEAST_CONTRAST = (24.0, 7.0, 7.0)  # in L*a*b* bytes; lightness counts less, for shadows
 _LEAST_SIDE = 16  # pixels; a smaller frame has no room for an object and its background
 _DARK, _WASHED_OUT = 32, 245  # levels; a covered lens gives up to about 16, and its noise
@@ -29,6 +32,7 @@ _FLAT = 1  # level; any real floor has more noise or shading than this
 class Segments:
     boxes: list[Box]  # in the frame's pixels, largest first
     mask: NDArray[np.bool_]  # at the working size
+    cluttered: bool  # there is no plain background, so the boxes may hold many objects or none
 
 
 def segment(pixels: Pixels) -> Segments:
@@ -38,7 +42,7 @@ def segment(pixels: Pixels) -> Segments:
     small = cv2.GaussianBlur(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), (3, 3), 0)
     distance, clutter = _distance_from_background(cv2.cvtColor(small, cv2.COLOR_RGB2LAB))
     if clutter > 1:
-        return Segments([(0, 0, width, height)], np.ones(small.shape[:2], bool))
+        return Segments([(0, 0, width, height)], np.ones(small.shape[:2], bool), cluttered=True)
     edges, steep = _edges(small)
     enclosed = _morph(_filled(_morph(edges, cv2.MORPH_CLOSE, 5)), cv2.MORPH_OPEN, 7)
     found = np.where(distance > 0.4, enclosed, 0).astype(np.uint8)
@@ -57,7 +61,19 @@ def segment(pixels: Pixels) -> Segments:
     ]
     scale = np.tile([width / size[0], height / size[1]], 2)
     corners = [np.r_[line.min(axis=0)[0], line.max(axis=0)[0] + 1] * scale for line in objects]
-    return Segments(_joined(corners), _painted(objects, found) > 0)
+    boxes, mask = _joined(corners), _painted(objects, found)
+    largest = boxes[0][2] * boxes[0][3] / (width * height) if boxes else 0
+    return Segments(boxes, mask > 0, _is_cluttered(small, mask, largest))
+
+
+def _is_cluttered(image: MatLike, mask: MatLike, largest_share: float) -> bool:
+    """The background has sharp edges of its own, or a large "object" runs out of the frame."""
+    rim = np.ones(mask.shape, bool)
+    rim[_RIM:-_RIM, _RIM:-_RIM] = False
+    background = rim | (_morph(mask, cv2.MORPH_DILATE, 9) == 0)
+    edges = np.asarray(cv2.Canny(image, *_SHARP_EDGE)) > 0
+    runs_out = largest_share > 0.5 and np.asarray(mask)[rim].mean() > 0.05
+    return bool(edges[background].mean() > _PLAIN_EDGE_SHARE or runs_out)
 
 
 def why_unusable(pixels: Pixels, found: Segments) -> str | None:

@@ -20,7 +20,8 @@ from pvc_host.station.recognition import Pipeline
 from pvc_host.station.store import accounts
 from pvc_host.station.store.database import Database, setting
 from pvc_host.station.store.frame_log import Retention
-from pvc_host.station.worker import Tally, Worker
+from pvc_host.station.tally import Tally
+from pvc_host.station.worker import Worker
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,11 @@ _STAGES = (
     (2, 1, "HardSwish", True),
     (3, 2, "HardSwish", True),
 )
+_PATCH_STAGES = (3, 4)  # those with a stride of 16
 
 
-def mobilenet_v3(weights: Weights, config: dict[str, Any]) -> onnx.ModelProto:
-    net = OnnxWriter(224)
+def mobilenet_v3(weights: Weights, config: dict[str, Any]) -> list[onnx.ModelProto]:
+    net = OnnxWriter(224, patch=16)
     scaling = {"mean": IMAGENET_MEAN, "std": IMAGENET_DEVIATION} | config.get("pretrained_cfg", {})
 
     def convolve(x: str, name: str, norm: str, stride: int = 1) -> str:
@@ -49,6 +50,7 @@ def mobilenet_v3(weights: Weights, config: dict[str, Any]) -> onnx.ModelProto:
     x = net.add("HardSwish", convolve(x, "conv_stem", "bn1", stride=2))
     y = net.add("Relu", convolve(x, "blocks.0.0.conv_dw", "blocks.0.0.bn1"))
     x = net.add("Add", x, convolve(y, "blocks.0.0.conv_pw", "blocks.0.0.bn2"))
+    patches = []
     for stage, (count, stride, activation, excited) in enumerate(_STAGES, start=1):
         for index in range(count):
             block = f"blocks.{stage}.{index}"
@@ -61,5 +63,10 @@ def mobilenet_v3(weights: Weights, config: dict[str, Any]) -> onnx.ModelProto:
                 f"{block}.bn3",
             )
             x = net.add("Add", x, y) if index else y
+        if stage in _PATCH_STAGES:
+            rows = net.add("Transpose", net.reshape(x, 0, 0, -1), perm=[0, 2, 1])
+            patches.append(rows)
+        if stage == _PATCH_STAGES[-1]:
+            net.cut(x, patches)
     x = net.add("HardSwish", convolve(x, "blocks.6.0.conv", "blocks.6.0.bn1"))
     return net.finish(net.add("HardSwish", dense(net.add("GlobalAveragePool", x), "conv_head")))

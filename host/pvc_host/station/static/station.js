@@ -1,9 +1,12 @@
-// Names come from robots and people, so they only ever go into textContent and value.
-const byId = (id) => document.getElementById(id);
-const create = (tag, properties) => Object.assign(document.createElement(tag), properties);
-const plural = (count, word) => `${count} ${word}${count === 1 ? "" : "s"}`;
+import { byId, create, plural } from "/shared/elements.js";
+import { showMessage } from "/shared/messages.js";
+import { call } from "/shared/server.js";
+import { showMap } from "./map.js";
+import { fillRobot, showAges } from "./robots.js";
+import { ruleText } from "./words.js";
+
 const nameKey = (name) => name.trim().toLowerCase().normalize();
-const OFFLINE = "The station does not answer.";
+const PATIENCE_MS = 10_000; // a frozen station keeps the connection open, and never answers
 const SETTLE_MS = 700; // longer than a double click
 let state;
 let lastAsked = 0;
@@ -30,26 +33,17 @@ const onFirstClick = (act) => (event) => {
   if (event.detail <= 1) act();
 };
 
-async function call(path, body) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" } };
-  const request = body && { ...post, body: JSON.stringify(body) };
-  const response = await fetch(new URL(`/api/${path}`, location.origin), request);
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
-}
-
 async function change(path, body, form) {
   if (form?.inert) return;
   if (form) form.inert = true;
   changing = true;
   showButtons();
   try {
-    await call(path, body);
-    byId("message").textContent = "";
+    await call("POST", `/api/${path}`, body);
+    showMessage("change", "");
     form?.reset();
   } catch (error) {
-    byId("message").textContent = error.message;
+    showMessage("change", error.message);
   }
   await refresh();
   if (form) form.inert = false;
@@ -78,63 +72,40 @@ function showCards(section, template, items, fill) {
   });
 }
 
-function fillRobot(card, robot) {
-  card.querySelector("h3").textContent = robot.id;
-  card.querySelector("figure").hidden = !robot.picture;
-  const image = card.querySelector("img");
-  if (robot.picture && robot.picture !== card.item?.picture) {
-    image.onload = () => card.querySelector(".boxes").replaceChildren(...boxes(robot));
-    image.src = `/images/${robot.picture}`;
-  }
-  const seen = robot.seen.length ? ` (on board: ${robot.seen.join(", ")})` : "";
-  const reason = robot.reason ? `, because ${robot.reason}` : "";
-  card.querySelector(".action").textContent = `Action: ${robot.action.name}${seen}${reason}`;
-  const readings = [...Object.entries(robot.position), ...Object.entries(robot.sensors)];
-  card.querySelector(".detail").textContent = [
-    new Date(robot.created * 1000).toLocaleString(),
-    plural(robot.frames, "frame"),
-    ...readings.map(([name, value]) => `${name} ${value}`),
-  ].join(" · ");
+function fillRemovableRobot(card, robot) {
+  fillRobot(card, robot);
+  card.querySelector("button").onclick = onFirstClick(() => change("forget_robot", { robot: robot.id }));
 }
 
-function boxes({ objects, width, height }) {
-  const share = (part, whole) => `${(100 * part) / whole}%`;
-  return objects.map(({ label, box: [x, y, across, down] }) => {
-    const box = create("div", { className: label === null ? "box unknown" : "box" });
-    Object.assign(box.style, { left: share(x, width), width: share(across, width) });
-    Object.assign(box.style, { top: share(y, height), height: share(down, height) });
-    box.classList.toggle("low", y > height / 10); // there is room for the label above the object
-    box.append(create("span", { textContent: label ?? "unknown" }));
-    return box;
-  });
-}
-
-function fillGroup(card, group, { title, detail, verb, submit, reject }) {
+function fillGroup(card, group, { title, detail, verb, submit, aside: [label, ...aside] }) {
   card.querySelector("h3").textContent = title;
-  card.querySelector(".detail").textContent = detail;
+  const unseen = "Its pictures have expired. A robot that sees it again supplies a new one.";
+  card.querySelector(".detail").textContent = group.pictures.length ? detail : `${detail}. ${unseen}`;
+  card.querySelector(".aside").textContent = label;
+  card.querySelector(".aside").onclick = onFirstClick(() => change(...aside));
   const picture = (id) => create("img", { loading: "lazy", alt: "", src: `/images/${id}` });
   card.querySelector(".pictures").replaceChildren(...group.pictures.map(picture));
   const form = card.querySelector("form");
-  const [input, button, rejectButton] = form.elements;
+  form.hidden = !submit;
+  const [input, button] = form.elements;
   const namesake = () =>
     state.classes.find(({ name }) => name !== group.name && nameKey(name) === nameKey(input.value));
-  button.textContent = verb;
   input.oninput = () => (button.textContent = namesake() ? "Merge" : verb);
+  input.oninput();
   form.onreset = () => (button.textContent = verb);
   form.onsubmit = (event) => {
     event.preventDefault();
     change(...submit(input.value, namesake()), form);
   };
-  rejectButton.onclick = onFirstClick(() => change(...reject));
 }
 
 function fillCluster(card, cluster) {
   fillGroup(card, cluster, {
     title: plural(cluster.samples.length, "view"),
-    detail: "",
+    detail: "Not yet a class",
     verb: "Name",
     submit: (name) => ["name_cluster", { ids: cluster.samples, name }],
-    reject: ["reject_cluster", { ids: cluster.samples }],
+    aside: ["Reject", "reject_cluster", { ids: cluster.samples }],
   });
 }
 
@@ -148,17 +119,64 @@ function fillClass(card, entry) {
       other
         ? ["merge", { name: entry.name, into: other.name }]
         : ["rename", { old: entry.name, new: name }],
-    reject: ["reject", { name: entry.name }],
+    aside: ["Reject", "reject", { name: entry.name }],
   });
+}
+
+function fillRejected(card, entry) {
+  fillGroup(card, entry, {
+    title: entry.name,
+    detail: plural(entry.samples, "image"),
+    aside: ["Restore", "restore", { name: entry.name }],
+  });
+}
+
+// The station may make a cluster a class, or join it to another, while a person types its name.
+function keepingDrafts(update) {
+  const drafts = [...byId("clusters").children]
+    .map((card) => ({ views: card.item.samples, input: card.querySelector("input") }))
+    .filter(({ input }) => input.value);
+  const focused = document.activeElement;
+  update();
+  for (const { views, input } of drafts.filter(({ input }) => !input.isConnected)) {
+    const heir =
+      [...byId("classes").children].find(({ item }) => views.includes(item.first_sample)) ??
+      [...byId("clusters").children].find(({ item }) => item.samples.some((id) => views.includes(id)));
+    if (!heir) {
+      showMessage("change", `The objects that you were naming "${input.value}" are now in a class.`);
+      continue;
+    }
+    const next = Object.assign(heir.querySelector("input"), { value: input.value });
+    next.oninput();
+    if (input === focused) next.focus();
+  }
+}
+
+function showRules({ file, rules, default: otherwise, fault }) {
+  byId("rules").replaceChildren(...rules.map((rule) => create("li", {}, ruleText(rule))));
+  byId("rules-default").textContent = file
+    ? `Otherwise → ${otherwise}. These are from ${file}.`
+    : `The station was started without --rules, so every action is ${otherwise}.`;
+  const warning = fault ? `The rules file has a mistake, so the last good rules stay in force.\n${fault}` : "";
+  byId("rules-fault").textContent = warning;
+  showMessage("rules", warning);
+}
+
+function showStale(why) {
+  document.body.classList.toggle("stale", Boolean(why));
+  showMessage("station", why);
 }
 
 async function refresh() {
   const asked = ++lastAsked;
-  const fresh = await call("state").catch(() => null);
+  const fresh = await call("GET", "/api/state", undefined, {}, PATIENCE_MS).catch((error) => error);
   if (asked !== lastAsked) return;
-  const message = byId("message");
-  if (!fresh || message.textContent === OFFLINE) message.textContent = fresh ? "" : OFFLINE;
-  if (!fresh) return;
+  if (fresh instanceof Error) {
+    showStale(fresh.status ? fresh.message : "The station does not answer. What is shown is out of date.");
+    return;
+  }
+  showStale(fresh.working ? "" : "The station is not taking frames, so its robots have stopped.");
+  if (fresh.rules && JSON.stringify(state?.rules) !== JSON.stringify(fresh.rules)) showRules(fresh.rules);
   const renamed = JSON.stringify(state?.classes) !== JSON.stringify(fresh.classes);
   if (state && state.last_change?.id !== fresh.last_change?.id) settle();
   state = fresh;
@@ -168,9 +186,14 @@ async function refresh() {
   byId("undo").textContent = `Undo: ${state.last_change?.description}`;
   byId("redo").hidden = !state.undone_change;
   byId("redo").textContent = `Redo: ${state.undone_change?.description}`;
-  showCards(byId("robots"), "robot", state.robots, fillRobot);
-  showCards(byId("clusters"), "group", state.clusters, fillCluster);
-  showCards(byId("classes"), "group", state.classes, fillClass);
+  showCards(byId("robots"), "robot", state.robots, fillRemovableRobot);
+  for (const card of byId("robots").children) showAges(card, state.now);
+  keepingDrafts(() => {
+    showCards(byId("clusters"), "group", state.clusters, fillCluster);
+    showCards(byId("classes"), "group", state.classes, fillClass);
+  });
+  showCards(byId("rejected"), "group", state.rejected, fillRejected);
+  showMap(state);
   showButtons();
   if (renamed) {
     byId("names").replaceChildren(...state.classes.map(({ name }) => new Option("", name)));

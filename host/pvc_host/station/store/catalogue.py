@@ -4,7 +4,7 @@ Each function that writes needs a transaction from `Database.editing`.
 """
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -76,6 +76,12 @@ def add_sample(link: sa.Connection, sample: Sample, class_id: int | None = None)
     if sample.picture:
         add_picture(link, sample.picture, sample_id=added)
     return added
+
+
+def add_portraits(link: sa.Connection, pictures: Mapping[int, Picture]) -> None:
+    """Give a picture to each of these samples that is still there."""
+    for sample in link.scalars(sa.select(samples.c.id).where(samples.c.id.in_(pictures))).all():
+        add_picture(link, pictures[sample], sample_id=sample)
 
 
 def update_samples(link: sa.Connection, ids: Iterable[int], **values: object) -> None:

@@ -12,7 +12,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from pvc.errors import Refusal
 from pvc_host.station.store.schema import counters, settings
 
-FORMAT = "2"
+FORMAT = "3"
 _DRIVERS = {
     "sqlite": "sqlite",
     "postgresql": "postgresql+psycopg",

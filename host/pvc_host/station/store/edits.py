@@ -1,5 +1,6 @@
 """The changes that people make to the classes. Each needs a transaction from `Database.editing`."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import sqlalchemy as sa
 
 from pvc.errors import Refusal
 from pvc.tomlfile import nearest
-from pvc_host.station.name_keys import check_name, name_key
+from pvc_host.station.name_keys import check_name, check_typed_name, name_key
 from pvc_host.station.store import catalogue, history
 from pvc_host.station.store.catalogue import TRASH, Sample, State
 from pvc_host.station.store.history import Change, Patch
@@ -55,11 +56,12 @@ def learn(link: sa.Connection, examples: Mapping[str, Sequence[Sample]]) -> None
 
 def name_cluster(link: sa.Connection, ids: Sequence[int], name: str) -> str:
     """Make unknown samples a class, or add them to the class that has the name."""
+    name = check_typed_name(name)
     ids, existing = _still_unknown(link, ids), catalogue.class_ids(link).get(name_key(name))
     class_id = existing or _create_named(link, name)
     catalogue.update_samples(link, ids, class_id=class_id)
     undo_patch = Patch(moves=[(None, ids)], drop=[] if existing else [class_id])
-    return history.record(link, f"name a cluster {check_name(name)}", undo_patch)
+    return history.record(link, f"name a cluster {name}", undo_patch)
 
 
 def reject_cluster(link: sa.Connection, ids: Sequence[int]) -> str:
@@ -70,7 +72,7 @@ def reject_cluster(link: sa.Connection, ids: Sequence[int]) -> str:
 
 
 def rename(link: sa.Connection, old: str, new: str) -> str:
-    row, new = _find(link, old), check_name(new)
+    row, new = _find(link, old), check_typed_name(new)
     if catalogue.class_ids(link).get(name_key(new), row["id"]) != row["id"]:
         raise Refusal(f"there is already a class {new!r}; merge {row['name']!r} into it instead")
     _check_name_is_free(link, new, row["id"])
@@ -100,6 +102,20 @@ def reject(link: sa.Connection, name: str) -> str:
     row = _find(link, name)
     rejected = row | {"state": State.REJECTED, "rejected_after": catalogue.newest_sample(link)}
     return _make(link, f"reject {row['name']}", Patch(rows=[rejected]))
+
+
+def restore(link: sa.Connection, name: str) -> str:
+    """Take back the rejection of the newest class that has this name."""
+    rejected = sa.select(classes).where(classes.c.state == State.REJECTED, classes.c.id != TRASH)
+    rows = {name_key(row.name): row._asdict() for row in link.execute(rejected.order_by("id"))}
+    if not (row := rows.get(name_key(name))):
+        raise Refusal(f"there is no rejected class {name!r}")
+    if name_key(name) in catalogue.class_ids(link):
+        raise Refusal(f"another class is now called {name!r}; rename that one first")
+    _check_name_is_free(link, name, row["id"])
+    state = State.PROVISIONAL if re.fullmatch(r"object-\d+", row["name"]) else State.NAMED
+    patch = Patch(rows=[row | {"state": state, "rejected_after": None}])
+    return _make(link, f"restore {row['name']}", patch)
 
 
 def undo(link: sa.Connection, expected: int | None = None) -> str:

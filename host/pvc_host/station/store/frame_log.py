@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from pvc_host.robot.protocol import Header, StationAnswer
 from pvc_host.station.pictures import Picture
+from pvc_host.station.store import whereabouts
 from pvc_host.station.store.catalogue import Sample, add_picture, add_sample
 from pvc_host.station.store.database import insert
 from pvc_host.station.store.schema import frames, images, robots, samples
@@ -58,7 +59,7 @@ def store_frame(
     unknown: Sequence[Sample],
 ) -> StationAnswer:
     """Return the answer that stands: another worker's, if that one stored the frame first."""
-    row = header.model_dump(exclude={"format", "ttl_ms"})
+    row = header.model_dump(exclude={"format", "ttl_ms", "fleet"})
     row |= {"robot": robot, "created": time.time(), "answer": answer.model_dump(mode="json")}
     frame = link.scalar(insert(link, frames).on_conflict_do_nothing().returning(frames.c.id), row)
     if frame is None:
@@ -69,6 +70,8 @@ def store_frame(
         latest["last_pictured"] = frame
     for sample in unknown:
         add_sample(link, sample)
+    labels = [found.label for found in answer.objects if found.label]
+    whereabouts.note_seen(link, robot, header, [*labels, *header.seen])
     known = sa.update(robots).where(robots.c.id == robot).values(frames=robots.c.frames + 1)
     if not link.execute(known, latest).rowcount:
         first = insert(link, robots).values(id=robot, frames=1, **latest)
@@ -86,6 +89,7 @@ def expire(link: sa.Connection, retention: Retention, now: float) -> bool:
         deleted = link.execute(sa.delete(table).where(table.c.id.in_(due))).rowcount
         return deleted == _DELETED_AT_ONCE
 
+    whereabouts.trim(link)
     oldest = now - retention.image_days * 86_400
     # A class keeps its pictures, and an unknown object's picture goes with it.
     more = delete(images, images.c.created < oldest, images.c.sample_id.is_(None))

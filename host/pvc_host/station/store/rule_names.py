@@ -1,7 +1,8 @@
-"""The class names that the station's rules use, kept so that no change breaks a rule unseen."""
+"""The rules in force, kept for the page and so that no change to a class breaks one unseen."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,7 +11,7 @@ from pvc_host.station.store.catalogue import class_ids_for_rules
 from pvc_host.station.store.database import put, setting
 from pvc_host.station.store.schema import settings
 
-_SETTING = "names in rules"
+_SETTING, _SHOWN = "names in rules", "rules in force"
 
 
 def register(link: sa.Connection, names_by_rule: Sequence[Sequence[str]]) -> list[str]:
@@ -18,6 +19,14 @@ def register(link: sa.Connection, names_by_rule: Sequence[Sequence[str]]) -> lis
     put(link, settings, _SETTING, value=json.dumps(names_by_rule))
     used = {name for names in names_by_rule for name in names}
     return sorted(used - class_ids_for_rules(link).keys())
+
+
+def show(link: sa.Connection, description: Mapping[str, Any]) -> None:
+    put(link, settings, _SHOWN, value=json.dumps(description))
+
+
+def shown(link: sa.Connection) -> Any:
+    return json.loads(setting(link, _SHOWN) or "null")
 
 
 def rules_naming(link: sa.Connection, class_id: int, name: str | None = None) -> set[int]:

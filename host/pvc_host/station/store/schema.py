@@ -98,6 +98,25 @@ robots = Table(
     Column("last_pictured", BigInteger),
 )
 
+# The last thing that went wrong for each robot, such as a refused frame.
+troubles = Table(
+    "troubles",
+    metadata,
+    Column("name", Text, primary_key=True),  # the robot's ID
+    Column("created", Double, nullable=False),
+    Column("reason", Text, nullable=False),
+)
+
+# The last frame in which any robot saw a class, or an on-board label.
+last_seen = Table(
+    "last_seen",
+    metadata,
+    Column("name", Text, primary_key=True),  # the label at that time
+    Column("robot", Text, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("position", JSON, nullable=False),
+)
+
 # A JPEG, of a frame or of a sample.
 images = Table(
     "images",
