@@ -15,7 +15,9 @@ def product(seed, batch, rows, columns, depth):
     return g.finish(g.add(ops.MatMul(), a, b))
 
 
-@pytest.mark.parametrize("core", ["esp32", "cortex-m7", "cortex-a72", "host", "sanitized"])
+@pytest.mark.parametrize(
+    "core", ["esp32", "esp32s3", "cortex-m7", "cortex-a72", "host", "sanitized"]
+)
 def test_each_kernel(core):
     graph = joined_graphs([product(seed, *shape) for seed, shape in enumerate(SHAPES)])
     assert wrong_kernels(graph, core, list) == []

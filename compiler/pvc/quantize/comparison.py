@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pvc.ir import Array, Graph
+from pvc.ir import Array, Graph, ops
 from pvc.ir.interpreter import batch_size, run_batch
 from pvc.ir.quantization import to_real, to_tensor
 from pvc.quantize.blame import LayerLoss, layer_losses
@@ -82,6 +82,9 @@ class Comparison:
         """Why the int8 model is useless, if it is. A classifier's logits are judged together."""
         if coarse := coarse_scores(self._graphs[1]):
             return f"{coarse}. {_SHARED_SCALE}"
+        searches = [node for node in self._graphs[0].nodes if isinstance(node.op, ops.PickBest)]
+        if searches and all(node.inputs[0].quantization for node in searches):
+            return None  # in the file's own steps, one rounding moves a peak, and all that follows
         parts = (part for part in self.parts if by_channel or not part.is_channel)
         worst = max(parts, key=lambda part: part.relative)
         disagrees = self.agreement is not None and self.agreement < _LEAST_AGREEMENT

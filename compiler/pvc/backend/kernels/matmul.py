@@ -42,7 +42,13 @@ Routine = Callable[[Context, int], str]
 """Gives the symbol of a `Dots` for rows of so many lanes."""
 
 
-def matmul_kernels(product: MatrixProduct, lanes: int, dots: Routine) -> Iterator[Kernel]:
+def _in_assembly(context: Context, lanes: int) -> str:
+    return context.assembly("dots", "Dots", lanes=lanes)
+
+
+def matmul_kernels(
+    product: MatrixProduct, lanes: int = 8, dots: Routine = _in_assembly
+) -> Iterator[Kernel]:
     """Rows are padded to a multiple of `lanes`. A longer band widens each column less often."""
     depth, columns = round_up(product.depth, lanes), round_up(product.columns, DOTS_AT_ONCE)
     sizes = {(_even(product.height, band), min(tile, columns)) for band, tile in _SIZES}

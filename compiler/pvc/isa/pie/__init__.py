@@ -8,6 +8,7 @@ from pvc.backend.kernels.convolution import Convolution, StreamedDense
 from pvc.backend.kernels.elementwise import Binary, Lookup
 from pvc.backend.kernels.kernel_set import KernelSet
 from pvc.backend.kernels.layer import Kernel, Operation
+from pvc.backend.kernels.matmul import MatrixProduct, matmul_kernels
 from pvc.backend.kernels.movement import Move, Rearrangement, Resample
 from pvc.backend.kernels.pooling import Pool, Reduction
 
@@ -31,6 +32,8 @@ class PieKernels:
                 yield from (replace(one, decisive=decisive) for one in _convolutions(operation))
             case StreamedDense():
                 yield dense.streamed(operation)
+            case MatrixProduct():
+                yield from matmul_kernels(operation)
             case Lookup():
                 yield from elementwise.lookup(operation)
             case Binary():

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pvc.backend.core import Core
-from pvc.backend.kernels.context import Context
 from pvc.backend.kernels.conv import Conv
 from pvc.backend.kernels.convolution import FEW_CHANNELS, Convolution, StreamedDense
 from pvc.backend.kernels.int16.dense import streamed_kernel
@@ -16,8 +15,6 @@ from pvc.backend.kernels.int16.winograd import winograd_kernels
 from pvc.backend.kernels.int16.winograd4 import winograd4_kernels
 from pvc.backend.kernels.layer import Kernel, Operation
 from pvc.backend.kernels.matmul import MatrixProduct, matmul_kernels
-
-_FEWEST_LANES = 8  # of a dot product
 
 
 @dataclass(frozen=True)
@@ -38,11 +35,7 @@ class Int16Kernels:
             case StreamedDense():
                 yield streamed_kernel(operation, self.isa)
             case MatrixProduct():
-                yield from matmul_kernels(operation, _FEWEST_LANES, _dots)
-
-
-def _dots(context: Context, lanes: int) -> str:
-    return context.assembly("dots", "Dots", lanes=lanes)
+                yield from matmul_kernels(operation)
 
 
 def _is_wide_depthwise(conv: Conv) -> bool:
