@@ -109,7 +109,7 @@ def _dips(stairs: Staircase, shift: int, places: Places) -> Array:
     """Beside the coarser slopes, they are rounded to a single digit."""
     dips = np.rint(stairs.dip * stairs.signed * 2.0**shift).astype(np.int64)
     if places != _PLACES[0]:
-        return dips
+        return np.asarray(dips)
     return np.asarray(np.minimum(dips >> places[-1], _HALF - 1) << places[-1])
 
 

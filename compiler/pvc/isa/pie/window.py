@@ -94,7 +94,7 @@ class Window:
         for axis in (0, 1):
             places = np.arange(self.size[axis])[:, None] * self.steps[axis] + self.taps[axis]
             counts.append(((places >= 0) & (places < self.source[axis])).sum(axis=1))
-        return np.outer(*counts)
+        return np.asarray(np.outer(*counts))
 
     def rows(self, band: int) -> int:
         return (band - 1) * self.steps[0] + self.span
