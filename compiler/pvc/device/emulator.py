@@ -132,7 +132,8 @@ def _program(code: ModelCode, toolchain: Toolchain, metered: bool) -> Path:
         f"-DLONGEST_LIST={longest}",
     ]
     harness = toolchain.object(support_files("harness.c"), settings)
-    names = [f"--defsym=model_{part}={code.name}_{part}" for part in ("input", "run", "output")]
+    # No model's name starts with `_`, so these never define a function as itself.
+    names = [f"--defsym=_model_{part}={code.name}_{part}" for part in ("input", "run", "output")]
     # The meter knows that a function has ended by its return address, which a tail call hides.
     flags = [*code.cflags, *(["-fno-optimize-sibling-calls"] if metered else [])]
     return toolchain.build(code.files, flags, [harness, *names])

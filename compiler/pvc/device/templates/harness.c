@@ -8,9 +8,9 @@
 
 int read(int fd, void *data, size_t bytes);
 int write(int fd, const void *data, size_t bytes);
-void *model_input(void *const blocks[], int index);
-void model_run(void *const blocks[]);
-const void *model_output(void *const blocks[], int index);
+void *_model_input(void *const blocks[], int index);
+void _model_run(void *const blocks[]);
+const void *_model_output(void *const blocks[], int index);
 
 enum { STRAY_TENSOR = 66, WRITE_BEFORE_BLOCK, WRITE_PAST_BLOCK }; /* emulator.py explains them */
 enum { PAINTED_STACK = 256 * 1024 };
@@ -68,7 +68,7 @@ static void *allocate(size_t bytes) {
 }
 
 static uint32_t run_and_measure_stack(void) {
-    model_run(blocks);
+    _model_run(blocks);
     return 0;
 }
 #else
@@ -91,7 +91,7 @@ __attribute__((noinline)) static uint32_t run_and_measure_stack(void) {
 #endif
     volatile uint32_t *bottom = top - PAINTED_STACK / sizeof *top;
     for (word = bottom; word < top; word++) *word = paint;
-    model_run(blocks);
+    _model_run(blocks);
     for (word = bottom; word < top && *word == paint; word++) {}
     return (size_t)(top - word) * sizeof *top;
 }
@@ -106,7 +106,7 @@ int main(void) {
         for (uint32_t b = 0; b < block_sizes.count; b++)
             fill((uint8_t *)blocks[b] - GUARD, block_sizes.bytes[b] + 2 * GUARD, seed + b);
         for (uint32_t i = 0; i < input_sizes.count; i++) {
-            void *input = model_input(blocks, i);
+            void *input = _model_input(blocks, i);
             if (!inside_a_block(input, input_sizes.bytes[i])) return STRAY_TENSOR;
             if (!receive(input, input_sizes.bytes[i])) return 0;
         }
@@ -118,7 +118,7 @@ int main(void) {
             if (!intact(block + bytes, seed + b + GUARD + bytes)) return WRITE_PAST_BLOCK;
         }
         for (uint32_t i = 0; i < output_sizes.count; i++) {
-            const void *output = model_output(blocks, i);
+            const void *output = _model_output(blocks, i);
             if (!inside_a_block(output, output_sizes.bytes[i])) return STRAY_TENSOR;
             send(output, output_sizes.bytes[i]);
         }
