@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 import pytest
 
+from pvc.backend.codegen import emit_model
 from pvc.backend.compile import compile_graph
 from pvc.backend.compiled import Objective
 from pvc.device.code import ModelCode
@@ -19,9 +20,16 @@ from pvc.ir.quantization import for_range, quantization_of
 from pvc.isa.pie.encoding import as_bytes
 from pvc.isa.pie.requantize import piece_requantizer, word_requantizer
 from pvc.isa.pie.staircase import LEVELS, Staircase
-from support.backend import MACHINES, joined_graphs, samples_for, wrong_kernels
+from support.backend import (
+    MACHINES,
+    ends_of_each_method,
+    joined_graphs,
+    samples_for,
+    side_by_side,
+    wrong_kernels,
+)
 from support.grower import Grower
-from support.networks import network
+from support.networks import LINEAR, conv, dense, network
 from support.oracle import Oracle
 
 CORE = "esp32s3"
@@ -191,15 +199,34 @@ TWO_CORES = {
 }
 
 
+def assert_exact_on_two_cores(model, graph, oracle):
+    code = replace(ModelCode.of(model, graph), name="two", files={**model.files, **TWO_CORES})
+    samples = samples_for(graph)[:2]
+    found = execute(code, CORE, samples).outputs
+    for ours, theirs in zip(found, map(oracle, samples), strict=True):
+        assert [one.tobytes() for one in ours] == [one.tobytes() for one in theirs]
+
+
+def test_the_first_esp32s_kernels_on_two_cores():
+    """Only the S3's interpreter can switch between two."""
+    g = Grower(0)
+    image, vector = g.input((1, 6, 10, 8)), g.input((1, 40))
+    shapes = (5, 3), (None, 3), (3, 1)
+    graph = g.finish(
+        *(conv(g, image, *one, activation=LINEAR) for one in shapes), dense(g, vector, 5)
+    )
+    core = MACHINE.core.model_copy(update={"kernel_sets": ("xtensa", "portable")})
+    plan, widened, indices = side_by_side(graph, replace(MACHINE, core=core), ends_of_each_method)
+    oracle = Oracle(graph)
+    model = emit_model(plan, "net", 0)
+    assert_exact_on_two_cores(model, widened, lambda x: [oracle(x)[index] for index in indices])
+
+
 def test_two_cores_give_the_same_bytes_whichever_runs_ahead():
     families = (("se", 16), ("unet", 7), ("plain", 24))
     graph = joined_graphs([network(family, (12, 10), 2, width) for family, width in families])
     model = compile_graph(graph, "net", MACHINE, Objective())
-    code = replace(ModelCode.of(model, graph), name="two", files={**model.files, **TWO_CORES})
-    samples = samples_for(graph)[:2]
-    found = execute(code, CORE, samples).outputs
-    for ours, theirs in zip(found, map(Oracle(graph), samples), strict=True):
-        assert [one.tobytes() for one in ours] == [one.tobytes() for one in theirs]
+    assert_exact_on_two_cores(model, graph, Oracle(graph))
 
 
 @pytest.mark.parametrize("kernels", ["vector", "scalar"])
