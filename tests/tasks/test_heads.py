@@ -9,7 +9,7 @@ from pvc.build.request import Request
 from pvc.build.shorten import cut_for_task
 from pvc.errors import Refusal
 from pvc.formats import LoadedModel
-from pvc.ir import ops, tail
+from pvc.ir import compose, ops, tail
 from pvc.ir.interpreter import run_graph
 from pvc.project.settings import Settings
 from pvc.quantize import to_int8
@@ -165,6 +165,16 @@ def blazeface(h):
     )
 
 
+def blazeface_after_depth_to_space(h):
+    def finer(width, **options):
+        return h.rows(compose.depth_to_space(h.graph, h.conv(16, 4 * width, **options), 2), width)
+
+    def decode(codes, logits):
+        return corners(codes[:, :2] + (cells(8) + 0.5) * 8, codes[:, 2:4]), sigmoid(logits)
+
+    return [finer(16, bias=np.tile([0, 0, 20, 20] + [90] * 12, 4)), finer(1, spread=5)], decode, {}
+
+
 def fastestdet(h):
     def decode(grid):
         y = grid.reshape(-1, 5 + CLASSES)
@@ -211,6 +221,7 @@ HEADS = [
     *(yolov8, yolo26, yolov5, yolox, pixels_and_logits_from_one_convolution, distances),
     *(raw_ssd, ssd_operator_with_anchors_off_the_grid, blazeface, fastestdet),
     *map(raw_yolo, (2, 3, 5)),
+    blazeface_after_depth_to_space,
 ]
 
 

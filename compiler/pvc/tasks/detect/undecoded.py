@@ -194,6 +194,18 @@ def ssd(subject: Subject) -> Reading:
     return Reading("SSD", Candidates(box, False, scores), keys)
 
 
+def _within_cells(cells: Cells) -> Array:
+    """Each anchor is at its cell's centre, unless depth-to-space has made four cells of one."""
+    places = np.full(cells.places.shape, 0.5)
+    for level in cells.levels:
+        rows, columns, anchors = level.shape
+        if anchors % 4 == 0 and columns > 1:
+            finer = level.reshape(rows, columns, 2, 2, -1).swapaxes(1, 2)
+            if (np.diff(finer.ravel()) == 1).all():
+                places[finer] = 0.25 + np.moveaxis(np.indices(finer.shape)[[3, 1]], 0, -1) / 2
+    return places
+
+
 def blazeface(subject: Subject) -> Reading:
     """Its anchors are its cells' centres, and its boxes are in pixels from there."""
     codes, scores = _codes_and_scores(subject, lambda table: table.shape[2] >= 4 and _is_raw(table))
@@ -201,7 +213,7 @@ def blazeface(subject: Subject) -> Reading:
     expect(subject.is_asked or is_its_own, "no BlazeFace")
     cells = Cells(subject.ending, codes[..., 0])
     expect(cells.columns.max() > 1, "its boxes do not come from grids")
-    centres = (cells.places + 0.5) * cells.strides(subject.size)
+    centres = (cells.places + _within_cells(cells)) * cells.strides(subject.size)
     box = affine(codes[..., :4], 1, np.pad(centres, ((0, 0), (0, 2))))
     keys = {"overlap": 0.3, "blends": True, "padding": 0}
     return Reading("BlazeFace", Candidates(box, False, _share(scores)), keys, least=0.5)
