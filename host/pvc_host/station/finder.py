@@ -24,6 +24,7 @@ CELLS = 2  # boxes along the side of a patch
 _LEAST_SCORE, _LEAST_SCORE_BY_LIKENESS = 0.17, 0.27
 _LEAST_SHARE = 0.47  # of the best score, so that one clear subject is not joined by doubtful ones
 _SAME_OBJECT = 0.45  # intersection over union
+_PART_SHARE = 0.7  # a box inside another, with less than this share of its score, is a part of it
 _VOTES = 0.6  # boxes that overlap the best one by this much are averaged into it
 
 
@@ -87,7 +88,8 @@ def find_objects(
     least = _LEAST_SCORE if with_features else _LEAST_SCORE_BY_LIKENESS
     waiting, boxes = scores > max(least, _LEAST_SHARE * scores.max()), []
     while waiting.any():
-        [overlap] = overlaps(corners[np.argmax(scores * waiting)], corners)
+        best = np.argmax(scores * waiting)
+        [overlap], inside = overlaps(corners[best], corners), overlaps(corners, corners[best], True)
         voters = overlap > _VOTES
         average = np.average(corners[voters], axis=0, weights=scores[voters] ** 2)
         left, top, right, bottom = (
@@ -95,5 +97,6 @@ def find_objects(
         )
         if right > left and bottom > top:
             boxes.append((left, top, right - left, bottom - top))
-        waiting &= overlap < _SAME_OBJECT
+        parts = (inside[:, 0] > 0.8) & (scores < _PART_SHARE * scores[best])
+        waiting &= (overlap < _SAME_OBJECT) & ~parts
     return boxes

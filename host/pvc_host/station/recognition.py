@@ -95,6 +95,7 @@ class Pipeline:
 
     def _find_in_clutter(self, pixels: Pixels) -> list[Box]:
         height, width = pixels.shape[:2]
+        boxes: list[Box] = []
         if self._detector:
             answer = self._detector.predict(pixels)
             assert isinstance(answer, Detections)
@@ -102,8 +103,6 @@ class Pipeline:
         elif self.backbone.grid > 1:
             known = self.backbone.source == DEFAULT_BACKBONE
             boxes = find_objects(self.backbone.patches(pixels), width, height, with_features=known)
-        else:
-            boxes = []
         return sorted(boxes, key=lambda box: -box[2] * box[3])
 
     def learn(self, classes: Mapping[str, Sequence[Path]]) -> dict[str, int]:

@@ -26,7 +26,11 @@ def main(annotations: Path, images: Path, epochs: int) -> None:
         for pixels, boxes in views_of(photograph, sources, random)
     )
     weights = fit(views, epochs, click.echo)
-    np.savez(WEIGHTS, **{name: value.astype(np.float16) for name, value in weights.items()})
+    np.savez(
+        WEIGHTS,
+        allow_pickle=False,
+        **{name: value.astype(np.float16) for name, value in weights.items()},
+    )
 
 
 main()

@@ -65,7 +65,7 @@ def views_of(
         start = (centre - extent / 2).clip(0, size - extent)
         view, boxes = _cropped(pixels, photograph.boxes, np.r_[start, start + extent].astype(int))
         for _ in range(pasted):
-            boxes = _paste(view, boxes, others[random.integers(len(others))], random)
+            boxes = _paste(view, boxes, others[int(random.integers(len(others)))], random)
         yield view, boxes
 
 

@@ -26,7 +26,7 @@ def note_seen(link: sa.Connection, robot: str, header: Header, labels: Iterable[
         put(link, last_seen, label, **row)
 
 
-def _whereabouts(row: sa.Row[Any]) -> dict[str, Any]:
+def _whereabouts(row: sa.Row[*tuple[Any, ...]]) -> dict[str, Any]:
     return {
         "robot": row.robot,
         "position": dict(islice(row.position.items(), _MOST_READINGS)),
