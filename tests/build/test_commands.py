@@ -21,7 +21,8 @@ def test_inspect_shows_the_layers_and_what_a_build_needs(pvc, project):
 
 def test_targets_has_one_default_board_each(pvc):
     boards = pvc("targets", "--json").json["boards"]
-    assert [b["target"] for b in boards if b["default"]] == ["esp32", "openmv-h7", "pi", "host"]
+    targets = ["esp32", "openmv-h7", "pi", "host", "library"]
+    assert [b["target"] for b in boards if b["default"]] == targets
     assert all(board["name"] in pvc("targets").out for board in boards[:2])
 
 
