@@ -5,48 +5,92 @@ enum {
     DARK_LEVEL = 24,
     BRIGHT_LEVEL = 248,
     FEW_SHIFT = 6, /* a frame is dark or bright unless 1 value in 64 is not */
-    BLANK_SPREAD = 2
+    BLANK_SPREAD = 2,
+    PIECE = 64 /* pixels that are judged at a time, where there is no whole picture */
 };
 
-/* These searches stop at the first proof, which a usable frame gives within a few rows. */
-static int enough_between(const uint8_t *values, int32_t count, int32_t low, int32_t high) {
-    int32_t wanted = (count >> FEW_SHIFT) + 1;
-    while (count--)
-        if (values[count] >= low && values[count] <= high && --wanted == 0) return 1;
-    return 0;
+/* What a picture has yet to show, to count as usable. */
+typedef struct {
+    int32_t not_dark, not_bright; /* values */
+    int32_t flat;                 /* all pixels so far are like the first */
+} doubts;
+
+static doubts first_doubts(int32_t values) {
+    const doubts all = {(values >> FEW_SHIFT) + 1, (values >> FEW_SHIFT) + 1, 1};
+    return all;
 }
 
-static int varies(const uint8_t *values, int32_t count, int32_t channels) {
-    for (int32_t at = channels; at < count; at += channels)
+/* These searches stop at the first proof, which a usable frame gives within a few rows. */
+static int32_t still_wanted(const uint8_t *values, int32_t count, uint32_t low, uint32_t high,
+                            int32_t wanted) {
+    while (wanted && count) {
+        const int32_t some = wanted < count ? wanted : count;
+        count -= some;
+        PVC_UNROLL
+        for (int32_t i = 0; i < some; i++) wanted -= values[count + i] - low <= high - low;
+    }
+    return wanted;
+}
+
+static int varies(const uint8_t *values, int32_t count, int32_t channels, const uint8_t *first) {
+    for (int32_t at = 0; at < count; at += channels)
         for (int32_t channel = 0; channel < channels; channel++) {
-            int32_t difference = values[at + channel] - values[channel];
+            int32_t difference = values[at + channel] - first[channel];
             if (difference > BLANK_SPREAD || difference < -BLANK_SPREAD) return 1;
         }
     return 0;
 }
 
-static int32_t exposure(const uint8_t *values, int32_t count) {
-    if (!enough_between(values, count, DARK_LEVEL, 255)) return PVC_FRAME_DARK;
-    return enough_between(values, count, 0, BRIGHT_LEVEL) ? PVC_FRAME_USABLE : PVC_FRAME_BRIGHT;
+/* The quality of a picture that ends with these values. `first` is its first pixel. */
+static int32_t weigh(doubts *left, const uint8_t *values, int32_t count, int32_t channels,
+                     const uint8_t *first) {
+    left->not_dark = still_wanted(values, count, DARK_LEVEL, 255, left->not_dark);
+    left->not_bright = still_wanted(values, count, 0, BRIGHT_LEVEL, left->not_bright);
+    left->flat = left->flat && !varies(values, count, channels, first);
+    if (left->not_dark) return PVC_FRAME_DARK;
+    return left->not_bright ? PVC_FRAME_BRIGHT : left->flat ? PVC_FRAME_BLANK : PVC_FRAME_USABLE;
+}
+
+static int32_t resized_channels(const pvc_preprocessing *spec, const pvc_frame *frame) {
+    return spec->binarize || frame->format == PVC_GREY ? 1 : spec->channels;
 }
 
 /* The filled part alone, with no gaps between its rows. Bars would pass for a usable frame. */
 static void fill(const pvc_preprocessing *spec, const pvc_frame *frame, const pvc_box *part,
                  uint8_t *picture, pvc_view *view) {
-    int32_t pixels = part->width * part->height;
-    int32_t channels = spec->binarize || frame->format == PVC_GREY ? 1 : spec->channels;
-    pvc_resize(spec, frame, channels, picture);
-    view->quality = exposure(picture, pixels * channels);
+    const int32_t channels = resized_channels(spec, frame);
+    const int32_t values = part->width * part->height * channels;
+    const pvc_box window = {0, 0, part->width, part->height};
+    doubts left = first_doubts(values);
+    left.flat = !spec->binarize;
+    pvc_resize(spec, frame, channels, &window, picture);
+    view->quality = weigh(&left, picture, values, channels, picture);
     view->track.x = view->track.y = view->track.width = view->track.height = 0;
-    if (spec->binarize) {
-        pvc_binarize(picture, part->width, part->height, spec->binarize, &view->track);
-        if (view->track.width) view->track.x += part->x, view->track.y += part->y;
-        /* A thin line on a black or a white floor is all that a line follower needs. */
-        if (view->track.width) view->quality = PVC_FRAME_USABLE;
-    } else if (view->quality == PVC_FRAME_USABLE && !varies(picture, pixels * channels, channels)) {
-        view->quality = PVC_FRAME_BLANK;
-    }
-    if (channels == spec->channels) return;
+    if (!spec->binarize) return;
+    pvc_binarize(picture, part->width, part->height, spec->binarize, &view->track);
+    if (view->track.width) view->track.x += part->x, view->track.y += part->y;
+    /* A thin line on a black or a white floor is all that a line follower needs. */
+    if (view->track.width) view->quality = PVC_FRAME_USABLE;
+}
+
+void pvc_judge(const pvc_preprocessing *spec, const pvc_frame *frame, pvc_view *view) {
+    const int32_t channels = resized_channels(spec, frame);
+    uint8_t first[3], values[3 * PIECE];
+    pvc_box part, piece = {0, 0, 1, 1};
+    pvc_filled_part(spec, frame, &part);
+    pvc_resize(spec, frame, channels, &piece, first);
+    doubts left = first_doubts(part.width * part.height * channels);
+    view->track.x = view->track.y = view->track.width = view->track.height = 0;
+    for (piece.y = part.height - 1; piece.y >= 0; piece.y--)
+        for (piece.x = 0; piece.x < part.width; piece.x += PIECE) {
+            piece.width = part.width - piece.x < PIECE ? part.width - piece.x : PIECE;
+            pvc_resize(spec, frame, channels, &piece, values);
+            view->quality = weigh(&left, values, piece.width * channels, channels, first);
+            if (view->quality == PVC_FRAME_USABLE) return;
+        }
+}
+
+static void grey_to_colour(uint8_t *picture, int32_t pixels) {
     PVC_UNROLL
     for (int32_t i = pixels - 1; i >= 0; i--)
         picture[3 * i] = picture[3 * i + 1] = picture[3 * i + 2] = picture[i];
@@ -58,10 +102,11 @@ static void paint(uint8_t *from, const uint8_t *to, uint8_t level) {
 }
 
 /* Move the rows of the filled part to their places, the last one first, and paint the rest. */
-static void add_bars(const pvc_preprocessing *spec, const pvc_box *part, uint8_t *picture) {
+static void add_bars(const pvc_preprocessing *spec, const pvc_box *part, int32_t rows,
+                     uint8_t *picture) {
     const int32_t whole = spec->width * spec->channels, filled = part->width * spec->channels;
     const uint8_t level = spec->binarize ? 0 : (uint8_t)spec->padding;
-    uint8_t *const top = picture + part->y * whole, *painted = picture + spec->height * whole;
+    uint8_t *const top = picture + part->y * whole, *painted = picture + rows * whole;
     for (int32_t y = part->height - 1; y >= 0; y--) {
         uint8_t *from = top + y * filled, *to = top + y * whole + part->x * spec->channels;
         if (to != from) {
@@ -86,17 +131,24 @@ static void to_yuv(uint8_t *pixel, int32_t pixels) {
     }
 }
 
+/* The steps after `fill`, for some rows of the picture. `part` is what the frame fills of those. */
+static void complete(const pvc_preprocessing *spec, const pvc_frame *frame, const pvc_box *part,
+                     int32_t rows, uint8_t *picture) {
+    if (resized_channels(spec, frame) != spec->channels)
+        grey_to_colour(picture + part->y * spec->width * 3, part->width * part->height);
+    if (spec->letterbox) add_bars(spec, part, rows, picture);
+    if (spec->yuv && spec->channels == 3) to_yuv(picture, spec->width * rows);
+}
+
 void pvc_picture(const pvc_preprocessing *spec, const pvc_frame *frame, uint8_t *picture,
                  pvc_view *view) {
     pvc_box part;
     pvc_filled_part(spec, frame, &part);
     fill(spec, frame, &part, picture + part.y * spec->width * spec->channels, view);
-    if (spec->letterbox) add_bars(spec, &part, picture);
-    if (spec->yuv && spec->channels == 3) to_yuv(picture, spec->width * spec->height);
+    complete(spec, frame, &part, spec->height, picture);
 }
 
-void pvc_quantize(const pvc_preprocessing *spec, uint8_t *picture) {
-    const int32_t pixels = spec->width * spec->height;
+static void quantize(const pvc_preprocessing *spec, uint8_t *picture, int32_t pixels) {
     const uint8_t *first = spec->table[0], *second = spec->table[1], *third = spec->table[2];
     if (spec->channels == 1) {
         PVC_UNROLL
@@ -109,6 +161,25 @@ void pvc_quantize(const pvc_preprocessing *spec, uint8_t *picture) {
         picture[1] = second[picture[1]];
         picture[2] = third[picture[2]];
     }
+}
+
+void pvc_quantize(const pvc_preprocessing *spec, uint8_t *picture) {
+    quantize(spec, picture, spec->width * spec->height);
+}
+
+void pvc_preprocess_rows(const pvc_preprocessing *spec, const pvc_frame *frame, int32_t first,
+                         int32_t count, uint8_t *rows) {
+    pvc_box part;
+    pvc_filled_part(spec, frame, &part);
+    const int32_t top = first > part.y ? first : part.y, bottom = part.y + part.height;
+    const int32_t end = first + count < bottom ? first + count : bottom;
+    const pvc_box window = {0, top - part.y, part.width, end - top};
+    part.y = end > top ? top - first : 0, part.height = end > top ? end - top : 0;
+    if (part.height)
+        pvc_resize(spec, frame, resized_channels(spec, frame), &window,
+                   rows + part.y * spec->width * spec->channels);
+    complete(spec, frame, &part, count, rows);
+    quantize(spec, rows, spec->width * count);
 }
 
 void pvc_preprocess(const pvc_preprocessing *spec, const pvc_frame *frame, uint8_t *input,

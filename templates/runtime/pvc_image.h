@@ -70,7 +70,14 @@ typedef struct {
 void pvc_preprocess(const pvc_preprocessing *spec, const pvc_frame *frame, uint8_t *input,
                     pvc_view *view);
 
-/* The same, short of the last step: the picture that the model sees, from 0 (black) to 255. */
+/* Write `count` rows of that input, from row `first` on. `spec` must not binarise. */
+void pvc_preprocess_rows(const pvc_preprocessing *spec, const pvc_frame *frame, int32_t first,
+                         int32_t count, uint8_t *rows);
+
+/* The view that goes with those rows. A usable frame shows that it is within a few of them. */
+void pvc_judge(const pvc_preprocessing *spec, const pvc_frame *frame, pvc_view *view);
+
+/* pvc_preprocess, short of the last step: the picture that the model sees, from 0 (black) to 255. */
 void pvc_picture(const pvc_preprocessing *spec, const pvc_frame *frame, uint8_t *picture,
                  pvc_view *view);
 
@@ -87,10 +94,10 @@ void pvc_fine_box_to_frame(const pvc_preprocessing *spec, const pvc_frame *frame
 /* The part of the input that the frame fills: all of it, but for a letterbox's bars. */
 void pvc_filled_part(const pvc_preprocessing *spec, const pvc_frame *frame, pvc_box *part);
 
-/* Two steps of pvc_picture. Resizing writes the filled part alone, row after row, and a grey frame
- * gives one channel. Binarising takes one byte a pixel, and leaves the line as 255 on 0. */
+/* Two steps of pvc_picture. Resizing writes a window of the filled part, row after row, and a grey
+ * frame gives one channel. Binarising takes one byte a pixel, and leaves the line as 255 on 0. */
 void pvc_resize(const pvc_preprocessing *spec, const pvc_frame *frame, int32_t channels,
-                uint8_t *picture);
+                const pvc_box *window, uint8_t *picture);
 void pvc_binarize(uint8_t *grey, int32_t width, int32_t height, int32_t mode, pvc_box *track);
 
 /* Compilers unroll too little on a microcontroller, and vectorise even the shortest loops. */

@@ -26,7 +26,10 @@ static void see(pvc_loop *loop) {
     if (!spec || !step->frame.pixels) return;
 
     pvc_view view;
-    pvc_preprocess(spec, &step->frame, loop->input, &view);
+    if (loop->input)
+        pvc_preprocess(spec, &step->frame, loop->input, &view);
+    else
+        pvc_judge(spec, &step->frame, &view);
     if (loop->hooks.release) {
         loop->hooks.release(loop);
         step->frame.pixels = 0;

@@ -44,7 +44,7 @@ struct pvc_loop {
     pvc_step step;
     /* NAME_attach sets the rest. */
     pvc_app app;
-    uint8_t *input;
+    uint8_t *input; /* NULL without the input's block: `run` then reads `step.frame` by rows */
     const void *const *outputs;
     uint16_t *history;
 };

@@ -16,14 +16,18 @@ uint32_t pvc_crc32(uint32_t crc, const uint8_t *bytes, uint32_t count) {
     return ~crc;
 }
 
+void pvc_test_bytes(uint8_t *to, uint32_t first, uint32_t count, uint32_t seed) {
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t mixed = (first + i + (seed << 24)) * 0x9E3779B1u;
+        to[i] = (uint8_t)((mixed ^ mixed >> 15) * 0x85EBCA77u >> 24);
+    }
+}
+
 void pvc_test_pattern(const pvc_model *model, uint32_t seed) {
     for (int32_t index = 0; index < model->inputs; index++, seed++) {
         uint32_t bytes;
         uint8_t *input = model->tensor(model->blocks, index, &bytes);
-        for (uint32_t i = 0; i < bytes; i++) {
-            uint32_t mixed = (i + (seed << 24)) * 0x9E3779B1u;
-            input[i] = (uint8_t)((mixed ^ mixed >> 15) * 0x85EBCA77u >> 24);
-        }
+        if (input) pvc_test_bytes(input, 0, bytes, seed);
     }
 }
 

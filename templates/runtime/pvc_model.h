@@ -27,6 +27,9 @@ enum { PVC_SELF_TEST_PASSED, PVC_SELF_TEST_WRONG_WEIGHTS, PVC_SELF_TEST_WRONG_OU
 void pvc_test_pattern(const pvc_model *model, uint32_t seed);
 int32_t pvc_self_test_verdict(const pvc_model *model);
 
+/* Part of that pattern, for a first input that has no block and is read by rows. */
+void pvc_test_bytes(uint8_t *to, uint32_t first, uint32_t count, uint32_t seed);
+
 uint32_t pvc_outputs_crc(const pvc_model *model);
 
 /* The CRC-32 of zlib. Start with 0. */

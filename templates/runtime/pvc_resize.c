@@ -18,6 +18,7 @@ typedef struct {
     int32_t first, kept; /* the crop */
     int32_t count;       /* of output pixels */
     int32_t bar;         /* the input's pixels before those, in a letterbox */
+    int32_t from, to;    /* those of them that are written, in the frame's order */
     int32_t reversed;
     int32_t step; /* between output pixels, in 65,536ths of the frame's */
     int32_t lead; /* where the first one's box begins, in the same unit */
@@ -234,18 +235,18 @@ LOOP void write_wide(const job *j, uint16_t *line, int32_t top, int32_t start, u
 static void resize_row(const job *j, uint16_t *line, int32_t top, uint8_t *row) {
     const axis *x = &j->x;
     const int32_t room = LINE_VALUES / j->lanes;
-    for (int32_t index = 0, count; index < x->count; index += count) {
+    for (int32_t index = x->from, count; index < x->to; index += count) {
         const int32_t start = box_start(x, index), column = start >> 16;
         const int32_t end = column + room < x->kept ? column + room : x->kept;
         const int32_t last_start = ((end << 8) - x->box) * 256 + 255;
-        uint8_t *to = row + index * j->pixel_step;
+        uint8_t *to = row + (index - x->from) * j->pixel_step;
         count = 1;
         if (start > last_start) {
             write_wide(j, line, top, start, to);
             continue;
         }
         if (start == x->lead + index * x->step) count += (last_start - start) / x->step;
-        if (count > x->count - index) count = x->count - index;
+        if (count > x->to - index) count = x->to - index;
         const int32_t reach = ((start + (count - 1) * x->step) >> 8) + x->box + 255;
         blend_rows(j, line, top, column, (reach >> 8) - column);
         narrow_line(j, line, (uint32_t)start & 0xFFFF, count, to);
@@ -256,7 +257,7 @@ STEP void copy_colours(const job *restrict j, const uint8_t *restrict from, uint
                        int packed, int32_t channels) {
     const int32_t step = j->pixel_step, first = j->first_channel;
     const int32_t bytes = packed ? 2 : j->pixel_bytes;
-    for (int32_t i = 0, count = j->x.count; i < count; i++, from += bytes) {
+    for (int32_t i = 0, count = j->x.to - j->x.from; i < count; i++, from += bytes) {
         if (packed) {
             const uint32_t rgb = unpack(j, from);
             write_colour(j, to + i * step, channels, first, rgb & 255, rgb >> 8 & 255, rgb >> 16);
@@ -268,7 +269,7 @@ STEP void copy_colours(const job *restrict j, const uint8_t *restrict from, uint
 
 /* For a crop that has the input's size already. */
 LOOP void copy_row(const job *j, const uint8_t *restrict from, uint8_t *restrict to) {
-    const int32_t count = j->x.count, step = j->pixel_step;
+    const int32_t count = j->x.to - j->x.from, step = j->pixel_step;
     if (j->lanes == 1 && step == 1) {
         PVC_UNROLL
         for (int32_t i = 0; i < count; i++) to[i] = from[i];
@@ -282,8 +283,13 @@ LOOP void copy_row(const job *j, const uint8_t *restrict from, uint8_t *restrict
     }
 }
 
+static void set_window(axis *a, int32_t start, int32_t length) {
+    a->from = a->reversed ? a->count - start - length : start;
+    a->to = a->from + length;
+}
+
 void pvc_resize(const pvc_preprocessing *spec, const pvc_frame *frame, int32_t channels,
-                uint8_t *picture) {
+                const pvc_box *window, uint8_t *picture) {
     uint16_t line[LINE_VALUES];
     const int32_t format = frame->format, sideways = frame->orientation.quarter_turns & 1;
     const int blue_first = format == PVC_BGR || format == PVC_BGRX;
@@ -300,17 +306,20 @@ void pvc_resize(const pvc_preprocessing *spec, const pvc_frame *frame, int32_t c
     j.first_channel = blue_first == (spec->bgr != 0) ? 0 : 2;
     j.first_luma = blue_first ? BLUE_LUMA : RED_LUMA;
     j.last_luma = blue_first ? RED_LUMA : BLUE_LUMA;
-    j.pixel_step = sideways ? j.y.count * channels : channels;
-    int32_t row_step = sideways ? channels : j.x.count * channels;
-    if (j.x.reversed) picture += (j.x.count - 1) * j.pixel_step, j.pixel_step = -j.pixel_step;
-    if (j.y.reversed) picture += (j.y.count - 1) * row_step, row_step = -row_step;
+    set_window(sideways ? &j.y : &j.x, window->x, window->width);
+    set_window(sideways ? &j.x : &j.y, window->y, window->height);
+    j.pixel_step = sideways ? window->width * channels : channels;
+    int32_t row_step = sideways ? channels : window->width * channels;
+    if (j.x.reversed) picture += (j.x.to - j.x.from - 1) * j.pixel_step, j.pixel_step *= -1;
+    if (j.y.reversed) picture += (j.y.to - j.y.from - 1) * row_step, row_step *= -1;
 
     const int same_size = j.x.kept == j.x.count && j.y.kept == j.y.count;
-    for (int32_t index = 0; index < j.y.count; index++) {
+    for (int32_t index = j.y.from; index < j.y.to; index++) {
+        uint8_t *row = picture + (index - j.y.from) * row_step;
         if (same_size)
-            copy_row(&j, j.corner + (intptr_t)index * j.stride, picture + index * row_step);
+            copy_row(&j, j.corner + (intptr_t)index * j.stride + j.x.from * j.pixel_bytes, row);
         else
-            resize_row(&j, line, box_start(&j.y, index), picture + index * row_step);
+            resize_row(&j, line, box_start(&j.y, index), row);
     }
 }
 

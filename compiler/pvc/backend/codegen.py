@@ -16,6 +16,7 @@ from pvc.common.templating import render
 
 _BYTES_PER_LINE = 32
 _QUARTERS = 2
+_RUN_ROWS_BYTES = 600  # of code
 _LEAST_THREADED_CYCLES = 500_000  # in a run
 _LEAST_SHARED_CYCLES = 3000  # in a call; handing out its parts takes some hundreds
 
@@ -35,11 +36,15 @@ def emit_model(plan: Plan, name: str, macs: int) -> CompiledModel:
     weights = bytes(module.weights) + bytes(CONSTANT_ALIGNMENT)  # pipelined loops read ahead
     runs = list(_runs(plan))
     run_type = np.min_scalar_type(max(map(max, runs)))
+    feed = plan.steps[0].layer
     values = {
         "name": name,
         "macro": name.upper(),
         "core": core,
         "blocks": plan.blocks,
+        "external_blocks": sum(block.external << i for i, block in enumerate(plan.blocks)),
+        "input_block": plan.input_block,
+        "fed": _address(plan, feed.output, feed.row_bytes, module),
         "two_cores": core.barrier_cycles is not None,
         "splits": [_split(step) for step in plan.steps] if core.threads else None,
         "useful_threads": 1 << _QUARTERS if plan.cycles >= _LEAST_THREADED_CYCLES else 1,
@@ -66,6 +71,7 @@ def emit_model(plan: Plan, name: str, macs: int) -> CompiledModel:
     shared = sum(module.libraries.values())
     ends = plan.network.inputs + plan.network.outputs
     tables = 3 * len(runs) * run_type.itemsize + 24 * len(ends)
+    tables += 0 if plan.input_block is None else _RUN_ROWS_BYTES
     layers = _layer_costs(plan, written)
     return CompiledModel(
         name=name,
@@ -85,6 +91,7 @@ def emit_model(plan: Plan, name: str, macs: int) -> CompiledModel:
         two_core_cycles=_two_core_cycles(plan),
         layers=layers,
         has_vector_kernels=any(step.kernel.kernel_set in core.vector_sets for step in plan.steps),
+        input_block=plan.input_block,
         placements=tuple(
             Placement(live.name, *place, live.size, live.first, live.last)
             for live, place in plan.places.items()
@@ -159,7 +166,7 @@ def _literals(data: bytes) -> str:
 
 
 def _layer_costs(plan: Plan, written: list[_Written]) -> tuple[LayerCost, ...]:
-    live = live_bytes(list(plan.places))
+    live = live_bytes([one for one, (block, _) in plan.places.items() if block != plan.input_block])
     return tuple(
         LayerCost(
             name=(step := item.step).layer.name,

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pvc.backend.codegen import emit_model
 from pvc.backend.compiled import CompiledModel, Machine, Objective
 from pvc.backend.schedule.choose import best_plan, external_plan
+from pvc.backend.schedule.feed import fed_by_rows, must_stream, with_input_block, without_input
 from pvc.backend.schedule.lower import lower
 from pvc.backend.schedule.order import with_early_frees
 from pvc.backend.schedule.plan import Plan
@@ -25,10 +26,14 @@ def plans(graph: Graph, machine: Machine, objective: Objective) -> Iterator[Plan
         replace(lower(variant, machine.core), spare_flash=flash)
         for variant, flash in ((pruned, 0), *recomputing(pruned))
     ]
+    image, budgets = None, objective
+    if objective.may_stream and must_stream(graph.inputs[0], machine):
+        image, budgets = graph.inputs[0], without_input(objective, graph.inputs[0])
+        networks = [fed_by_rows(network, image, machine) for network in networks]
     prefer_speed = objective.optimize == "speed" or objective.cycles is not None
     spare_flash = math.inf if prefer_speed else _SPARE_FLASH
-    while plan := best_plan(networks, machine, objective, spare_flash):
-        yield plan
+    while plan := best_plan(networks, machine, budgets, spare_flash):
+        yield with_input_block(plan, image) if image else plan
         spent = plan.network.spare_flash + sum(step.kernel.spare_flash for step in plan.steps)
         if not spent:
             return

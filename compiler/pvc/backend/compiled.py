@@ -32,6 +32,7 @@ class Objective:
     cycles: int | None = None
     spend_ram: bool = False  # take the fastest plan within `ram`, however little it gains
     external_ram: int = 0  # that `ram` grows by, where no plan fits internal RAM
+    may_stream: bool = False  # the first input is an image that can be made by rows
 
     def grown(self) -> "Objective":
         """With the external RAM in its budget. Nothing else wants that RAM, so it buys speed."""
@@ -102,6 +103,7 @@ class CompiledModel:
     layers: tuple[LayerCost, ...]
     placements: tuple[Placement, ...]
     has_vector_kernels: bool = False  # which `--kernels scalar` would leave out
+    input_block: int | None = None  # which `NAME_run_rows` does without
 
     @property
     def arena(self) -> int:

@@ -7,6 +7,7 @@ from functools import partial
 from pvc.backend.compiled import CompiledModel, Objective
 from pvc.build.budgets import AvailableMemory, hold_to_budgets, objective_of
 from pvc.build.draft import Draft, new_report
+from pvc.build.frame_time import frame_time
 from pvc.build.prepare import Prepared, model_files, prepare
 from pvc.build.request import Request
 from pvc.common.diagnostics import Diagnostics
@@ -17,6 +18,7 @@ from pvc.platforms.selftest import self_test
 from pvc.project.boards import Board
 from pvc.project.report import Flash, Latency, Ram, Report
 from pvc.project.settings import Settings
+from pvc.runtime.app import App
 
 _ROUGH = 1.05  # calibration changes which channels are dropped, and so the sizes
 
@@ -33,6 +35,7 @@ def _report(
         total=model.ram,
         budget=objective.ram,
         external_blocks=tuple(i for i, block in enumerate(model.blocks) if block.external),
+        input_block=model.input_block,
         lower_bound=model.peak.ram if model.layers else model.arena,
         peak_layer=model.peak.name if model.layers else None,
         second_core_scratch=model.second_core_scratch,
@@ -84,6 +87,15 @@ def _leaves_room(model: CompiledModel, board: Board, overhead: Overhead) -> bool
     return ram is None or not internal or internal + model.stack + overhead.ram <= ram
 
 
+def _may_stream(request: Request, app: App) -> bool:
+    """Binarising needs the whole picture, and the frame that gives the rows needs external RAM."""
+    platform, board, image = request.platform, request.board, app.preprocessing
+    has_frames = platform.streams_frames and platform.camera_frames(app, board) is not None
+    if not (image and has_frames and board.memory.external_ram):
+        return False
+    return image.binarize == "off" and app.inputs[0].shape[-3:] == image.shape
+
+
 def _compiled(request: Request, prepared: Prepared, overhead: Overhead) -> CompiledModel:
     from pvc.backend.compile import compile_graph
 
@@ -91,6 +103,7 @@ def _compiled(request: Request, prepared: Prepared, overhead: Overhead) -> Compi
     if request.settings.kernels == "scalar":
         machine = replace(machine, core=machine.core.without_vectors)
     objective = objective_of(request.settings, request.board, overhead)
+    objective = replace(objective, may_stream=_may_stream(request, prepared.app))
     with naming(request.model):
         return compile_graph(prepared.graph, prepared.app.name, machine, objective)
 
@@ -156,6 +169,7 @@ def _planned(
         sources=tuple(f"{emitted.model_folder}/{source}" for source in model.sources),
         include_dirs=(emitted.model_folder,),
         cflags=model.cflags,
+        frame=frame_time(compiled, platform.camera_frames(app, board), emitted.cores),
     )
     files = {**emitted.files, **model_files(prepared)}
     return Draft(report, AvailableMemory.on(board, overhead), files, emitted.user_files, replan)

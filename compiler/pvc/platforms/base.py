@@ -76,6 +76,19 @@ class Emitted:
     model_folder: str = "src"  # where the model's C lies among `files`
     overhead: Overhead = Overhead()  # where it is more than was known before compiling
     notes: tuple[str, ...] = ()  # for the summary
+    cores: int = 1  # that the firmware runs the model on
+
+
+@dataclass(frozen=True)
+class CameraFrames:
+    """What the firmware's camera delivers."""
+
+    width: int
+    height: int
+    colour: bool  # RGB565, or else grey
+    fps: float | None = None  # None where the sensor is not known
+    is_external: bool = False
+    is_copied_out: bool = False  # to external RAM, for the robot's code
 
 
 @dataclass(frozen=True)
@@ -103,6 +116,7 @@ class Platform(ABC):
     board_type: type[Board] = Board
     runs_onnx = False  # it has an operating system, and `emit_onnx`
     uses_two_cores = False
+    streams_frames = False  # whether its firmware can run a model by rows, from the camera's frame
     serial = SerialOptions()
     installing: str | None = None  # what the user does by hand; None where `upload` does it
     upload_modules: tuple[str, ...] = ()  # what `upload` needs of the extra `flash`
@@ -111,6 +125,10 @@ class Platform(ABC):
     def overhead(self, app: App, board: Board) -> Overhead:
         """It sets the default budgets, before the model is compiled."""
         return Overhead()
+
+    def camera_frames(self, app: App, board: Board) -> CameraFrames | None:
+        """None where pvc does not choose the camera's mode."""
+        return None
 
     @abstractmethod
     def emit(self, compiled: CompiledApp) -> Emitted: ...

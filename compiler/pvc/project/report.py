@@ -43,6 +43,7 @@ class Ram(_Part):
     total: int
     budget: int | None
     external_blocks: tuple[int, ...] = ()  # indices into `blocks`
+    input_block: int | None = None  # the one that a run by rows does without
     lower_bound: int = 0  # the most bytes that are live at once
     peak_layer: str | None = None
     second_core_scratch: int = 0
@@ -68,6 +69,18 @@ class Latency(_Part):
     cycles: int
     external_ms: float = 0.0  # the part of `ms` that external RAM costs
     two_core_ms: float | None = None
+
+
+class FrameTime(_Part):
+    """One turn of the firmware's loop, on as many cores as it uses."""
+
+    ms: float
+    preprocess_ms: float
+    model_ms: float
+    decode_ms: float
+    fps: float  # the most that both the loop and the camera allow
+    camera_fps: float | None
+    method: Method
 
 
 class Fidelity(_Part):
@@ -113,6 +126,7 @@ class Report(App):
     ram: Ram
     flash: Flash
     latency: Latency | None  # the ONNX runtime's is not modelled
+    frame: FrameTime | None = None  # where the firmware has a camera
 
     fidelity: Fidelity | None = None
     notes: tuple[str, ...] = ()

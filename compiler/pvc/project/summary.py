@@ -12,7 +12,7 @@ from pvc.common.units import (
     format_time,
     short_name,
 )
-from pvc.project.report import Report
+from pvc.project.report import FrameTime, Report
 from pvc.runtime.app import TensorSpec
 from pvc.vision import Preprocessing
 
@@ -114,6 +114,22 @@ def gauges(report: Report) -> Iterator[Gauge]:
         budget = latency.budget_ms
         shown, share = (format_time(budget), latency.ms / budget) if budget else (None, None)
         yield Gauge("Latency", format_time(latency.ms), shown, share, "; ".join(details))
+    if frame := report.frame:
+        yield Gauge("Frame", format_time(frame.ms), None, None, _frame_details(frame))
+
+
+def _frame_details(frame: FrameTime) -> str:
+    parts = (
+        f"preprocessing {format_time(frame.preprocess_ms)}, model {format_time(frame.model_ms)}, "
+        f"decoding {format_time(frame.decode_ms)}"
+    )
+    if frame.camera_fps is None:
+        limit = "if the sensor gives as many"
+    elif frame.fps < round(frame.camera_fps, 2):
+        limit = f"of the camera's {frame.camera_fps:.3g}"
+    else:
+        limit = "all that the camera gives"
+    return f"{frame.method}: {parts}; {frame.fps:.3g} frames a second, {limit}"
 
 
 def _gauge_line(gauge: Gauge) -> str:

@@ -33,6 +33,7 @@ class Plan:
     blocks: tuple[Block, ...]
     places: Mapping[LiveRange, tuple[int, int]]
     external_cycles: float
+    input_block: int | None = None  # where the first step can take the first input by rows instead
 
     @cached_property
     def ram(self) -> int:

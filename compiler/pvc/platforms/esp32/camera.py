@@ -26,6 +26,10 @@ class Mode:
     height: int
     patience_ms: int = 400  # five frames; after that the camera counts as lost
 
+    def fps(self, core: str) -> float:
+        """Of an OV2640's raw frames, computed from its clocks. The S3's driver runs it faster."""
+        return 5000 / self.patience_ms * (1 if core == "esp32" else 2)
+
     def nearest(self, modes: list["Mode"]) -> "Mode":
         """The first of them that sees as much, in as many pixels; or else the last."""
         wide = [mode for mode in modes if mode.width > mode.height or self.width == self.height]

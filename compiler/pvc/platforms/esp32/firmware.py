@@ -36,9 +36,14 @@ _SDK_FLASH, _CAMERA_FLASH = 245_000, 85_000
 _LOOP_RAM = 6_000  # serial buffers, the rig's packets and the loop's state
 _CAMERA_STACK = 4_096
 _TASK_STACK_SPARE = 3_072  # for interrupts' frames and the barrier
+_ROWS_STACK = 2_048  # to preprocess rows of a frame during a run
 
 _WATCHDOG_MS = 5_000
 _LONGEST_SHARED_LAYER_MS = 1_500  # core 0 rests only at a barrier, and a layer may have just one
+_ROWS_NOTE = (
+    "The input is too large for internal RAM, so the model takes it by rows from the camera's "
+    "frame. The RAM above includes its block, which the firmware allocates only for `pvc hil`."
+)
 _SLOW_NOTE = (
     "A run may outlast the task watchdog's 5 s. The firmware allows for that; in a project of "
     "your own, run the model from Arduino's loop, or yield through its _run_pausing function."
@@ -89,10 +94,15 @@ def overhead(app: App, board: Board) -> Overhead:
     return Overhead(ram, flash + _CAMERA_FLASH, external_ram, camera.allocations)
 
 
+def _helper_stack(compiled: CompiledApp) -> int:
+    model = compiled.model
+    return model.stack + _TASK_STACK_SPARE + (0 if model.input_block is None else _ROWS_STACK)
+
+
 def _second_core(compiled: CompiledApp, around: Overhead) -> tuple[int, str]:
     """The number of cores that run the model, and a note of why."""
     board, model = compiled.board, compiled.model
-    extra = model.second_core_scratch + model.stack + _TASK_STACK_SPARE
+    extra = model.second_core_scratch + _helper_stack(compiled)
     internal = [block.size for block in model.blocks if not block.external]
     slowest = board.milliseconds(max((layer.cycles for layer in model.layers), default=0))
     if board.cores < 2 or model.two_core_cycles >= model.cycles:
@@ -127,7 +137,7 @@ def emit(compiled: CompiledApp, framework: Framework) -> Emitted:
         **compiled.template_values,
         "largest_first": sorted(enumerate(model.blocks), key=lambda pair: -pair[1].size),
         "cores": cores,
-        "helper_stack": model.stack + _TASK_STACK_SPARE,
+        "helper_stack": _helper_stack(compiled),
         "camera": camera,
         "camera_stack": _CAMERA_STACK,
         "command_pin": command_pin,
@@ -147,6 +157,7 @@ def emit(compiled: CompiledApp, framework: Framework) -> Emitted:
     project = framework.project(compiled, around, values)
     notes = [
         camera and f"The camera takes {camera}.",
+        model.input_block is not None and _ROWS_NOTE,
         cores_note,
         board.milliseconds(model.cycles) > _WATCHDOG_MS / 2 and _SLOW_NOTE,
         app.uart and f"Commands for the motor controller go out on GPIO {command_pin}.",
@@ -166,5 +177,6 @@ def emit(compiled: CompiledApp, framework: Framework) -> Emitted:
             **project.user_files,
         },
         overhead=around,
+        cores=cores,
         notes=tuple(note for note in notes if isinstance(note, str)),
     )

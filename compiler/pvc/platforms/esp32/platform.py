@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from pvc.platforms.base import (
+    CameraFrames,
     CompiledApp,
     Emitted,
     FirmwareSizes,
@@ -25,6 +26,7 @@ class Esp32(Platform):
     default_board = "esp32cam"
     board_type = Esp32Board
     uses_two_cores = True
+    streams_frames = True
     upload_modules = ("platformio",)
     reserved_names = """arduino sdkconfig sensor esp_camera reent pins_arduino esp esp_err esp_event
         esp_log esp_system esp_timer list portable semaphore timers"""
@@ -35,6 +37,12 @@ class Esp32(Platform):
 
     def overhead(self, app: App, board: Board) -> Overhead:
         return firmware.overhead(app, board)
+
+    def camera_frames(self, app: App, board: Board) -> CameraFrames | None:
+        if (camera := camera_for(app, board)) is None:
+            return None
+        mode, places = camera.mode, (camera.external, camera.has_psram)
+        return CameraFrames(mode.width, mode.height, camera.colour, mode.fps(board.core), *places)
 
     def emit(self, compiled: CompiledApp) -> Emitted:
         return firmware.emit(compiled, self.framework)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pvc.common.files import as_bytes
 from pvc.common.templating import Templates
 from pvc.errors import Refusal
-from pvc.platforms.base import CompiledApp, Emitted, Overhead
+from pvc.platforms.base import CameraFrames, CompiledApp, Emitted, Overhead
 from pvc.platforms.commands import command_files
 from pvc.platforms.library import in_folder, library_files, library_flash
 from pvc.platforms.openmv import mpy
@@ -66,6 +66,14 @@ def _sensor_mode(app: App, board: Board, notes: list[str]) -> dict[str, str]:
             f"memory; the largest usual size that does is {usable[-1]}"
         )
     return {"pixel_format": "GRAYSCALE" if grey else "RGB565", "frame_size": size}
+
+
+def camera_frames(app: App, board: Board) -> CameraFrames | None:
+    if app.preprocessing is None:
+        return None
+    mode = _sensor_mode(app, board, [])
+    colour, has_sdram = mode["pixel_format"] == "RGB565", board.memory.external_ram > 0
+    return CameraFrames(*FRAME_SIZES[mode["frame_size"]], colour, is_external=has_sdram)
 
 
 def _uart(app: App, board: Board) -> dict[str, object]:

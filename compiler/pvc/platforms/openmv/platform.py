@@ -1,6 +1,6 @@
 """OpenMV's cameras, as the rest of pvc sees it."""
 
-from pvc.platforms.base import CompiledApp, Emitted, Overhead, Platform, SerialOptions
+from pvc.platforms.base import CameraFrames, CompiledApp, Emitted, Overhead, Platform, SerialOptions
 from pvc.platforms.openmv import firmware
 from pvc.platforms.openmv.board import OpenMvBoard
 from pvc.project.boards import Board
@@ -25,6 +25,9 @@ class OpenMv(Platform):
 
     def inputs_file(self, app: App, board: Board) -> str | None:
         return None if app.preprocessing else "camera/robot.py"
+
+    def camera_frames(self, app: App, board: Board) -> CameraFrames | None:
+        return firmware.camera_frames(app, board)
 
     def emit(self, compiled: CompiledApp) -> Emitted:
         return firmware.emit(compiled)

@@ -130,7 +130,8 @@ Delivery first_frame() {
     const esp_err_t error = start_sensor();
     const uint32_t place = PVC_HAS_PSRAM ? EXTERNAL_RAM : INTERNAL_RAM;
     const size_t bytes = frame_bytes(pvc_sensor_mode(sensor_id));
-    copy = !error && PVC_KEEPS_IMAGE ? (uint8_t *)heap_caps_malloc(bytes, place) : NULL;
+    copy = !error && (PVC_KEEPS_IMAGE || PVC_STREAMS) ? (uint8_t *)heap_caps_malloc(bytes, place)
+                                                      : NULL;
     sensor_name = name_of_sensor();
     if (error) return {NULL, error, NULL};
     Delivery delivery = next_frame();

@@ -1,5 +1,6 @@
 // The model's memory, and its run on both cores. Made by pvc.
 #include <stdio.h>
+#include <string.h>
 
 #include <atomic>
 
@@ -28,6 +29,9 @@ const char *allocate_blocks() {
         bool external;
     } largest_first[] = PVC_BLOCK_ORDER;
     for (const auto &block : largest_first) {
+#if PVC_STREAMS
+        if (block.index == PVC_INPUT_BLOCK) continue;
+#endif
         const size_t bytes = PVC_MODEL(block_bytes)[block.index];
         const uint32_t kind = block.external ? EXTERNAL_RAM : INTERNAL_RAM;
         blocks[block.index] = heap_caps_aligned_alloc(ALIGNMENT, bytes, kind);
@@ -42,6 +46,32 @@ const char *allocate_blocks() {
     }
     return NULL;
 }
+
+#if PVC_STREAMS
+const pvc_frame *streamed;
+
+// Without a frame, the rows are the rig's or, before it has written any, the self-test's.
+void read_rows(void *, uint8_t *to, int first, int count) {
+    const pvc_preprocessing *spec = &PVC_MODEL(preprocessing);
+    const uint32_t row_bytes = spec->width * spec->channels;
+    const uint8_t *whole = (const uint8_t *)blocks[PVC_INPUT_BLOCK];
+    if (streamed)
+        pvc_preprocess_rows(spec, streamed, first, count, to);
+    else if (whole)
+        memcpy(to, whole + first * row_bytes, count * row_bytes);
+    else
+        pvc_test_bytes(to, first * row_bytes, count * row_bytes, 0);
+}
+
+uint8_t *tensor_for_rig(void *const[], int32_t index, uint32_t *bytes) {
+    void *&whole = blocks[PVC_INPUT_BLOCK];
+    const size_t size = PVC_MODEL(block_bytes)[PVC_INPUT_BLOCK];
+    if (!whole) whole = heap_caps_aligned_alloc(ALIGNMENT, size, EXTERNAL_RAM);
+    uint8_t *tensor = pvc_described.tensor(blocks, index, bytes);
+    if (!tensor) *bytes = 0;
+    return tensor;
+}
+#endif
 
 #if PVC_CORES == 2
 const BaseType_t HELPER_CORE = 0;  // the frame loop has core 1
@@ -75,7 +105,11 @@ void meet(void *) {
 
 template <int side>
 void run_half(void *scratch) {
+#if PVC_STREAMS
+    PVC_MODEL(run_rows_core)(blocks, read_rows, NULL, scratch, side, meet<side>, NULL);
+#else
     PVC_MODEL(run_core)(blocks, scratch, side, meet<side>, NULL);
+#endif
     meet<side>(NULL);
 }
 
@@ -104,7 +138,11 @@ void run() {
         return run_half<0>(NULL);
     }
 #endif
+#if PVC_STREAMS
+    PVC_MODEL(run_rows)(blocks, read_rows, NULL);
+#else
     PVC_MODEL(run)(blocks);
+#endif
 }
 
 }  // namespace
@@ -120,7 +158,20 @@ const char *pvc_engine_start() {
     return NULL;
 }
 
-uint32_t pvc_engine_run() {
+pvc_model pvc_engine_for_rig() {
+    pvc_model model = pvc_described;
+#if PVC_STREAMS
+    model.tensor = tensor_for_rig;
+#endif
+    return model;
+}
+
+uint32_t pvc_engine_run(const pvc_frame *frame) {
+#if PVC_STREAMS
+    streamed = frame;
+#else
+    (void)frame;
+#endif
     const uint32_t start = pvc_microseconds();
     run();
     return pvc_microseconds() - start;

@@ -54,7 +54,17 @@ void publish(pvc_loop *loop) {
 }
 
 void set_hooks(pvc_hooks &hooks) {
-#if PVC_CAMERA
+#if PVC_STREAMS
+    // The model reads the robot's copy, so the driver fills both its buffers meanwhile.
+    hooks.take = [](pvc_loop *loop) -> int32_t {
+        pvc_step &step = loop->step;
+        const pvc_status status = pvc_camera_take(&step.frame, &step.error);
+        if (status != PVC_OK) return status;
+        if ((kept = pvc_camera_keep(step.frame))) return step.frame = *kept, PVC_OK;
+        step.error = "memory: PSRAM has no room for a copy of the frame";
+        return PVC_NO_FRAME;
+    };
+#elif PVC_CAMERA
     hooks.take = [](pvc_loop *loop) -> int32_t {
         return pvc_camera_take(&loop->step.frame, &loop->step.error);
     };
@@ -64,7 +74,7 @@ void set_hooks(pvc_hooks &hooks) {
 #if PVC_INPUTS > PVC_CAMERA
     hooks.fill = [](pvc_loop *) -> int32_t { return robot_fill_inputs(pvc_tensors); };
 #endif
-    hooks.run = [](pvc_loop *) { return (int32_t)pvc_engine_run(); };
+    hooks.run = [](pvc_loop *) { return (int32_t)pvc_engine_run(kept); };
     hooks.microseconds = [](pvc_loop *) { return pvc_microseconds(); };
     hooks.publish = publish;
 }
@@ -118,7 +128,7 @@ void pvc_firmware_start() {
     robot_start();
     if (!failure) {
         failure = self_test();
-        rig.model = pvc_described;
+        rig.model = pvc_engine_for_rig();
         pvc_rig_start(&rig, PVC_RIG_BOARD);
 #if PVC_CAMERA
         pvc_camera_start();

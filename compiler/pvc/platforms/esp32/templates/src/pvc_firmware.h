@@ -18,7 +18,10 @@ uint32_t pvc_microseconds();  // wraps after 71 minutes, which differences survi
 extern pvc_model pvc_described;
 extern pvc_tensor pvc_tensors[PVC_INPUTS + PVC_OUTPUTS];
 const char *pvc_engine_start();  // NULL, or why the model cannot run
-uint32_t pvc_engine_run();       // gives the microseconds that it took
+// Gives the microseconds that it took. A model that streams takes its rows from `frame`.
+uint32_t pvc_engine_run(const pvc_frame *frame = NULL);
+// The model for the rig, which writes whole inputs even where the camera's are streamed.
+pvc_model pvc_engine_for_rig();
 int pvc_engine_cores();
 uint32_t pvc_free_ram();  // the least that there has been
 

@@ -1,0 +1,27 @@
+"""What preprocessing a frame takes. The prices are fitted to `benchmarks/preprocessing.py`."""
+
+from pvc.vision.preprocess import Preprocessing
+
+# Instructions on an ESP32, for a grey frame and for one in RGB565.
+_COPIED = (6.6, 31)  # a pixel, where the crop has the input's size
+_READ = (7, 25)  # a pixel of the frame, each time that it is blended into a row
+_WRITTEN = (50, 80)  # a resized pixel
+_BINARISED = (55, 200_000)  # a pixel, and a frame
+
+
+def preprocessing_instructions(spec: Preprocessing, width: int, height: int, colour: bool) -> int:
+    """For a frame of this size when it is upright."""
+    left, top, right, bottom = spec.region
+    across, down = width * (right - left) / spec.width, height * (bottom - top) / spec.height
+    pixels = float(spec.width * spec.height)
+    if spec.resize == "letterbox":
+        pixels *= min(across, down) / max(across, down)
+    if spec.resize != "stretch":
+        across = down = (min if spec.resize == "crop" else max)(across, down)
+    if across == down == 1:
+        each = _COPIED[colour]
+    else:
+        rows = down if down % 1 == 0 else max(down, 1) + (0.5 if down % 0.5 else 0) + 0.5
+        each = _READ[colour] * across * rows + _WRITTEN[colour]
+    binarising = 0 if spec.binarize == "off" else _BINARISED[0] * pixels + _BINARISED[1]
+    return round(each * pixels + binarising)
