@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pvc.evaluate.engines import built_model
+from pvc.hil.emulated_port import behind_terminal
 from pvc.project.summary import summary_rows
 from support import projects
 from support.firmware import portable_build, rgb565, watched_firmware
@@ -19,12 +20,17 @@ def built(tmp_path_factory):
     return portable_build(model, folder / "out", pixel_range="0:1", camera=camera)
 
 
-def test_the_firmware_answers_as_the_desk_does_with_only_frames_in_psram(built):
+@pytest.fixture(scope="module")
+def firmware(built):
+    return watched_firmware(built)
+
+
+def test_the_firmware_answers_as_the_desk_does_with_only_frames_in_psram(built, firmware):
     ram = built.report.ram
     assert ram.external_blocks == (ram.input_block,)
     noise = np.random.default_rng(0).integers(-40, 40, (240, 240, 3))
     frames = [rgb565(level + noise) for level in (45, 86, 170)]
-    output = watched_firmware(built).run([*frames, frames[0] * 0], psram=3 * FRAME_BYTES)
+    output = firmware.run([*frames, frames[0] * 0], psram=3 * FRAME_BYTES)
     model = built_model(built)
     expected = [model.step(frame, "rgb565-high", camera=True) for frame in frames]
     assert (output.boot["self_test"], output.boot["cores"]) == ("passed", 2)
@@ -32,6 +38,12 @@ def test_the_firmware_answers_as_the_desk_does_with_only_frames_in_psram(built):
     assert output.column("label")[:3] == [p.label for p in expected]
     assert output.column("confidence")[:3] == [p.confidence for p in expected]
     assert output.notes["lent"] == [0, 0, 0]
+
+
+def test_the_rig_gets_a_block_for_its_vectors(pvc, built, firmware):
+    with behind_terminal(firmware.start([np.zeros(FRAME_BYTES, np.uint8), "repeat"])) as port:
+        done = pvc("hil", built.folder, "--port", port, "--vectors", 1, "--soak", 1, "--json")
+    assert done.code == 0 and done.json["passed"], done.err
 
 
 def test_the_report_adds_up_the_frame_and_keeps_to_the_cameras_rate(built):

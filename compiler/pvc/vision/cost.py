@@ -6,7 +6,7 @@ from pvc.vision.preprocess import Preprocessing
 _COPIED = (6.6, 31)  # a pixel, where the crop has the input's size
 _READ = (7, 25)  # a pixel of the frame, each time that it is blended into a row
 _WRITTEN = (50, 80)  # a resized pixel
-_BINARISED = (55, 200_000)  # a pixel, and a frame
+_BINARISED = (55, 50_000)  # a pixel, and a frame
 
 
 def preprocessing_instructions(spec: Preprocessing, width: int, height: int, colour: bool) -> int:
