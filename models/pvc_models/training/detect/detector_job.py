@@ -41,7 +41,7 @@ SETTINGS = {"name": "detector", "task": "detect", "head": "distances", "overlap"
 BATCH, FEWEST_STEPS = 16, 100
 PIXELS_SEEN = 1_600_000_000
 """In a default run from scratch. It fixes the time, whatever the input and the set."""
-FINE_TUNING_STEPS = 1000
+FINE_TUNING_STEPS = 600
 RATE_FROM_SCRATCH, RATE_FINE_TUNING = 8e-3, 2e-3
 CLOSING_SHARE = 0.12
 _STORED_SCALE = 1.125
