@@ -98,8 +98,9 @@ class DetectorJob(Job):
         self.held_out_count = len(data.held_out)
         self._encode = Preprocessor(spec).encode
         digest = hashlib.sha256(repr((data.labels, spec)).encode())
-        for part in (self._scenes.pictures, self._held_out, *self._scenes.objects):
-            digest.update(np.ravel(part).data)
+        digest.update(self._scenes.pictures.data)
+        for part in (self._held_out.tobytes(), *(rows.tobytes() for rows in self._scenes.objects)):
+            digest.update(part)
         self.identity = digest.hexdigest()
         self.notes = tuple(self._notes())
 
