@@ -135,8 +135,8 @@ class _Lowering:
             self._buffers[node.output] = sources[0]
             return []
         describe = next(of for kind, of in _OPERATIONS.items() if isinstance(node.op, kind))
-        operation, shape = describe(node, *sources), node.output.shape
-        self._buffers[node.output] = self._add(node.name, [node.op.kind], shape, operation)
+        operation, shape, macs = describe(node, *sources), node.output.shape, node.op.macs(node)
+        self._buffers[node.output] = self._add(node.name, [node.op.kind], shape, operation, macs)
         return []
 
     def _merge_tables(self, node: Node, table: Array) -> tuple[list[Node], Array]:

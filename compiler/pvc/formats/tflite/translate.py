@@ -215,8 +215,8 @@ class RealTranslator:
         else:
             results = self.convert(op, tuple(self.operand(tensor) for tensor in op.inputs))
         require(len(results) == len(op.outputs), f"it has {len(op.outputs)} outputs")
-        for tensor, result in zip(op.outputs, results, strict=True):
-            if isinstance(result, Indexed):
+        for index, tensor in enumerate(op.outputs):
+            if isinstance(result := results[index], Indexed):
                 self._indexed[tensor] = result
             else:
                 self.values[tensor] = self._as_declared(result, tensor)
