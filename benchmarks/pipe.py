@@ -1,6 +1,7 @@
 """The accuracy, speed and memory of pipe measurement. All errors are on simulated frames.
 
-    python benchmarks/pipe.py [accuracy] [video] [speed] [memory] [--frames N] [--model FOLDER]
+    python benchmarks/pipe.py [accuracy] [oval] [video] [travel] [speed] [memory]
+        [--frames N] [--model FOLDER]
 
 `speed` first trains ResNet-101 for a few steps and exports it, so it needs the `train` extra.
 """
@@ -26,11 +27,11 @@ from pvc_host.pipe.draw import with_rulers
 from pvc_host.pipe.estimate import PoseEstimator
 from pvc_host.pipe.geometry import PipeView, Pose
 from pvc_host.pipe.lens import Lens
-from pvc_host.pipe.measure import FlatRegion, measure
+from pvc_host.pipe.measure import FlatRegion, measure_regions
 from pvc_host.pipe.measuring import measure_files
 from pvc_host.pipe.regions import mask_regions, outline_region
 from pvc_host.pipe.smooth import smoothed
-from pvc_host.pipe.survey import Given
+from pvc_host.pipe.survey import FrameSetup, Given, PosedFrame
 from pvc_host.pipe.unwrap import Sheet, unwrap
 from pvc_host.pipe.virtual_camera import SmallFrame, to_grey
 from pvc_host.runtime import open_engine
@@ -44,6 +45,7 @@ from support.plain_pipe import MARKER_AREA, plain_frame
 PVC = [sys.executable, "-c", "from pvc.cli.main import main; main()"]
 SIZES = [(720, 480)] * 12 + [(1280, 720)] * 3 + [(1920, 1080)]
 FOV_DEG = 80
+PARTS = "accuracy", "oval", "video", "travel", "speed", "memory"
 DIAMETERS = ((23, 40), (40, 75), (75, 150))
 
 
@@ -112,6 +114,30 @@ def oval_frames(count):
         yield shot.image, outline_region(outline), view, bool(scene.dents)
 
 
+def measured(found, region, view):
+    frame = PosedFrame(None, FrameSetup(view.camera, view.diameter_mm, 0, 0), found)
+    return measure_regions(frame, [region])[0]
+
+
+def oval(estimator, count):
+    groups = defaultdict(list)
+    for pixels, region, view, is_dented in oval_frames(count):
+        found, truth = estimator(pixels, view.camera), FlatRegion(view, region).area
+        size, as_round = measured(found, region, view), replace(view, oval=(0, 0))
+        groups["dented" if is_dented else "oval"].append(
+            (
+                abs(size.area_mm2 / truth - 1),
+                abs(FlatRegion(as_round, region).area / truth - 1),
+                abs(size.area_mm2 - truth) < size.area_uncertainty_mm2 or bool(size.flags),
+                found.ovality is not None,
+                math.nan if found.ovality is None else abs(found.ovality - math.hypot(*view.oval)),
+            )
+        )
+    rows = [(name, *(f"{x:.1%}" for x in np.nanmean(each, 0))) for name, each in groups.items()]
+    errors = "Area error", "True pose, taken as round", "Covered or flagged"
+    print_table(("Pipes", *errors, "With an ovality", "Its error"), rows)
+
+
 def score(estimator, pixels, mask, view):
     """One frame's errors, as shares; None if it is flagged."""
 
@@ -123,8 +149,8 @@ def score(estimator, pixels, mask, view):
 
     region, camera = mask_regions(mask)[0], view.camera
     found = estimator(pixels, camera)
-    size = measure(replace(view, pose=found.pose), region, found.covariance)
-    if found.problem or size.area_mm2 is None:
+    size = measured(found, region, view)
+    if size.area_mm2 is None:
         return None
     is_grey = estimator.shape[2] != 3
     unrefined = estimator.look_only(SmallFrame.of(to_grey(pixels) if is_grey else pixels, camera))
@@ -139,6 +165,7 @@ def score(estimator, pixels, mask, view):
         "vanishing point, of the width": math.dist(*points) / camera.width,
         "truth within the uncertainty": abs(size.area_mm2 - MARKER_AREA)
         < size.area_uncertainty_mm2,
+        "flagged as doubtful": "doubtful_pose" in size.flags,
         "uncertainty": size.area_uncertainty_mm2 / size.area_mm2,
     }
 
@@ -204,7 +231,7 @@ def video(estimator):
     print_table(("Tilt and position over a video", "Error", "Jitter"), rows)
 
 
-def inspection(seed, size=(480, 360), count=70):
+def inspection(seed, size=(480, 360), count=50):
     """A drive that speeds up, stops and rolls, past a 19 mm marker, under burnt-in text.
 
     Yields each frame with its marker's mask, its travel, and the marker's distance from the start.
@@ -213,7 +240,7 @@ def inspection(seed, size=(480, 360), count=70):
     camera, route = Camera.from_fov(*size, FOV_DEG), sim.Route(100)
     for _ in range(8):
         route.straight(rng.uniform(200, 700)).joint()
-    marker = sim.Defect.marker(rng.uniform(-1.8, 1.8), 200 + (ahead := rng.uniform(280, 380)))
+    marker = sim.Defect.marker(rng.uniform(-1.8, 1.8), 200 + (ahead := rng.uniform(220, 300)))
     floor = sim.random_floor(rng, rng.random() < 0.6, 0.3) if rng.random() < 0.5 else None
     material = sim.random_material(rng, sim.MATERIALS[seed % len(sim.MATERIALS)])
     scene = sim.Scene(route, material, floor, defects=(marker,))
@@ -309,14 +336,16 @@ def memory(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["accuracy", "video", "speed", "memory"])
-    parser.add_argument("--frames", type=int, default=600)
+    parser.add_argument("parts", nargs="*", default=PARTS)
+    parser.add_argument("--frames", type=int, default=300)
     parser.add_argument("--model", type=Path)
     options = parser.parse_args()
     estimator = PoseEstimator.load(options.model)
     with tempfile.TemporaryDirectory() as name:
         parts = {
             "accuracy": lambda: accuracy(estimator, options.frames),
+            "oval": lambda: oval(estimator, options.frames // 5),
+            "travel": lambda: travel(estimator, Path(name)),
             "video": lambda: video(estimator),
             "speed": lambda: speed(estimator, Path(name, "resnet101")),
             "memory": lambda: memory(Path(name)),

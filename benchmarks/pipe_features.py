@@ -5,7 +5,7 @@ Without MODEL it is the shipped one. For the reference network, first run
 """
 
 import argparse
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +14,6 @@ import numpy as np
 
 from pvc.build.pipeline import build
 from pvc.cli.output import print_table
-from pvc.data.images import list_images, read_image
 from pvc.evaluate.drive import evaluate_drive
 from pvc.evaluate.engines import built_model
 from pvc_models.scenes.frame_folders import FRAMES_FOLDER, LABELS_FILE, write_drive
@@ -62,15 +61,6 @@ def drives(model, scratch):
     print("Recommended:", *recommended)
 
 
-def real_pipes(models, corpus):
-    """The corpus's lit frames. All show straight pipe."""
-    paths = [path for path in list_images(corpus / "data/pipes") if "dark" not in path.name]
-    for name, model in models.items():
-        answers = (model.predict(read_image(path)) for path in paths)
-        counts = Counter("no vote" if one.vote is None else one.label for one in answers)
-        print(f"{name} on {len(paths)} real frames: {dict(counts.most_common())}")
-
-
 def costs(builds):
     frame, rows = next(pipe_stills(1, SEED)).pixels, []
     for name, built in builds.items():
@@ -83,7 +73,6 @@ def costs(builds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", metavar="MODEL", nargs="*", type=Path)
-    parser.add_argument("--corpus", type=Path, help="also try the corpus's real frames")
     arguments = parser.parse_args()
     folders = arguments.models or [default_project()]
     with TemporaryDirectory() as name:
@@ -92,8 +81,6 @@ def main():
         models = {name: built_model(built) for name, built in builds.items()}
         costs(builds)
         stills(models)
-        if arguments.corpus:
-            real_pipes(models, arguments.corpus)
         drives(models[folders[0].name], scratch)
 
 

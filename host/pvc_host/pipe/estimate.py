@@ -13,8 +13,8 @@ from pvc_host.pipe import outputs
 from pvc_host.pipe.camera import Camera, Floats, Image
 from pvc_host.pipe.geometry import PipeView, Pose
 from pvc_host.pipe.refine import RING_PIXELS, refine
-from pvc_host.pipe.ribs import fit_ribs
-from pvc_host.pipe.virtual_camera import POLAR_SHAPE, SmallFrame, aim_at, look, to_grey
+from pvc_host.pipe.ribs import fit_ribs, stray_edges
+from pvc_host.pipe.virtual_camera import POLAR_SHAPE, SmallFrame, look_both_ways, to_grey
 from pvc_host.runtime import open_engine
 
 SHIPPED_MODEL = Path(__file__).with_name("pose.onnx")
@@ -27,7 +27,8 @@ _MOST_AIMS = 4
 _EDGE = 0.04
 _SETTLED = 0.03
 _LEAST_PIPE_LOGIT = 2.0  # above 0, since re-aiming seeks out what looks most like a pipe
-_SURE_PIPE_LOGIT = 4.0
+_LIKELY_PIPE_LOGIT, _SURE_PIPE_LOGIT = 3.5, 9.5
+_WHITE_LEVEL, _WHITE_COST = 245, 20  # the logit that an all-white frame would need besides
 _MOST_MIRROR_GAP = 0.12  # radii, at a typical defect
 _MOST_MISFIT = 0.035  # radii
 _KEPT_DOUBT = 0.2  # of the network's variance, since a ring may be dented or mistaken
@@ -100,12 +101,12 @@ class PoseEstimator:
             return Estimate(Pose(), BY_EYE, "too_dark")
         pose = Pose()
         for _ in range(_MOST_AIMS):
-            aimed, (poses, answers) = pose, self._look_twice(frame, pose, 0.0)
+            aimed, (poses, answers) = pose, self._look_twice(frame, pose, 0)
             pose = Pose.from_vector(poses.mean(0))
             if math.dist(pose.vector[:2], aimed.vector[:2]) < _SETTLED:
                 break
         # A view that is turned by a part of a cell errs in another way.
-        more_poses, more_answers = self._look_twice(frame, pose, 0.25)
+        more_poses, more_answers = self._look_twice(frame, pose, 5)
         poses, answer = np.r_[poses, more_poses], np.r_[answers, more_answers].mean(0)
         pose = Pose.from_vector(poses.mean(0))
         # With its far end at the frame's edge, a pipe looks like any unevenly lit surface.
@@ -116,23 +117,31 @@ class PoseEstimator:
         errors = np.exp(np.minimum(answer[[outputs.LOG_AXIS_ERROR, outputs.LOG_SCALE_ERROR]], 0))
         gap = (poses[::2] - poses[1::2]).mean(0)
         doubts: dict[Doubt, bool] = {
-            "unlike_a_pipe": answer[outputs.PIPE_LOGIT] < _SURE_PIPE_LOGIT,
+            "unlike_a_pipe": not _is_like_a_pipe(frame, pose, answer[outputs.PIPE_LOGIT]),
             "mirror_disagrees": math.dist(gap[2:], outputs.TYPICAL_LEVER * gap[:2])
             > _MOST_MIRROR_GAP,
         }
         covariance = pose_covariance(*errors / _MEAN_MISS) + np.outer(gap, gap) / 4
         return Estimate(pose, covariance, doubts=tuple(name for name in doubts if doubts[name]))
 
-    def _look_twice(self, frame: SmallFrame, guess: Pose, spin: float) -> tuple[Floats, Floats]:
+    def _look_twice(self, frame: SmallFrame, guess: Pose, twist: int) -> tuple[Floats, Floats]:
         """The pose's vector and the network's answer, for the frame and for its mirror image.
 
         Both count alike, so a mirrored frame gets the mirrored pose.
         """
-        aim = aim_at(guess.axis_x, guess.axis_y, spin)
-        other_aim = aim_at(guess.axis_x, guess.axis_y, -spin, mirror=True)
-        answers = [self.network(look(frame, each, self.shape)) for each in (aim, other_aim)]
-        poses = map(Pose.turned, map(outputs.decode, answers), (aim, other_aim))
-        return np.array([pose.vector for pose in poses]), np.array(answers)
+        aims, views = zip(*look_both_ways(frame, guess, twist, self.shape), strict=True)
+        answers = np.array([self.network(view) for view in views])
+        poses = map(Pose.turned, map(outputs.decode, answers), aims)
+        return np.array([pose.vector for pose in poses]), answers
+
+
+def _is_like_a_pipe(frame: SmallFrame, pose: Pose, logit: float) -> bool:
+    """A lens or a dial has rings too, but amid bold edges of other kinds, or on a white ground."""
+    if logit > _SURE_PIPE_LOGIT:
+        return True
+    white = float(np.mean(to_grey(frame.pixels) > _WHITE_LEVEL))
+    strays = stray_edges(frame, PipeView(frame.camera, pose, 2))
+    return bool(logit > _LIKELY_PIPE_LOGIT + strays + _WHITE_COST * white)
 
 
 def fit_to_rings(frame: SmallFrame, found: Estimate) -> Estimate:

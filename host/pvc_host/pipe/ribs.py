@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pvc_host.pipe.camera import Floats
 from pvc_host.pipe.geometry import PipeView, rotate
-from pvc_host.pipe.virtual_camera import SmallFrame
+from pvc_host.pipe.virtual_camera import SmallFrame, to_grey
 
 _CELL = 4  # pixels
 _OVERLAP = 4  # an edge is read from two by two cells
@@ -22,6 +22,7 @@ _FAINTEST = 0.002  # of log brightness, from pixel to pixel
 _NEAREST_TO_AXIS = 0.09  # as a ray; nearer in, a cell holds too much of a ring's curve
 _UPRIGHT = 0.02  # radians; text and borders run along the frame's sides
 _WIDEST_MISS = 0.6  # radians
+_BOLD_SLOPE, _STRAY = 10, 0.45  # grey levels a pixel, and radians
 _SECTORS = 8
 _FEWEST_EDGES = 16  # in a sector
 _MOST_SCATTER = 0.13  # radians, in a sector
@@ -57,6 +58,17 @@ def fit_ribs(frame: SmallFrame, view: PipeView, covariance: Floats) -> RibFit | 
         view = view.at(view.vector - np.linalg.solve(information, pull))
         misses = _misses(view, rays, along)
     return RibFit(view, np.linalg.inv(information), _misfit(sectors, misses))
+
+
+def stray_edges(frame: SmallFrame, view: PipeView) -> float:
+    """The mean slope, in grey levels a pixel, of the bold edges that follow no ring."""
+    levels = cv2.GaussianBlur(to_grey(frame.pixels).astype(np.float32), (0, 0), 1)
+    x, y = (cv2.Scharr(levels, -1, dx, 1 - dx, scale=1 / 32) for dx in (1, 0))
+    slope = np.sqrt(x * x + y * y)
+    v, u = np.nonzero(slope > _BOLD_SLOPE)
+    rays = np.array(frame.camera.rays(u.astype(float), v.astype(float)))
+    strays = np.abs(_misses(view, rays, np.array([-y[v, u], x[v, u]]))) > _STRAY
+    return float(slope[v, u][strays].sum()) / int(slope.size)
 
 
 def _edges(frame: SmallFrame) -> tuple[Floats, Floats]:

@@ -19,6 +19,7 @@ WORKING_PIXELS = 256 * 192
 POLAR_SHAPE = (43, 64, 16)
 _POLAR_RAYS = (0.022, 1.7)
 _OVERSAMPLE = 4
+_HANDED_CHANNELS = [6, 8, 11, 14]  # of a polar view: they change their sign in a mirror
 _PINHOLE_FOV_DEG = 90.0
 LOG_LEVELS = np.log(np.arange(256, dtype=np.float32) + 12)
 
@@ -63,6 +64,22 @@ def aim_at(axis_x: float, axis_y: float, spin: float = 0.0, mirror: bool = False
 def look(frame: SmallFrame, aim: Floats, shape: tuple[int, ...]) -> Floats:
     """A network's input of (rows, columns, channels): plain RGB if it has three channels."""
     return _pinhole_view(frame, aim, shape[0]) if shape[2] == 3 else _polar_view(frame, aim)
+
+
+def look_both_ways(
+    frame: SmallFrame, guess: Pose, twist: int, shape: tuple[int, ...]
+) -> list[tuple[Floats, Floats]]:
+    """The aim and the view for the frame and for its mirror image, turned by `twist` half cells."""
+    columns = POLAR_SHAPE[1]
+    spin = twist * math.pi / columns
+    aim, other = aim_at(*guess.vector[:2], spin), aim_at(*guess.vector[:2], -spin, mirror=True)
+    view = look(frame, aim, shape)
+    if shape != POLAR_SHAPE:
+        return [(aim, view), (other, look(frame, other, shape))]
+    # Both polar views hold the same cells, in another order.
+    mirrored = view.take((columns // 2 - twist - np.arange(columns)) % columns, axis=1)
+    mirrored[..., _HANDED_CHANNELS] *= -1
+    return [(aim, view), (other, mirrored)]
 
 
 def sample(
