@@ -20,7 +20,7 @@ from pvc_host.station.recogniser import RECOGNISERS
 from support.objects import masked_objects, object_classes, rates
 
 SIZES = (5, 7, 9, 12)
-SEEDS = range(100, 120)  # the recogniser's constants were chosen on seeds 0 to 39
+SEEDS = range(100, 120)  # the recogniser's constants were chosen on 0 to 99 and 120 to 149
 TARGETS = (0.976, 0.965)
 METHODS = [
     (DEFAULT_BACKBONE, "ridge"),

@@ -105,7 +105,7 @@ def _thresholds(known: list[Scores], unknown: list[Scores]) -> Scores:
     # Look-alike classes: strangers score high, and tight classes leave room to shut them out.
     # Of only two classes, the one that is left scores high everywhere, so that shows nothing.
     if len(known) > 2:
-        threshold = max(threshold, min(1 - 2.3 * (1 - weak), strong + 0.1))
+        threshold = max(threshold, min(1 - 2.5 * (1 - weak), strong + 0.1))
     # A class with few or varied images scores lower than the others do.
     strengths = np.array([np.median(scores) for scores in known]) / max(usual, 1e-6)
     return np.asarray((threshold * np.sqrt(strengths.clip(0.3, 1.5))).clip(*_THRESHOLD_RANGE))
