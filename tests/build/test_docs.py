@@ -28,11 +28,11 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
-# These need a board, a server, real footage, TensorFlow or minutes.
+# These need a board, a server, real footage, a real detector, TensorFlow or minutes.
 # Their flags are checked all the same.
 ONLY_PARSED = re.compile(
     r"pvc (flash|train|sweep|station|robot|pipe (?!simulate --poses|measure frames))"
-    r"|--port (?!emulator)|--rig|--elf| (usb|picamera|saved_model)\b"
+    r"|--port (?!emulator)|--rig|--elf| (usb|picamera|saved_model)\b|yolov|street\.mp4"
 )
 
 

@@ -50,7 +50,7 @@ def test_every_flag_has_a_key():
             "\nboard = 'esp32-can'",
             "line 2: board: 'esp32-can' is no known board; did you mean `esp32cam`",
         ),
-        ("board = 'esp32s3'", "did you mean `xiao-s3`"),
+        ("board = 'esp32s3'", "did you mean `esp32s3-devkit`"),
         ("target = 'openmv'", "did you mean `openmv-h7`"),
         ("ram = 48KiB", "line 1, column 9) in 'ram = 48KiB'"),
         ("ram =\N{NO-BREAK SPACE}1", r"'ram =\xa01'"),
