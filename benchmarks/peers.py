@@ -170,12 +170,12 @@ def draw(contests: Sequence[Contest | S3Contest | PiContest]) -> None:
     from matplotlib.figure import Figure
 
     panels = {
-        "ESP32": ("ESP32: times fewer instructions\nthan ESP-NN (emulated)", "{:.1f}x"),
-        "S3": ("ESP32-S3: times fewer instructions\nthan ESP-NN (emulated)", "{:.1f}x"),
-        "M7": ("Cortex-M7: times fewer instructions\nthan CMSIS-NN (emulated)", "{:.1f}x"),
-        "Pi 4": ("Pi 4: times fewer instructions\nthan XNNPACK (emulated)", "{:.1f}x"),
-        "Pi 5": ("Pi 5: times fewer instructions\nthan XNNPACK (emulated)", "{:.1f}x"),
-        "ESP32 arena": ("ESP32 arena, as a share\nof TFLite Micro's", "{:.0%}"),
+        "ESP32": ("ESP32: times fewer instructions\nthan ESP-NN 1.2.3 (emulated)", "{:.1f}x"),
+        "S3": ("ESP32-S3: times fewer instructions\nthan ESP-NN 1.2.3 (emulated)", "{:.1f}x"),
+        "M7": ("Cortex-M7: times fewer instructions\nthan CMSIS-NN 99f736a (emulated)", "{:.1f}x"),
+        "Pi 4": ("Pi 4: times fewer instructions\nthan LiteRT 2.5.1 (emulated)", "{:.1f}x"),
+        "Pi 5": ("Pi 5: times fewer instructions\nthan LiteRT 2.5.1 (emulated)", "{:.1f}x"),
+        "ESP32 arena": ("ESP32 arena, as a share\nof TFLite Micro 90b983c's", "{:.0%}"),
     }
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "pvc", "font.size": 9}):
         figure = Figure((9, 5.6), layout="constrained")

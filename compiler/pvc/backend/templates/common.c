@@ -25,6 +25,14 @@ INLINE int32_t opaque(int32_t value) {
     return value;
 }
 
+/* It would see a layer's offsets in any kernel that has only one caller. */
+INLINE const void *opaque_layer(const void *layer) {
+#if defined(__XTENSA__) && defined(__clang__)
+    __asm__("" : "+r"(layer));
+#endif
+    return layer;
+}
+
 typedef uint32_t MAY_ALIAS Word;
 typedef int32_t MAY_ALIAS Integer;
 
