@@ -101,7 +101,8 @@ def _thresholds(known: list[Scores], unknown: list[Scores]) -> Scores:
         # With one class left out, the others shared a stranger's score among fewer.
         shared = np.sqrt(1 - 1 / len(known))
         typical, strong = np.quantile(rejected, [0.5, 0.95])
-        threshold = np.clip(weak - _LEEWAY, typical * shared, strong + _MOST_ABOVE_STRANGERS)
+        least = max(typical * shared, min(strong * shared, weak))  # for classes with no clear gap
+        threshold = np.clip(weak - _LEEWAY, least, strong + _MOST_ABOVE_STRANGERS)
     # Look-alike classes: strangers score high, and tight classes leave room to shut them out.
     # Of only two classes, the one that is left scores high everywhere, so that shows nothing.
     if len(known) > 2:
