@@ -79,6 +79,9 @@ def test_each_defect_is_listed_once_with_its_distance_and_lies_there_on_the_map(
         assert defect["area_mm2"] == pytest.approx(MARKER_AREA, abs=defect["area_uncertainty_mm2"])
         seen = [d for frame in document["frames"] for d in frame["defects"]]
         assert sum(each["run_defect"] == number for each in seen) >= len(defect["frames"]) > 5
+    report = Path("out/report.html").read_text()
+    assert (report.count("<article"), report.count("<svg")) == (2, 1)
+    assert f"(frame {run['defects'][1]['best_frame']})" in report
     expected = [[3, 170, MARKER_AREA], [9, 240, MARKER_AREA]]
     assert (np.abs(np.subtract(red_spots(run["map"]), expected)) < (0.2, 5, 70)).all()
 

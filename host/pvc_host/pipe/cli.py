@@ -108,7 +108,7 @@ def frame_options(command: Callable[..., None]) -> Callable[..., None]:
 @frame_options
 @mask_option
 @click.option("--csv", "table", type=FILE, help="Write the table here.")
-@click.option("--out", type=FOLDER, help="Write the JSON, the CSV and each frame's picture here.")
+@click.option("--out", type=FOLDER, help="Write the report, the tables and the pictures here.")
 @json_option
 def measure(
     inputs: tuple[Path, ...],
@@ -133,9 +133,18 @@ def measure(
         write_csv(table, document)
     if as_json:
         print_json(document)
-        return
+    else:
+        _print_measurements(document)
+        if out:
+            click.echo(f"The report is {out / 'report.html'}, with the CSV and the JSON beside it.")
+    if broken := [each["reason"] for each in document["skipped"] if each["state"] == "broken"]:
+        raise Refusal("\n".join([*broken, "All other frames were measured."]))
+
+
+def _print_measurements(document: dict[str, Any]) -> None:
     header = ("Frame", "Defect", "Flags", "Area, mm2", "Length, mm", "Width, mm", "Clock", "At, mm")
     print_table(header, (row for frame in document["frames"] for row in _rows(frame)), left=3)
+    print_rows([("Left out", each["reason"]) for each in document["skipped"]])
     for run in document["runs"]:
         click.echo()
         print_rows([("Run", f"{run['source']}: {_travel(run)}")])
@@ -153,8 +162,6 @@ def measure(
         "+/- is about 95%, as found on simulated frames. It leaves out any error in the diameter"
         + ("." if lens_is_counted else " and the lens.")
     )
-    if out:
-        click.echo(f"The pictures, the CSV and the JSON are in {out}.")
 
 
 def _name(frame: dict[str, Any]) -> str:
@@ -164,28 +171,26 @@ def _name(frame: dict[str, Any]) -> str:
 
 
 def _rows(frame: dict[str, Any]) -> list[list[str]]:
-    name = _name(frame)
+    from pvc_host.pipe.texts import STATES
+
+    name, state = _name(frame), frame["state"]
     rows = [
         [name, *_row(number, defect, "distance_mm")]
         for number, defect in enumerate(frame["defects"], 1)
     ]
-    return rows or [[name, "none marked", (frame["problem"] or "").replace("_", " ")]]
+    none = {"new": STATES[state], "draft": f"none marked, {STATES[state]}"}.get(
+        state, "none marked"
+    )
+    return rows or [[name, none, (frame["problem"] or "").replace("_", " ")]]
 
 
 def _row(number: int, defect: dict[str, Any], distance: str) -> list[str]:
-    def size(name: str, unit: str) -> str:
-        value, spread = defect[f"{name}_{unit}"], defect[f"{name}_uncertainty_{unit}"]
-        if value is None:
-            return "-"
-        digits = 2 if spread < 0.3 else 1 if spread < 10 else 0
-        return f"{value:.{digits}f} +/- {spread:.{digits}f}"
+    from pvc_host.pipe.texts import SIZES, flags_text, size_text
 
     return [
         f"{number} {defect['label']}".strip(),
-        ", ".join(defect["flags"]).replace("_", " "),
-        size("area", "mm2"),
-        size("length", "mm"),
-        size("width", "mm"),
+        flags_text(defect),
+        *(size_text(defect, name, "+/-") for name in SIZES),
         defect["clock"] or "-",
         "-" if defect[distance] is None else f"{defect[distance]:.0f}",
     ]

@@ -13,15 +13,18 @@ from pvc.data.frames import count_frames
 from pvc.data.images import is_image, list_images
 from pvc.errors import Refusal
 from pvc_host.pipe import draw, results
-from pvc_host.pipe.annotations import annotated_frames
+from pvc_host.pipe.annotations import annotated_frames, annotation_path
 from pvc_host.pipe.estimate import PoseEstimator
 from pvc_host.pipe.measure import Measurement, measure_regions
 from pvc_host.pipe.regions import Region, mask_regions, read_mask
+from pvc_host.pipe.report import Report
 from pvc_host.pipe.results import Record
 from pvc_host.pipe.run import Run
+from pvc_host.pipe.spool import spool
 from pvc_host.pipe.survey import (
     Given,
     PosedFrame,
+    Still,
     find_sources,
     locate,
     read_annotated,
@@ -41,14 +44,22 @@ _COLUMNS = (
     *results.CONDITION_COLUMNS,
     "from_start_mm",
     "run_defect",
+    "state",
 )
 Marked = tuple[PosedFrame, list[Region]]
 
 
 def marked_frames(
-    inputs: Sequence[Path], masks: Sequence[Path], given: Given, estimator: PoseEstimator
+    inputs: Sequence[Path],
+    masks: Sequence[Path],
+    given: Given,
+    estimator: PoseEstimator,
+    skipped: list[Record] | None = None,
 ) -> Iterator[Marked]:
-    """Frames with their defects: those of the Nth mask or, without masks, of their annotations."""
+    """Frames with their defects: those of the Nth mask or, without masks, of their annotations.
+
+    With `skipped`, a frame whose annotation is broken, or missing and needed, is noted there.
+    """
     sources = find_sources(inputs)
     if not masks:
         given_for = with_neighbours(given, sources)
@@ -60,8 +71,13 @@ def marked_frames(
                     "`pvc pipe annotate`, or give --mask with a mask for each frame"
                 )
             for still in read_annotated(source):
-                regions = still.annotation.regions() if still.annotation else []
-                yield locate(still, given_for(still), estimator), regions
+                try:
+                    regions = still.annotation.regions() if still.annotation else []
+                    yield locate(still, given_for(still), estimator), regions
+                except Refusal as refusal:
+                    if skipped is None:
+                        raise
+                    skipped.append(_skipped(still, refusal))
         return
     files = [file for path in masks for file in (list_images(path) if path.is_dir() else [path])]
     if not all(map(is_image, [*inputs, *masks])):
@@ -77,6 +93,12 @@ def marked_frames(
         yield frame, mask_regions(read_mask(file, frame.view.camera, frame.still.name), str(file))
     if count < len(files):
         raise Refusal(f"{mismatch} frames {count}")
+
+
+def _skipped(still: Still, refusal: Refusal) -> Record:
+    state = "broken" if annotation_path(still.source, still.index).exists() else "new"
+    reason = f"{refusal}" if str(still.source) in str(refusal) else f"{still.name}: {refusal}"
+    return {"source": str(still.source), "frame": still.index, "state": state, "reason": reason}
 
 
 def _in_step(masks: list[Path], sources: Sequence[Path]) -> list[Path]:
@@ -103,30 +125,46 @@ def measure_files(
     estimator: PoseEstimator,
     out: Path | None = None,
 ) -> Record:
-    """Measure every defect. With `out`, leave the JSON, a CSV, the pictures and the maps there."""
+    """Measure every defect. With `out`, leave the report, the tables and the pictures there."""
     sources = find_sources(inputs)
-    stems, records, runs = results.output_stems(sources), [], []
+    stems = results.output_stems(sources)
+    document: Record = {"format": FORMAT, "frames": [], "runs": [], "skipped": []}
     total = len(sources) if all(map(is_image, sources)) else None
-    marked = progress(marked_frames(inputs, masks, given, estimator), "Measuring", total)
-    for source, frames in _by_source(marked):
-        run = None if is_image(source) else Run(source, bool(out), carries_outlines=not masks)
-        if run and not masks:
-            frames = _with_frames_between(frames, run, estimator)  # noqa: PLW2901
-        for frame, regions in frames:
-            sizes = measure_regions(frame, regions)
-            marks = list(zip(regions, sizes, strict=True))
-            record = run.add(frame, marks) if run else results.frame_record(frame, sizes)
+    marked = marked_frames(inputs, masks, given, estimator, document["skipped"])
+    with spool() as keep:
+        report = Report(keep)
+        for source, frames in _by_source(progress(marked, "Measuring", total)):
+            run = None if is_image(source) else Run(source, bool(out), carries_outlines=not masks)
+            if run and not masks:
+                frames = _with_frames_between(frames, run, estimator)  # noqa: PLW2901
+            for frame, regions in frames:
+                sizes, saved = measure_regions(frame, regions), frame.still.annotation
+                marks = list(zip(regions, sizes, strict=True))
+                record = run.add(frame, marks) if run else results.frame_record(frame, sizes)
+                record["state"] = "masked" if masks else saved.state if saved else "new"
+                if out:
+                    path = results.picture_path(out, stems[source], frame, "measured.png")
+                    record["picture"] = _save_picture(path, frame, marks)
+                    report.add(frame, regions, record)
+                document["frames"].append(record)
+            if run:
+                document["runs"].append(run.record(out and results.map_path(out, stems[source])))
             if out:
-                path = results.picture_path(out, stems[source], frame, "measured.png")
-                record["picture"] = _save_picture(path, frame, marks)
-            records.append(record)
-        if run:
-            runs.append(run.record(out and results.map_path(out, stems[source])))
-    document = {"format": FORMAT, "frames": records, "runs": runs}
+                report.end_source(document["runs"][-1] if run else None)
+    _refuse_if_nothing_is_left(document)
     if out:
         write_atomically(out / "measurements.json", json.dumps(document, indent=2) + "\n")
         write_csv(out / "measurements.csv", document)
+        report.write(out / "report.html", document)
     return document
+
+
+def _refuse_if_nothing_is_left(document: Record) -> None:
+    """A frame that nobody looked at is skipped only beside frames that somebody did."""
+    if document["skipped"] and all(frame["state"] == "new" for frame in document["frames"]):
+        first = min(document["skipped"], key=lambda each: each["state"] != "broken")
+        if not document["frames"] or first["state"] == "new":
+            raise Refusal(first["reason"])
 
 
 def _by_source(marked: Iterable[Marked]) -> Iterator[tuple[Path, Iterator[Marked]]]:
@@ -156,7 +194,7 @@ def _with_frames_between(
         if upcoming and still.index == upcoming[0].still.index:
             yield upcoming
             setup, upcoming = upcoming[0].setup, next(annotated, None)
-        elif run.wants(still):
+        elif run.wants(still) and not annotation_path(run.source, still.index).exists():
             run.add(PosedFrame(still, setup, estimator(still.pixels, setup.camera)))
 
 
@@ -167,6 +205,8 @@ def write_csv(path: Path, document: Record) -> None:
             numbered = [each | {"defect": n} for n, each in enumerate(frame["defects"], 1)]
             for defect in numbered or [{}]:
                 append(results.pose_row(frame) | defect)
+        for frame in document["skipped"]:
+            append(frame)
 
 
 def sheet_holding(

@@ -16,6 +16,7 @@ from pvc.common.files import replacing, write_atomically
 from pvc_host.pipe.camera import Image
 from pvc_host.pipe.measure import COVERAGE, Measurement
 from pvc_host.pipe.survey import PosedFrame
+from pvc_host.pipe.texts import describe_lens
 
 Record = dict[str, Any]
 POSE_COLUMNS = (
@@ -48,6 +49,7 @@ def frame_record(
             "problem": frame.estimate.problem,
             "pose_by": saved.pose_by if saved else "model",
             "diameter_mm": view.diameter_mm,
+            "lens": describe_lens(view.camera),
             "underwater": view.camera.is_wet,
             "focal_error": frame.setup.focal_error or None,
             **(dict.fromkeys(pose) if frame.estimate.problem else pose),

@@ -9,12 +9,7 @@ from pvc_host.pipe.camera import Camera
 from pvc_host.pipe.estimate import Estimate, PoseEstimator
 from pvc_host.pipe.results import Record
 from pvc_host.pipe.survey import Given, PosedFrame, locate
-
-
-def describe_lens(camera: Camera) -> str:
-    kind = "calibrated lens" if camera.distortion else "lens"
-    medium = "under water" if camera.is_wet else "in air"
-    return f"{camera.in_air.fov_deg:.1f} degree {kind} {medium}"
+from pvc_host.pipe.texts import describe_lens
 
 
 def pose_fields(estimate: Estimate, camera: Camera) -> Record:

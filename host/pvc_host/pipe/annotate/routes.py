@@ -14,7 +14,7 @@ import numpy as np
 from pvc.errors import Refusal
 from pvc_host.pipe import draw
 from pvc_host.pipe.annotate.album import Album, AlbumEntry
-from pvc_host.pipe.annotate.corrections import annotation_of, describe_lens, pose_fields
+from pvc_host.pipe.annotate.corrections import annotation_of, pose_fields
 from pvc_host.pipe.annotations import Annotation, load_annotation, parse_annotation, save_annotation
 from pvc_host.pipe.camera import Floats
 from pvc_host.pipe.estimate import PoseEstimator
@@ -23,6 +23,7 @@ from pvc_host.pipe.measuring import sheet_holding
 from pvc_host.pipe.regions import outline_region
 from pvc_host.pipe.results import Record, defect_record, encode_picture
 from pvc_host.pipe.survey import Given, PosedFrame, Still, locate, with_neighbours
+from pvc_host.pipe.texts import describe_lens
 from pvc_host.pipe.unwrap import unwrap
 from pvc_host.web import create_app
 from pvc_host.webparts import shared_files
