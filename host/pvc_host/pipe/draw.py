@@ -2,7 +2,6 @@
 
 import math
 import textwrap
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import lru_cache
@@ -63,9 +62,11 @@ def outline_across_cut(wall: Image, loops: Sequence[Floats], axis: int, turn_px:
     return _top(max(lines, key=len))
 
 
-def number_tags(picture: Image, places: Mapping[int, Floats]) -> list[tuple[int, int, int, int]]:
+def number_tags(
+    picture: Image, places: Mapping[int, Floats], scale: float | None = None
+) -> list[tuple[int, int, int, int]]:
     """Put each number at the nearest free spot, with a line to its place. Returns their boxes."""
-    scale = _tag_scale(picture)
+    scale = scale or _tag_scale(picture)
     across, up = _text_width(str(max(places, default=0)), scale) + 8, round(28 * scale) + 8
     free = np.ones((max(len(picture) // up, 1), max(picture.shape[1] // across, 1)), bool)
     rows, columns = np.indices(free.shape)
@@ -78,7 +79,7 @@ def number_tags(picture: Image, places: Mapping[int, Floats]) -> list[tuple[int,
             middle = (column + 0.5) * across, (row + 0.5) * up
             _polyline(picture, np.array([middle, (x, y)]), _PAPER, 1)
     for number, (x, y) in spots.items():
-        _tag(picture, str(number), np.array([x + 4, y + up - 6]), _PAPER)
+        _tag(picture, str(number), np.array([x + 4, y + up - 6]), _PAPER, scale)
     return [(x, y, across, up) for x, y in spots.values()]
 
 
@@ -151,11 +152,7 @@ def _caption(number: int, found: Measurement) -> str:
 def _with_captions(picture: Image, captions: Sequence[str]) -> Image:
     scale, lines = _tag_scale(picture), []
     for caption in captions:
-        # OpenCV's font has only ASCII, so accents are dropped.
-        letters = (
-            c for c in unicodedata.normalize("NFKD", caption) if not unicodedata.combining(c)
-        )
-        plain = "".join(c if c.isascii() and c.isprintable() else "?" for c in letters)
+        plain = "".join(c if c.isprintable() else " " for c in caption)
         lines += textwrap.wrap(plain, int(picture.shape[1] / (21 * scale)), subsequent_indent="   ")
     pitch = round(42 * scale)
     paper = np.full((pitch * len(lines) + pitch // 2, picture.shape[1], 3), _PAPER, np.uint8)
@@ -224,9 +221,11 @@ def _tag_scale(picture: Image) -> float:
     return float(max(_TEXT_SCALE, picture.shape[1] / 2200))
 
 
-def _tag(picture: Image, text: str, place: Floats, colour: Colour) -> None:
+def _tag(
+    picture: Image, text: str, place: Floats, colour: Colour, scale: float | None = None
+) -> None:
     """Text on a dark box, moved into the picture if it would leave it."""
-    scale = _tag_scale(picture)
+    scale = scale or _tag_scale(picture)
     across, up = _text_width(text, scale), round(28 * scale)
     x = int(max(min(place[0], picture.shape[1] - across - 3), 2))
     y = int(max(min(place[1], len(picture) - 5), up))

@@ -131,7 +131,7 @@ def _strips(run: Record, first_number: int) -> Iterator[Record]:
             if along.min() < far and along.max() > near:
                 loop = np.c_[(along - near) * scale, height - around * scale]
                 tags[number] = draw.outline_across_cut(strip, [loop], 1, height)
-        draw.number_tags(strip, tags)
+        draw.number_tags(strip, tags, scale=0.9)
         ticks = tick * np.arange(math.ceil(near / tick), math.floor(far / tick) + 1)
         yield {
             "url": _url(encode_picture(strip, ".jpg")),
