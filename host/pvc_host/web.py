@@ -117,6 +117,14 @@ def create_app(
 
 
 class _Server(wsgi.Server):
+    @staticmethod
+    def bind_socket(socket_: socket.socket, bind_addr: Any) -> socket.socket:
+        # cheroot leaves this out for port 0, so that port stays taken for a minute afterwards.
+        if sys.platform != "win32":
+            socket_.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        socket_.bind(bind_addr)
+        return socket_
+
     def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
         # cheroot would print whenever a browser doubts the certificate, or leaves in mid-answer.
         level = logging.DEBUG if isinstance(sys.exception(), OSError) else level

@@ -76,6 +76,12 @@ def test_a_bad_change_and_a_broken_file_lose_nothing(open_page, folder):
     assert file.read_text() == kept[:-9]
 
 
+def test_a_broken_first_annotation_does_not_keep_the_page_from_opening(open_page, folder):
+    save(open_page(folder).test_client(), 1)
+    (folder / "f0.png.pipe.json").write_text("{")
+    assert opened(open_page(folder, given=Given()).test_client(), 1)[1]["diameter_mm"] == 60
+
+
 def test_a_frame_that_the_model_cannot_place_has_no_sizes_until_a_person_does(open_page, folder):
     cv2.imwrite(str(folder / "f0.png"), np.full((360, 480), 128, np.uint8))
     client = open_page(folder).test_client()

@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from pvc_host.pipe.lens import Lens
 from pvc_host.pipe.survey import Given
 from pvc_host.web import serving
+from support.cracks import with_crack
 from support.plain_pipe import MARKER_AREA
 from support.servers import free_port
 
@@ -29,7 +31,7 @@ def browser():
 @pytest.fixture
 def open_tab(browser):
     errors = []
-    with browser.new_context(viewport={"width": 1280, "height": 850}) as context:
+    with browser.new_context(viewport={"width": 1280, "height": 720}) as context:
 
         def tab(url):
             page = context.new_page()
@@ -105,7 +107,7 @@ def test_a_person_sets_a_pose_and_measures_a_defect(open_page, open_tab, folder,
         page.keyboard.press("d")
         [rim], _ = cv2.findContours(shot(0).mask.astype(np.uint8), 0, cv2.CHAIN_APPROX_NONE)
         drag(page, rim[:: len(rim) // 16, 0].tolist())
-        area = page.locator("#defects td").nth(1)
+        area = page.locator("#defects .area")
         expect(area).to_contain_text("±")
         shown = float(area.inner_text().split()[0])
         assert shown == pytest.approx(MARKER_AREA, rel=0.2)
@@ -114,10 +116,13 @@ def test_a_person_sets_a_pose_and_measures_a_defect(open_page, open_tab, folder,
         page.keyboard.press("Enter")
         page.keyboard.press("Enter")
         expect(page.locator("#frames [aria-current=true]")).to_contain_text("f1.png")
-        expect(page.locator("#notice")).to_contain_text("too dark")
+        expect(page.locator(".messages")).to_contain_text("too dark")
         page.keyboard.press("Enter")
-        expect(page.locator("#notice")).to_contain_text("no pose yet")
+        expect(page.locator(".messages")).to_contain_text("no pose yet")
         expect(page.locator("#tally")).to_have_text("1 of 2 checked")
+        page.keyboard.press("ArrowRight")
+        expect(page.locator(".message")).to_have_count(0)
+        saved(page)
         page.keyboard.press("p")
         page.reload()
         expect(page.get_by_placeholder("label")).to_have_value(MARKUP)
@@ -133,7 +138,7 @@ def test_two_tabs_keep_each_others_work(url, open_tab):
     assert labels(first) == ["a"]
     second.keyboard.press("Enter")
     assert (labels(second), saved(second)["state"]) == (["a"], "done")
-    expect(second.locator("#notice")).to_contain_text("changed elsewhere")
+    expect(second.locator(".messages")).to_contain_text("changed elsewhere")
 
     second.keyboard.press("p")
     expect(second.get_by_placeholder("label")).to_have_value("a")
@@ -157,7 +162,7 @@ def test_a_tab_left_open_saves_only_into_its_own_folder(open_page, open_tab, fol
         page = open_tab(url)
     with serving(open_page(other), port=port):
         outline(page, 40, "a")
-        expect(page.locator("#notice")).to_contain_text("other frames")
+        expect(page.locator(".messages")).to_contain_text("other frames")
         expect(page.locator("#status")).to_have_text("Not saved")
     assert not list(other.glob("*.json"))
     with serving(open_page(folder, given=Given(90, Lens(80))), port=port):
@@ -172,7 +177,7 @@ def test_a_hurried_person_loses_no_outline(url, open_tab):
         assert len(labels(page)) == count
         page.keyboard.press("Escape")
     page.keyboard.press("p")
-    expect(page.locator("#defects tr")).to_have_count(4)
+    expect(page.locator("#defects li")).to_have_count(4)
 
     page.keyboard.press("d")
     for point in on_screen(page, [(300, 20), (340, 20), (320, 60)]):
@@ -191,11 +196,74 @@ def test_a_label_is_text_and_a_double_click_acts_once(url, open_tab):
     assert labels(page) == ["b", "c"]
 
     page.keyboard.press("d")
-    drag(page, [(20 + 10 * step, 200) for step in range(8)])
+    drag(page, [(20 + 10 * (4 - abs(step - 4)), 200) for step in range(9)])
     assert labels(page) == ["b", "c"]
-    expect(page.locator("#notice")).to_contain_text("nothing")
+    expect(page.locator(".messages")).to_contain_text("nothing")
 
     page.locator("#done").dblclick(delay=200)
     expect(page.locator("#frames [aria-current=true]")).to_contain_text("f1.png")
     assert saved(page)["state"] == "done"
     assert not Path("data/f1.png.pipe.json").exists()
+
+
+def test_a_crack_is_followed_in_a_zoomed_frame_and_reshaped(open_page, open_tab, folder, shot):
+    ends = (30, 250), (110, 330)
+    cv2.imwrite(str(folder / "f0.png"), with_crack(shot(0).pixels, ends, 3)[0][..., ::-1])
+    with serving(open_page(folder)) as url:
+        page = open_tab(url)
+        before, fitted = on_screen(page, ends), page.inner_text("#zoom")
+        page.mouse.move(*before[0])
+        page.mouse.wheel(0, -200)
+        expect(page.locator("#zoom")).not_to_have_text(fitted)
+        drag(page, [(140, 300), (150, 270)])
+        after = on_screen(page, ends)
+        assert math.dist(*after) > 1.5 * math.dist(*before)
+        assert math.dist(after[0], np.add(before[0], (20, -60))) < 15
+        page.keyboard.press("c")
+        for point in after:
+            page.mouse.click(*point)
+        page.keyboard.type("open crack, next to pin\n")
+        expect(page.get_by_placeholder("label")).to_have_value("open crack, next to pin")
+        traced = np.array(saved(page)["defects"][0]["outline"])
+        assert math.dist(traced[0], ends[0]) < 5
+
+        drag(page, [traced[0], traced[0] + (0, -15)])
+        moved = np.array(saved(page)["defects"][0]["outline"]) - traced
+        assert moved[0] == pytest.approx((0, -15), abs=1)
+        assert not moved[len(moved) // 2].any()
+        page.keyboard.press("h")
+        expect(page.locator("#outlines")).to_be_hidden()
+
+
+def test_undo_and_redo_take_corners_words_and_verdicts(url, open_tab):
+    page = open_tab(url)
+    page.keyboard.press("d")
+    drag(page, [(300 + step, 20) for step in range(8)])  # a click that slips
+    for point in on_screen(page, [(340, 20), (400, 90)]):
+        page.mouse.click(*point)
+    page.keyboard.press("z")
+    page.mouse.click(*on_screen(page, [(320, 60)])[0])
+    page.keyboard.type("\nroots\n")
+    corners = np.array(saved(page)["defects"][0]["outline"])
+    assert corners == pytest.approx(np.array([(300, 20), (340, 20), (320, 60)]), abs=1)
+    page.keyboard.press("z")
+    assert labels(page) == [""]
+    page.keyboard.type("y\nx")  # X comes while the next frame loads
+    expect(page.locator("#tally")).to_have_text("2 of 2 checked")
+    page.keyboard.type("zz")
+    expect(page.locator("#tally")).to_have_text("0 of 2 checked")
+    assert (labels(page), saved(page)["state"]) == (["roots"], "draft")
+    page.keyboard.type("yy")
+    expect(page.locator("#tally")).to_have_text("2 of 2 checked")
+    expect(page.locator("#frames [tabindex='0']")).to_have_count(1)
+
+
+def test_the_page_mends_itself_when_the_server_is_back_on_its_port(open_page, open_tab, folder):
+    with serving(open_page(folder)) as url:
+        page = open_tab(url)
+    page.keyboard.press("n")
+    expect(page.locator(".message")).to_contain_text("does not answer")
+    with serving(open_page(folder), port=urlsplit(url).port):
+        page.wait_for_event("response", lambda answer: "picture" in answer.url and answer.ok)
+        expect(page.locator("#guides path")).to_have_count(12)
+        expect(page.locator(".message")).to_have_count(0)

@@ -1,15 +1,15 @@
 """The frames that the page offers: a folder's images, or a video's sharpest frames."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import cv2
+import numpy as np
 
 from pvc.common.progress import progress
 from pvc.data.frames import count_frames
@@ -17,8 +17,10 @@ from pvc.data.images import is_image, read_image
 from pvc.errors import Refusal
 from pvc_host.pipe.annotations import annotated_frames, annotation_path
 from pvc_host.pipe.camera import Image
-from pvc_host.pipe.results import save_picture
+from pvc_host.pipe.results import encode_picture
+from pvc_host.pipe.spool import Kept, spool
 from pvc_host.pipe.survey import Given, Still, find_sources, read_stills, with_neighbours
+from pvc_host.pipe.texts import time_text
 from pvc_host.pipe.virtual_camera import to_grey
 
 _SHARPNESS_WIDTH = 480
@@ -28,7 +30,7 @@ _SHARPNESS_WIDTH = 480
 class AlbumEntry:
     name: str
     source: Path
-    picture: Path  # the source itself, or a copy of a video's frame
+    copy: Kept | None = None  # of a video's frame, as a PNG
     index: int | None = None
     seconds: float | None = None
     pixel_aspect: float = 1.0
@@ -38,35 +40,42 @@ class AlbumEntry:
         return annotation_path(self.source, self.index)
 
 
+def _pixels(entry: AlbumEntry) -> Image:
+    if not entry.copy:
+        return read_image(entry.source)
+    stored = np.asarray(cv2.imdecode(np.frombuffer(entry.copy(), np.uint8), cv2.IMREAD_COLOR))
+    return np.asarray(cv2.cvtColor(stored, cv2.COLOR_BGR2RGB))
+
+
 class Album:
     def __init__(self, title: str, entries: list[AlbumEntry]) -> None:
         self.title, self.entries = title, entries
-        self._read = lru_cache(maxsize=4)(read_image)
+        self._read = lru_cache(maxsize=4)(_pixels)
 
     def still(self, entry: AlbumEntry) -> Still:
         return Still(
-            entry.source, self._read(entry.picture), entry.index, entry.seconds, entry.pixel_aspect
+            entry.source, self._read(entry), entry.index, entry.seconds, entry.pixel_aspect
         )
 
 
 @contextmanager
 def open_album(data: Path, given: Given, video_frames: int) -> Iterator[Album]:
-    """Refuses at once if `given` and the annotations leave the first frame's scale unknown."""
+    """Refuses at once if nothing is annotated, and `given` leaves the scale unknown."""
     sources = find_sources([data])
     if data.is_dir():
         sources = [path for path in sources if path.resolve().is_relative_to(data.resolve())]
         if not sources:
             raise Refusal(f"{data}: its images are links to other folders; copy them here")
     first = next(read_stills(sources[0]))
-    with_neighbours(given, sources)(first).setup(first)
-    with TemporaryDirectory(prefix="pvc-frames-") as copies:
+    if not any(annotation_path(path).exists() for path in sources if is_image(path)):
+        # Without its frame's number, the first frame's own annotation cannot refuse the video.
+        with_neighbours(given, sources)(plain := replace(first, index=None)).setup(plain)
+    with spool() as keep:
         if is_image(sources[0]):
             root = data if data.is_dir() else data.parent
-            entries = [
-                AlbumEntry(path.relative_to(root).as_posix(), path, path) for path in sources
-            ]
+            entries = [AlbumEntry(path.relative_to(root).as_posix(), path) for path in sources]
         else:
-            entries = [_copy(still, Path(copies)) for still in sharpest(data, video_frames)]
+            entries = [_copy(still, keep) for still in sharpest(data, video_frames)]
         yield Album(data.resolve().name, entries)
 
 
@@ -99,10 +108,8 @@ def sharpness(pixels: Image) -> float:
     return float(cv2.norm(cv2.Laplacian(grey, cv2.CV_16S), cv2.NORM_L2))
 
 
-def _copy(still: Still, folder: Path) -> AlbumEntry:
+def _copy(still: Still, keep: Callable[[bytes], Kept]) -> AlbumEntry:
     # Seeking in a video is not exact, so the page works on lossless copies.
-    picture = folder / f"{still.index}.png"
-    save_picture(picture, still.pixels)
-    minutes, seconds = divmod(still.seconds or 0, 60)
-    name = f"{minutes:.0f}:{seconds:05.2f} (frame {still.index})"
-    return AlbumEntry(name, still.source, picture, still.index, still.seconds, still.pixel_aspect)
+    copy = keep(encode_picture(still.pixels, ".png"))
+    name = f"{time_text(still.seconds or 0)} (frame {still.index})"
+    return AlbumEntry(name, still.source, copy, still.index, still.seconds, still.pixel_aspect)

@@ -10,12 +10,20 @@ from typing import Any
 
 import flask
 import numpy as np
+from pydantic import BaseModel, ValidationError
 
 from pvc.errors import Refusal
 from pvc_host.pipe import draw
 from pvc_host.pipe.annotate.album import Album, AlbumEntry
 from pvc_host.pipe.annotate.corrections import annotation_of, pose_fields
-from pvc_host.pipe.annotations import Annotation, load_annotation, parse_annotation, save_annotation
+from pvc_host.pipe.annotate.crack import trace_crack
+from pvc_host.pipe.annotations import (
+    Annotation,
+    Point,
+    load_annotation,
+    parse_annotation,
+    save_annotation,
+)
 from pvc_host.pipe.camera import Floats
 from pvc_host.pipe.estimate import PoseEstimator
 from pvc_host.pipe.measure import measure_regions
@@ -23,13 +31,17 @@ from pvc_host.pipe.measuring import sheet_holding
 from pvc_host.pipe.regions import outline_region
 from pvc_host.pipe.results import Record, defect_record, encode_picture
 from pvc_host.pipe.survey import Given, PosedFrame, Still, locate, with_neighbours
-from pvc_host.pipe.texts import describe_lens
+from pvc_host.pipe.texts import FLAGS, SIZES, STATES, describe_lens, size_text
 from pvc_host.pipe.unwrap import unwrap
 from pvc_host.web import create_app
 from pvc_host.webparts import shared_files
 from pvc_host.webparts.saving import file_version, fingerprint, if_unchanged
 
 _WALL_WIDTH_PX = 720
+
+
+class _Crack(BaseModel):
+    ends: tuple[Point, Point]
 
 
 def create_page(album: Album, given: Given, estimator: PoseEstimator) -> flask.Flask:
@@ -69,7 +81,7 @@ def create_page(album: Album, given: Given, estimator: PoseEstimator) -> flask.F
             {"url": f"/frames/{key}", "name": entry.name, "state": _state(entry)}
             for key, entry in entries.items()
         ]
-        return {"title": album.title, "frames": listed}
+        return {"title": album.title, "frames": listed, "states": STATES}
 
     @app.get("/frames/<key>/picture")
     def picture(key: str) -> flask.Response:
@@ -106,6 +118,16 @@ def create_page(album: Album, given: Given, estimator: PoseEstimator) -> flask.F
         if found.problem:
             raise Refusal(f"the model has no estimate: {draw.PROBLEMS[found.problem]}")
         return pose_fields(found, camera) | {"pose_by": "model"}
+
+    @app.post("/frames/<key>/crack")
+    def crack(key: str) -> Record:
+        still = album.still(entry_at(key))
+        try:
+            ends = _Crack.model_validate(flask.request.get_json()).ends
+        except ValidationError:
+            raise Refusal("a crack needs its two ends, in pixels") from None
+        start, end = np.clip(ends, 0, np.subtract(still.size, 1))
+        return {"outline": trace_crack(still.pixels, start, end).tolist()}
 
     @app.post("/frames/<key>/preview")
     def preview(key: str) -> Record:
@@ -150,6 +172,7 @@ def _preview(still: Still, annotation: Annotation) -> Record:
     for region, found in defects:
         if found.area_mm2 is not None:
             draw.outline_on_wall(wall, view, sheet, region)
+    records = [defect_record(found) for _, found in defects]
     jpeg = encode_picture(draw.with_rulers(wall, sheet), ".jpg")
     return {
         "setup": f"{view.diameter_mm:g} mm pipe, {describe_lens(view.camera)}",
@@ -157,8 +180,16 @@ def _preview(still: Still, annotation: Annotation) -> Record:
         "hours": {h: _points(line) for h, line in draw.hour_lines(view, sheet.roll_deg).items()},
         "centre_line": _points(draw.centre_line(view)),
         "wall": f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}",
-        "defects": [defect_record(found) for _, found in defects],
+        "is_doubtful": bool(frame.estimate.doubts),
+        "defects": records,
+        "texts": list(map(_texts, records)),
     }
+
+
+def _texts(defect: Record) -> dict[str, str]:
+    flags = " ".join(FLAGS[flag] for flag in defect["flags"])
+    sizes = {name: size_text(defect, name) for name in SIZES}
+    return sizes | {"clock": defect["clock"] or "-", "flags": flags}
 
 
 def _points(line: Floats) -> list[Any]:
