@@ -29,18 +29,17 @@ static int32_t cell_end(int32_t cell, int32_t size) {
     return larger((cell + 1) * size / GRID, cell * size / GRID + 1);
 }
 
-static void cell_means(const uint8_t *grey, int32_t width, int32_t height, uint8_t *cells) {
+static __attribute__((noinline)) void cell_means(const uint8_t *grey, int32_t width, int32_t height,
+                                                 uint8_t *cells) {
     for (int32_t column = 0; column < GRID; column++) {
         const int32_t left = column * width / GRID, across = cell_end(column, width) - left;
         for (int32_t row = 0; row < GRID; row++) {
             const int32_t top = row * height / GRID, down = cell_end(row, height) - top;
-            const uint8_t *at = grey + top * width + left;
+            const uint8_t *start = grey + top * width + left;
             uint32_t sum = 0;
-            for (int32_t y = 0; y < down; y++, at += width) {
-                const uint8_t *pixel = at;
-                PVC_SHORT_LOOP
-                do sum += *pixel++;
-                while (pixel != at + across);
+            for (int32_t y = 0; y < down; y++) {
+                const uint8_t *at = start + y * width;
+                PVC_REPEAT(across, 4, sum += at[i], PVC_MOVE(at, n))
             }
             cells[row * GRID + column] = (uint8_t)(sum / (uint32_t)(across * down));
         }
@@ -101,36 +100,36 @@ static int32_t evidence(const uint8_t *cells, const uint8_t *ground, int32_t usu
     return sum;
 }
 
-/* `floors` has the floor at each cell's centre and its slope from there, in 256ths. */
+/* The floor runs straight from one cell's centre to the next, and is flat outside them all. */
 static inline __attribute__((always_inline)) void
-measure_span(uint8_t *restrict grey, int32_t width, const int32_t (*restrict floors)[2],
+measure_span(uint8_t *restrict grey, int32_t width, const uint8_t *restrict above, int32_t fraction,
              uint32_t *restrict counts, int32_t light) {
     const int32_t step = (GRID << 16) / width;
-    uint32_t at = (uint32_t)(step / 2 + 32768); /* cell 0 is the margin before the first centre */
-    for (const uint8_t *end = grey + width; grey != end; at += (uint32_t)step, grey++) {
-        const int32_t *near = floors[at >> 16];
-        const int32_t level = (near[0] + near[1] * (int32_t)(at >> 8 & 255)) >> 16;
-        const int32_t found = contrast(*grey, level, light);
-        *grey = (uint8_t)found;
-        if (found >= LEAST_CONTRAST) counts[found >> LEVEL_SHIFT]++;
+    int32_t at = step / 2 + 32768, end = at + width * step; /* in 65,536ths, from the last centre */
+    int32_t after = above[0] * 256 + (above[GRID] - above[0]) * fraction;
+    for (const uint8_t *last = above + GRID; at < end; at -= 65536, end -= 65536) {
+        const int32_t before = after, stop = end < 65536 ? end : 65536;
+        if (above != last) after = above[0] * 256 + (above[GRID] - above[0]) * fraction, above++;
+        int32_t base = before * 256, slope = after - before;
+        PVC_SETTLE(base, slope)
+        PVC_SHORT_LOOP
+        while (at < stop) {
+            const int32_t level = (base + slope * (at >> 8)) >> 16;
+            const int32_t found = contrast(*grey, level, light);
+            *grey = (uint8_t)found;
+            if (found >= LEAST_CONTRAST) counts[found >> LEVEL_SHIFT]++;
+            PVC_MOVE(at, step) PVC_MOVE(grey, 1)
+        }
     }
 }
 
 static __attribute__((noinline)) void measure_row(uint8_t *grey, int32_t width,
                                                   const uint8_t *above, int32_t fraction,
                                                   uint32_t *counts, int32_t light) {
-    int32_t floors[GRID + 1][2], before = above[0] * 256 + (above[GRID] - above[0]) * fraction;
-    PVC_UNROLL
-    for (int32_t i = 0; i < GRID; i++) {
-        const int32_t level = above[i] * 256 + (above[i + GRID] - above[i]) * fraction;
-        floors[i][0] = before * 256, floors[i][1] = level - before;
-        before = level;
-    }
-    floors[GRID][0] = before * 256, floors[GRID][1] = 0;
     if (light)
-        measure_span(grey, width, (const int32_t(*)[2])floors, counts, 255);
+        measure_span(grey, width, above, fraction, counts, 255);
     else
-        measure_span(grey, width, (const int32_t(*)[2])floors, counts, 0);
+        measure_span(grey, width, above, fraction, counts, 0);
 }
 
 /* Replace each pixel by its contrast with the floor, and give the line's own, or 0 without one. */
@@ -163,25 +162,49 @@ static int has_edge(const uint8_t *grey, int32_t width, int32_t height, int32_t 
     return 0;
 }
 
-/* Apply the threshold. The box holds the pixels with a neighbour in the row above: not specks. */
+/* 255 for each of four values that reaches its byte of `least`, which is at most 128. */
+static uint32_t reaching(uint32_t four, uint32_t least) {
+    return ((((four | 128 * PVC_EACH_BYTE) - least) | four) >> 7 & PVC_EACH_BYTE) * 255;
+}
+
+/* Whether some words have a pixel that is set in both rows. */
+static __attribute__((noinline)) uint32_t any_joined(const void *row, const void *above,
+                                                     int32_t words) {
+    const pvc_word *a = row, *b = above;
+    uint32_t joined = 0;
+    PVC_REPEAT(words, 4, joined |= a[i] & b[i], PVC_MOVE(a, n) PVC_MOVE(b, n))
+    return joined;
+}
+
+static __attribute__((noinline)) void apply_threshold(uint8_t *grey, int32_t count,
+                                                      int32_t threshold) {
+    const int32_t words = PVC_IS_ALIGNED(grey) && threshold <= 128 ? count / 4 : 0;
+    const uint32_t least = (uint32_t)threshold * PVC_EACH_BYTE;
+    pvc_word *four = words ? (void *)grey : 0;
+    uint8_t *rest = grey + 4 * words;
+    PVC_REPEAT(words, 8, four[i] = reaching(four[i], least), PVC_MOVE(four, n))
+    PVC_REPEAT(count - 4 * words, 8, rest[i] = (uint8_t)((uint32_t)(threshold - 1 - rest[i]) >> 24),
+               PVC_MOVE(rest, n))
+}
+
+/* The box holds the pixels with a neighbour in the row above: not specks. */
 static void cut(uint8_t *grey, int32_t width, int32_t height, int32_t threshold, pvc_box *track) {
+    const int32_t words = width % 4 == 0 && PVC_IS_ALIGNED(grey) ? width / 4 : 0;
     int32_t left = width, right = -1, top = height, bottom = -1;
-    for (int32_t y = 0; y < height; y++, grey += width) {
-        const uint8_t *above = y ? grey - width : grey;
-        uint32_t joined = 0;
-        PVC_UNROLL
-        for (int32_t x = 0; x < width; x++) {
-            const uint32_t level = (uint32_t)(threshold - 1 - grey[x]) >> 24;
-            joined |= level & above[x];
-            grey[x] = (uint8_t)level;
-        }
-        if (!joined || y == 0) continue;
+    apply_threshold(grey, width * height, threshold);
+    for (int32_t y = 1; y < height && threshold < 256; y++) {
+        const uint8_t *row = grey + y * width, *above = row - width;
+        /* Most rows leave the box as it is, but for the word that each of its sides is in. */
+        const int32_t low = left / 4, high = (right + 4) / 4;
+        const int32_t from = words && !any_joined(row, above, low) ? 4 * low : 0;
+        const int32_t to =
+            words && !any_joined(row + 4 * high, above + 4 * high, words - high) ? 4 * high : width;
+        int32_t first = from, last = to - 1;
+        while (first < to && !(row[first] & above[first])) first++;
+        if (first >= to) continue;
+        while (last > right && !(row[last] & above[last])) last--;
         if (bottom < 0) top = y - 1;
-        bottom = y;
-        for (int32_t x = 0; x < left; x++)
-            if (grey[x] & above[x]) left = x;
-        for (int32_t x = width - 1; x > right; x--)
-            if (grey[x] & above[x]) right = x;
+        bottom = y, right = larger(right, last), left = first < left ? first : left;
     }
     int found = right >= 0;
     track->x = found ? left : 0;

@@ -21,13 +21,14 @@ static doubts first_doubts(int32_t values) {
 }
 
 /* These searches stop at the first proof, which a usable frame gives within a few rows. */
-static int32_t still_wanted(const uint8_t *values, int32_t count, uint32_t low, uint32_t high,
+static int32_t still_wanted(const uint8_t *values, int32_t count, uint32_t invert, uint32_t least,
                             int32_t wanted) {
     while (wanted && count) {
         const int32_t some = wanted < count ? wanted : count;
         count -= some;
-        PVC_UNROLL
-        for (int32_t i = 0; i < some; i++) wanted -= values[count + i] - low <= high - low;
+        const uint8_t *at = values + count;
+        wanted -= some; /* and each value that is outside gives one back */
+        PVC_REPEAT(some, 8, wanted += (int32_t)(((at[i] ^ invert) - least) >> 31), PVC_MOVE(at, n))
     }
     return wanted;
 }
@@ -44,8 +45,8 @@ static int varies(const uint8_t *values, int32_t count, int32_t channels, const 
 /* The quality of a picture that ends with these values. `first` is its first pixel. */
 static int32_t weigh(doubts *left, const uint8_t *values, int32_t count, int32_t channels,
                      const uint8_t *first) {
-    left->not_dark = still_wanted(values, count, DARK_LEVEL, 255, left->not_dark);
-    left->not_bright = still_wanted(values, count, 0, BRIGHT_LEVEL, left->not_bright);
+    left->not_dark = still_wanted(values, count, 0, DARK_LEVEL, left->not_dark);
+    left->not_bright = still_wanted(values, count, 255, 255 - BRIGHT_LEVEL, left->not_bright);
     left->flat = left->flat && !varies(values, count, channels, first);
     if (left->not_dark) return PVC_FRAME_DARK;
     return left->not_bright ? PVC_FRAME_BRIGHT : left->flat ? PVC_FRAME_BLANK : PVC_FRAME_USABLE;
@@ -91,9 +92,18 @@ void pvc_judge(const pvc_preprocessing *spec, const pvc_frame *frame, pvc_view *
 }
 
 static void grey_to_colour(uint8_t *picture, int32_t pixels) {
-    PVC_UNROLL
-    for (int32_t i = pixels - 1; i >= 0; i--)
-        picture[3 * i] = picture[3 * i + 1] = picture[3 * i + 2] = picture[i];
+    for (; pixels % 8; pixels--) {
+        uint8_t *to = picture + 3 * (pixels - 1);
+        to[0] = to[1] = to[2] = picture[pixels - 1];
+    }
+    if (!pixels) return;
+    const uint8_t *from = picture + pixels - 8; /* from the end, so that no level is lost unread */
+    for (uint8_t *to = picture + 3 * (pixels - 8);;) {
+        PVC_UNROLL
+        for (int32_t i = 7; i >= 0; i--) to[3 * i] = to[3 * i + 1] = to[3 * i + 2] = from[i];
+        if (to == picture) return;
+        PVC_MOVE(from, -8) PVC_MOVE(to, -24)
+    }
 }
 
 static void paint(uint8_t *from, const uint8_t *to, uint8_t level) {
@@ -148,7 +158,28 @@ void pvc_picture(const pvc_preprocessing *spec, const pvc_frame *frame, uint8_t 
     complete(spec, frame, &part, spec->height, picture);
 }
 
+/* Most tables leave a level as it is, or flip its top bit. `flip` has four such bytes. */
+static int only_flips(const pvc_preprocessing *spec, uint32_t flip) {
+    uint32_t differing = 0;
+    for (int32_t channel = 0; channel < spec->channels; channel++) {
+        const pvc_word *table = (const pvc_word *)(const void *)spec->table[channel];
+        uint32_t levels = 0x03020100;
+        PVC_REPEAT(64, 8, differing |= table[i] ^ levels ^ flip; levels += 4 * PVC_EACH_BYTE;
+                   PVC_SETTLE(levels, differing), PVC_MOVE(table, n))
+    }
+    return !differing;
+}
+
 static void quantize(const pvc_preprocessing *spec, uint8_t *picture, int32_t pixels) {
+    const int32_t values = pixels * spec->channels;
+    const uint32_t flip = spec->table[0][0] * PVC_EACH_BYTE;
+    if (PVC_IS_ALIGNED(picture) && only_flips(spec, flip)) {
+        if (!flip) return;
+        pvc_word *words = (pvc_word *)(void *)picture;
+        PVC_REPEAT(values >> 2, 16, words[i] ^= flip, PVC_MOVE(words, n))
+        for (int32_t i = values & ~3; i < values; i++) picture[i] ^= (uint8_t)flip;
+        return;
+    }
     const uint8_t *first = spec->table[0], *second = spec->table[1], *third = spec->table[2];
     if (spec->channels == 1) {
         PVC_UNROLL

@@ -77,7 +77,7 @@ void pvc_preprocess_rows(const pvc_preprocessing *spec, const pvc_frame *frame, 
 /* The view that goes with those rows. A usable frame shows that it is within a few of them. */
 void pvc_judge(const pvc_preprocessing *spec, const pvc_frame *frame, pvc_view *view);
 
-/* pvc_preprocess, short of the last step: the picture that the model sees, from 0 (black) to 255. */
+/* pvc_preprocess, short of the last step: what the model sees, from 0 (black) to 255. */
 void pvc_picture(const pvc_preprocessing *spec, const pvc_frame *frame, uint8_t *picture,
                  pvc_view *view);
 
@@ -100,11 +100,36 @@ void pvc_resize(const pvc_preprocessing *spec, const pvc_frame *frame, int32_t c
                 const pvc_box *window, uint8_t *picture);
 void pvc_binarize(uint8_t *grey, int32_t width, int32_t height, int32_t mode, pvc_box *track);
 
-/* Compilers unroll too little on a microcontroller, and vectorise even the shortest loops. */
+/* Four values at a time, at an address that is a multiple of 4. Every target is little-endian. */
+typedef uint32_t __attribute__((may_alias)) pvc_word;
+#define PVC_EACH_BYTE 0x01010101u
+#define PVC_IS_ALIGNED(address) (((uintptr_t)(address) & 3) == 0)
+
+/* Compilers unroll too little on a microcontroller, and vectorise even the shortest loops.
+ *
+ * PVC_REPEAT does `body` for `count` values of `i`, in turns of `size`. After each turn, `advance`
+ * moves the pointers on by `n` with PVC_MOVE, and `i` starts again. That hides them from the
+ * optimiser, which would rewrite them into offsets that cost an instruction for each access.
+ * Elsewhere it is one plain loop, so use no such pointer after it. */
 #if defined(__XTENSA__) || defined(__thumb__)
 #define PVC_UNROLL _Pragma("GCC unroll 8")
+#define PVC_MOVE(pointer, by) pointer += by; __asm__("" : "+r"(pointer));
+#define PVC_SETTLE(a, b) __asm__ volatile("" : "+r"(a), "+r"(b)); /* before more is loaded */
+#define PVC_TURNS(turns, size, body, advance)                                 \
+    _Pragma("GCC unroll 1") for (int32_t to_go = turns, n = size; to_go;) {   \
+        _Pragma("GCC unroll 16") for (int32_t i = 0; i < size; i++) { body; } \
+        advance PVC_MOVE(to_go, -1)                                           \
+    }
+#define PVC_REPEAT(count, size, body, advance)               \
+    PVC_TURNS((uint32_t)(count) / size, size, body, advance) \
+    PVC_TURNS((uint32_t)(count) % size, 1, body, advance)
 #else
 #define PVC_UNROLL
+#define PVC_MOVE(pointer, by) pointer += by;
+#define PVC_SETTLE(a, b)
+#define PVC_REPEAT(count, size, body, advance) \
+    (void)(size);                              \
+    for (int32_t i = 0, n = count; i < n; i++) { body; }
 #endif
 #ifdef __clang__
 #define PVC_SHORT_LOOP _Pragma("clang loop vectorize(disable) unroll(disable)")

@@ -182,7 +182,7 @@ int main(void) { /* both end where their arrays do, so that a sanitizer sees an 
 
 @pytest.mark.parametrize("core", ["sanitized", "esp32", "cortex-m7"])
 def test_every_core_gives_the_desks_bytes(core):
-    random, encoding = np.random.default_rng(1), Encoding("int8", 1.3, -100)
+    random = np.random.default_rng(1)
     sent, expected = bytearray(), bytearray()
     for case in range(250):
         code = int(random.integers(len(native.FORMATS)))
@@ -200,6 +200,7 @@ def test_every_core_gives_the_desks_bytes(core):
             else tuple(random.uniform([0, 0, 0.5, 0.5], [0.5, 0.5, 1, 1])),
             binarize=random.choice(["off", "off", *native.BINARIZE_MODES]),
         )
+        encoding = Encoding("int8", 1.3, -100) if case % 5 < 2 else Encoding("int8", 1.0, -128)
         orientation = Orientation(90 * (case % 3), case % 5 == 0, case % 7 == 0)
         words = *frame.shape[1::-1], frame.shape[1] * depth, code, *orientation.words
         sent += bytes(spec.as_struct(encoding)) + bytes((ctypes.c_int32 * 7)(*words))

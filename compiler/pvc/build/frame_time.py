@@ -5,7 +5,7 @@ from pvc.platforms.base import CameraFrames, CompiledApp
 from pvc.project.report import FrameTime
 from pvc.vision.cost import preprocessing_instructions
 
-_CYCLES_PER_INSTRUCTION = 1.3  # assumed, for compiled C
+_CYCLES_PER_INSTRUCTION = 1.6  # about what the cycle model gives for resizing colour on an S3
 _DECODING = (10, 5_000)  # instructions that are allowed for each output value, and for a frame
 
 

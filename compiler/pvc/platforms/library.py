@@ -13,7 +13,7 @@ from pvc.runtime.loop import label_table
 from pvc.vision.sources import RIG, loop_files, runtime_files
 
 Content = TypeVar("Content")
-_RUNTIME_CODE_BYTES = 38_000  # LLVM makes at most 35 kB of it, for a detector; tables add 2 kB
+_RUNTIME_CODE_BYTES = 43_000  # LLVM makes at most 40 kB of it, for a detector; tables add 2 kB
 _EXPORTED_FUNCTION = re.compile(r"^(?!static)[a-z][\w *]*\b(pvc_\w+)\([^;{]*\{", re.MULTILINE)
 
 

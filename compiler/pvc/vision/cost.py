@@ -3,10 +3,12 @@
 from pvc.vision.preprocess import Preprocessing
 
 # Instructions on an ESP32, for a grey frame and for one in RGB565.
-_COPIED = (6.6, 31)  # a pixel, where the crop has the input's size
-_READ = (7, 25)  # a pixel of the frame, each time that it is blended into a row
-_WRITTEN = (50, 80)  # a resized pixel
-_BINARISED = (55, 50_000)  # a pixel, and a frame
+_COPIED = (1.8, 13.5)  # a pixel, where the crop has the input's size
+_READ = (3.4, 16.7)  # a pixel of the frame, each time that it is blended into a row
+_WRITTEN = (19, 46)  # a resized pixel
+_HALVED = 12.7  # a pixel, where a grey crop has twice the input's size
+_SPREAD = 6  # a grey pixel, over three channels
+_BINARISED = (26, 70_000)  # a pixel, and a frame
 
 
 def preprocessing_instructions(spec: Preprocessing, width: int, height: int, colour: bool) -> int:
@@ -20,8 +22,11 @@ def preprocessing_instructions(spec: Preprocessing, width: int, height: int, col
         across = down = (min if spec.resize == "crop" else max)(across, down)
     if across == down == 1:
         each = _COPIED[colour]
+    elif across == down == 2 and not colour:
+        each = _HALVED
     else:
         rows = down if down % 1 == 0 else max(down, 1) + (0.5 if down % 0.5 else 0) + 0.5
         each = _READ[colour] * across * rows + _WRITTEN[colour]
+    each += _SPREAD if spec.channels == 3 and not colour else 0
     binarising = 0 if spec.binarize == "off" else _BINARISED[0] * pixels + _BINARISED[1]
     return round(each * pixels + binarising)
