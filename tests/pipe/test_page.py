@@ -235,6 +235,20 @@ def test_a_crack_is_followed_in_a_zoomed_frame_and_reshaped(open_page, open_tab,
         expect(page.locator("#outlines")).to_be_hidden()
 
 
+def test_an_outline_gains_a_corner_moves_and_loses_a_corner(url, open_tab):
+    page = open_tab(url)
+    page.keyboard.press("d")
+    for point in on_screen(page, [(20, 20), (120, 20), (20, 120)]):
+        page.mouse.click(*point)
+    page.keyboard.type("\n\n")
+    drag(page, [(70, 70), (120, 120)])
+    drag(page, [(60, 60), (70, 60)])
+    page.keyboard.down("Alt")
+    page.mouse.click(*on_screen(page, [(30, 20)])[0])
+    corners = np.array(saved(page)["defects"][0]["outline"])
+    assert corners == pytest.approx(np.array([(130, 20), (130, 120), (30, 120)]), abs=1.5)
+
+
 def test_undo_and_redo_take_corners_words_and_verdicts(url, open_tab):
     page = open_tab(url)
     page.keyboard.press("d")

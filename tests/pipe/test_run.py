@@ -99,7 +99,11 @@ def test_one_outline_is_measured_in_the_frames_around_it(pvc, drive, video):
         defects=[Outline(label="marker", outline=outline.tolist())],
     )
     save_annotation(annotation_path(video, 5), annotation)
-    document = pvc("pipe", "measure", video, "--json").json
+    annotation_path(video, 12).write_text("{")
+    assert pvc("pipe", "measure", video, "--out", "out").code == 2
+    document = json.loads(Path("out/measurements.json").read_text())
+    assert [each["frame"] for each in document["skipped"]] == [12]
+    assert "1. marker" in Path("out/report.html").read_text()
     [frame], [run] = document["frames"], document["runs"]
     [alone], [defect] = frame["defects"], run["defects"]
     assert (defect["label"], defect["best_frame"], alone["run_defect"]) == ("marker", 5, 1)

@@ -123,4 +123,4 @@ def _smooth(values: Floats, sigma: float) -> Floats:
     rows = values.reshape(len(values), -1).astype(float)
     padded = np.pad(rows, ((margin, margin), (0, 0)), "reflect", reflect_type="odd")
     blurred = cv2.GaussianBlur(padded, (1, 0), sigma)
-    return np.asarray(blurred[margin:-margin]).reshape(values.shape)
+    return np.asarray(blurred[margin:-margin], float).reshape(values.shape)
