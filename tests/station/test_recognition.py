@@ -37,10 +37,10 @@ def test_left_out_scores_equal_those_of_fitting_again(monkeypatch):
     monkeypatch.setattr(recogniser, "_thresholds", lambda *both: scores.extend(both))
     features = KernelRidge(features, labels)._damped(features)
     distances = 1 - features.astype(float) @ features.T
-    kernel = np.exp(-distances / (5 * distances.mean()))
+    kernel = np.exp(-distances / (2 * distances.mean()))
 
     def without(out):
-        ridge = kernel[~out][:, ~out] + 0.005 * np.eye((~out).sum())
+        ridge = kernel[~out][:, ~out] + 0.02 * np.eye((~out).sum())
         return kernel[out][:, ~out] @ np.linalg.solve(ridge, np.eye(3)[labels[~out]])
 
     assert scores[0][0][0] == pytest.approx(without(np.arange(18) == 0)[0, 0], abs=1e-3)

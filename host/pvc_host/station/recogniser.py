@@ -11,9 +11,9 @@ Features = NDArray[np.float32]  # a row of unit length for each object
 Labels = NDArray[np.intp]  # 0, 1, 2 and so on, with none left out
 Scores = NDArray[np.floating[Any]]
 
-_RIDGE = 0.005
+_RIDGE = 0.02
 _DAMPING = 0.1  # a direction with this share of the variation within classes counts half
-_BANDWIDTH = 5.0  # in mean distances between the training images
+_BANDWIDTH = 2.0  # in mean distances between the training images
 _SMALLEST_SPREAD = 0.05
 _LANDMARKS = 2048
 _THRESHOLD_RANGE = (0.35, 0.92)  # for when there are too few images to leave any out
@@ -96,7 +96,7 @@ def _thresholds(known: list[Scores], unknown: list[Scores]) -> Scores:
     accepted, rejected = np.concatenate(known), np.concatenate(unknown)
     weak, usual = np.quantile(accepted, [0.1, 0.5])
     if len(known) == 1:  # no other class shows what a stranger scores
-        threshold = usual - 3.7 * (usual - weak)
+        threshold = usual - 2.5 * (usual - weak)
     else:
         # With one class left out, the others shared a stranger's score among fewer.
         shared = np.sqrt(1 - 1 / len(known))
