@@ -232,7 +232,7 @@ def test_two_cores_give_the_same_bytes_whichever_runs_ahead():
 @pytest.mark.parametrize("kernels", ["vector", "scalar"])
 def test_a_build_runs_in_the_emulator_with_either_kernels(pvc, tmp_path, kernels):
     model, out = tmp_path / "net.tflite", tmp_path / "out"
-    model.write_bytes(write_tflite(network("separable", 16, 1, 8)))
+    model.write_bytes(write_tflite(network("separable", 32, 1, 8)))
     flags = ["--board", "xiao-s3", "--pixel-range", "0:1", "--kernels", kernels]
     assert pvc("build", model, *flags, "--out", out).code == 0
     [assembly] = out.glob("**/*.S")

@@ -96,7 +96,7 @@ def _thresholds(known: list[Scores], unknown: list[Scores]) -> Scores:
     accepted, rejected = np.concatenate(known), np.concatenate(unknown)
     weak, usual = np.quantile(accepted, [0.1, 0.5])
     if len(known) == 1:  # no other class shows what a stranger scores
-        threshold = usual - 2.5 * (usual - weak)
+        threshold = usual - 3.9 * (usual - weak)
     else:
         # With one class left out, the others shared a stranger's score among fewer.
         shared = np.sqrt(1 - 1 / len(known))
