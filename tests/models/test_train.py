@@ -193,5 +193,6 @@ def test_a_line_model_learns_another_track_from_the_starter(pvc, tmp_path, write
 
 def test_without_data_a_recipe_trains_on_its_simulator(tmp_path):
     job = run.prepare_job("pipe-features", Options(samples=48), tmp_path / "out")
-    assert (job.training.counts(), job.held_out.counts()) == ([8] * 6, [2] * 6)
+    # Worn sewers are mostly plain pipe, and add to that class in training alone.
+    assert (job.training.counts(), job.held_out.counts()) == ([7, 7, 7, 15, 6, 6], [2] * 6)
     assert "from scratch" in job.config.description

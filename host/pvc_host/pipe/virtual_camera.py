@@ -72,7 +72,8 @@ def look_both_ways(
     """The aim and the view for the frame and for its mirror image, turned by `twist` half cells."""
     columns = POLAR_SHAPE[1]
     spin = twist * math.pi / columns
-    aim, other = aim_at(*guess.vector[:2], spin), aim_at(*guess.vector[:2], -spin, mirror=True)
+    axis_x, axis_y = guess.vector[:2]
+    aim, other = aim_at(axis_x, axis_y, spin), aim_at(axis_x, axis_y, -spin, mirror=True)
     view = look(frame, aim, shape)
     if shape != POLAR_SHAPE:
         return [(aim, view), (other, look(frame, other, shape))]
