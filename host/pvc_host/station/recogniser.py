@@ -18,7 +18,7 @@ _SMALLEST_SPREAD = 0.05
 _LANDMARKS = 2048
 _THRESHOLD_RANGE = (0.35, 0.92)  # for when there are too few images to leave any out
 _LEEWAY = 0.205  # a new view may score this much less than the weaker training images
-_MOST_ABOVE_STRANGERS = 0.25  # near-copies all score about 1, which says nothing of a new view
+_ENOUGH = 0.64  # frames of one video all score about 1, which says nothing of a new view
 _COMPONENTS = 300
 
 
@@ -102,11 +102,12 @@ def _thresholds(known: list[Scores], unknown: list[Scores]) -> Scores:
         shared = np.sqrt(1 - 1 / len(known))
         typical, strong = np.quantile(rejected, [0.5, 0.95])
         least = max(typical * shared, min(strong * shared, weak))  # for classes with no clear gap
-        threshold = np.clip(weak - _LEEWAY, least, strong + _MOST_ABOVE_STRANGERS)
-    # Look-alike classes: strangers score high, and tight classes leave room to shut them out.
-    # Of only two classes, the one that is left scores high everywhere, so that shows nothing.
+        threshold = max(weak - _LEEWAY, least)
+    # Of only two classes, the one that is left scores high everywhere, so that shows little.
     if len(known) > 2:
-        threshold = max(threshold, min(1 - 2.5 * (1 - weak), strong + 0.1))
+        # Look-alike classes: strangers score high, and tight classes leave room to shut them out.
+        for_look_alikes = min(1 - 2.5 * (1 - weak), strong + max(strong - 0.45, 0))
+        threshold = max(min(threshold, _ENOUGH), least, for_look_alikes)
     # A class with few or varied images scores lower than the others do.
     strengths = np.array([np.median(scores) for scores in known]) / max(usual, 1e-6)
     return np.asarray((threshold * np.sqrt(strengths.clip(0.3, 1.5))).clip(*_THRESHOLD_RANGE))
