@@ -42,7 +42,7 @@ def test_a_model_that_needs_psram_gets_it_and_is_shown_the_cost(pvc, build):
     assert ram["external_blocks"] and max(inside, default=0) <= 110_000
     assert ram["total"] <= ram["budget"] and not report["warnings"]
     assert report["latency"]["ms"] <= 1.25 * build(model, "--ram", "4MB").json["latency"]["ms"]
-    summary = pvc("build", model).out
+    summary = pvc("build", model, "--input", "array").out  # a camera's frame would stream
     assert "PSRAM costs" in summary and "on both cores" in summary
 
     done = build(model, "--ram", "100kB")

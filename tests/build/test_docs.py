@@ -108,7 +108,7 @@ def test_its_python_imports_and_its_settings_load(page, tmp_path):
 
 def test_the_c_example_compiles(project):
     built = build("light.tflite", name="net", target="host", labels="labels.txt")
-    (example,) = blocks(ROOT / "docs/c-interface.md", "c")
+    example = blocks(ROOT / "docs/c-interface.md", "c")[0]  # the others are fragments
     folders = [f"-I{built.folder / name}" for name in built.report.include_dirs]
     call = ["gcc", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", *folders, "-xc", "-"]
     subprocess.run(call, input=example, text=True, check=True)

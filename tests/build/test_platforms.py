@@ -56,7 +56,8 @@ def test_a_report_of_the_first_release_opens_whole():
     now = report.as_json()
     assert old.keys() <= now.keys()
     assert Build(Path(), report).board.core == registry.load_board(report.board).core
-    assert all(now[key] == old[key] for key in ("inputs", "labels", "camera", "ram", "layers"))
+    assert all(now[key] == old[key] for key in ("inputs", "labels", "camera", "layers"))
+    assert now["ram"] == old["ram"] | {"input_block": None}
 
 
 def test_the_metadata_of_the_first_releases_onnx_files_opens():
