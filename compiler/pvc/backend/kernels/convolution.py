@@ -57,3 +57,17 @@ def window_struct(conv: Conv) -> str:
     """The C struct `Window` of window_rows.c."""
     rows = (conv.source[0], conv.padding[0], conv.stride[0], conv.dilation[0], conv.window[0])
     return "{" + ", ".join(map(str, rows)) + "}"
+
+
+def depthwise_geometry(conv: Conv) -> dict[str, object]:
+    """The fields with which the structs of the depthwise kernels in C begin."""
+    return {
+        "window": window_struct(conv),
+        "channels": conv.channels,
+        "width": conv.source[1],
+        "out_width": conv.size[1],
+        "left": conv.padding[1],
+        "column_step": conv.stride[1],
+        "column_gap": conv.dilation[1],
+        "window_width": conv.window[1],
+    }

@@ -8,7 +8,7 @@ import numpy as np
 
 from pvc.backend.kernels.context import Context
 from pvc.backend.kernels.conv import Conv
-from pvc.backend.kernels.convolution import Convolution, window_struct
+from pvc.backend.kernels.convolution import Convolution, depthwise_geometry
 from pvc.backend.kernels.gemm import Gemm
 from pvc.backend.kernels.layer import Kernel, Work, round_up
 from pvc.backend.kernels.packing import WORD_BYTES, as_bytes, overlapping_tiles, reference_scales
@@ -85,14 +85,7 @@ def _write_depthwise(conv: Conv, context: Context) -> str:
     filters = np.hstack([reference_scales(conv, conv.bias, tiles), as_bytes(lanes, "<i2")])
     context.uses("window_rows", "sums", "vector_depthwise")
     fields = {
-        "window": window_struct(conv),
-        "channels": conv.channels,
-        "width": conv.source[1],
-        "out_width": conv.size[1],
-        "left": conv.padding[1],
-        "column_step": conv.stride[1],
-        "column_gap": conv.dilation[1],
-        "window_width": conv.window[1],
+        **depthwise_geometry(conv),
         "filters": context.constant(filters.tobytes()),
         "tile_bytes": filters.shape[1],
         "in_zero_point": conv.zero_point,

@@ -7,7 +7,7 @@ import numpy as np
 
 from pvc.backend.kernels.context import Context
 from pvc.backend.kernels.conv import Conv
-from pvc.backend.kernels.convolution import window_struct
+from pvc.backend.kernels.convolution import depthwise_geometry
 from pvc.backend.kernels.layer import Kernel, round_up
 from pvc.backend.kernels.packing import WORD_BYTES, as_bytes, padded_to
 
@@ -54,14 +54,7 @@ def _write(conv: Conv, kind: str, context: Context) -> str:
     filters = np.hstack([scales(conv, offset), as_bytes(weights, "i1")])
     context.uses("window_rows", "scalar", "scalar_depthwise", f"scalar_{kind}")
     fields = {
-        "window": window_struct(conv),
-        "channels": conv.channels,
-        "width": conv.source[1],
-        "out_width": conv.size[1],
-        "left": conv.padding[1],
-        "column_step": conv.stride[1],
-        "column_gap": conv.dilation[1],
-        "window_width": conv.window[1],
+        **depthwise_geometry(conv),
         "filters": context.constant(filters.tobytes()),
         "filter_bytes": filters.shape[1],
         "in_zero_point": conv.zero_point,

@@ -45,6 +45,14 @@ def tile_shapes(down: int, across: int) -> list[tuple[int, int]]:
     return shapes + [(down, chunk) for chunk in even_parts(down * across)[1:-1] if down > 1]
 
 
+def chunk_counts(tiles: tuple[int, int], band: int, chunk: int) -> tuple[int, int]:
+    """The chunks of tiles that one call transforms, and those of the whole layer."""
+    down, across = tiles
+    bands, rest = divmod(down, band)
+    sweeps = ceil_divide(band * across, chunk)
+    return sweeps, bands * sweeps + ceil_divide(rest * across, chunk)
+
+
 def winograd_kernels(conv: Conv, isa: InstructionSet) -> Iterator[Kernel]:
     if not suits_winograd(conv) or conv.inputs < 4:
         return
@@ -97,9 +105,7 @@ class Tiling:
 
     def kernel(self, band: int, chunk: int) -> Kernel:
         conv, depth, (down, across) = self.conv, self.depth, self.tiles
-        bands, rest = divmod(down, band)
-        sweeps = ceil_divide(band * across, chunk)
-        chunks = bands * sweeps + ceil_divide(rest * across, chunk)
+        sweeps, chunks = chunk_counts(self.tiles, band, chunk)
         tiles, unaligned = down * across, depth != conv.inputs
         realigned = 4 * depth if unaligned else 0  # copies of a column's four pixels
         spare = realigned if self.stored else _TRANSFORMED_BYTES * depth

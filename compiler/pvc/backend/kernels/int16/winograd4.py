@@ -15,7 +15,7 @@ from pvc.backend.kernels.context import Context
 from pvc.backend.kernels.conv import Conv
 from pvc.backend.kernels.int16.instruction_set import InstructionSet
 from pvc.backend.kernels.int16.requantize import Requantizer, requantizer_for
-from pvc.backend.kernels.int16.winograd import suits_winograd, tile_shapes
+from pvc.backend.kernels.int16.winograd import chunk_counts, suits_winograd, tile_shapes
 from pvc.backend.kernels.layer import Kernel, ceil_divide
 from pvc.backend.kernels.packing import (
     LARGEST_SCRATCH,
@@ -73,9 +73,7 @@ class _Tiling:
 
     def kernel(self, band: int, chunk: int) -> Kernel:
         conv, depth, (down, across) = self.conv, self.conv.inputs, self.tiles
-        bands, rest = divmod(down, band)
-        sweeps = ceil_divide(band * across, chunk)
-        chunks = bands * sweeps + ceil_divide(rest * across, chunk)
+        sweeps, chunks = chunk_counts(self.tiles, band, chunk)
         tiles, (height, width) = down * across, conv.size
         cut = height * width - (height - height % self.side) * (width - width % self.side)
         inputs = chunk * (_TRANSFORMED_BYTES * depth + _TARGET_BYTES)
